@@ -1,0 +1,1 @@
+"""Few labels in, a small fast vision model out."""

@@ -1,0 +1,37 @@
+"""Notes and progress bars, on stderr."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+log = logging.getLogger("fewlabel")
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+log.addHandler(_AboveBars())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+def track(items: Iterable[T], description: str, total: int, unit: str = "images") -> Iterator[T]:
+    """Yield `items`, showing the time remaining once the work has taken a moment."""
+    yield from tqdm(
+        items,
+        desc=description,
+        total=total,
+        unit=f" {unit}",
+        delay=1,
+        leave=False,
+        # A log file gets a line now and then, not ten a second.
+        mininterval=0.2 if sys.stderr.isatty() else 10,
+        disable=not log.isEnabledFor(logging.INFO),
+    )
