@@ -1,0 +1,27 @@
+"""Any 8-bit mode to RGB."""
+
+from PIL import Image
+
+_LIGHT = 200  # marks brighter than this, on average, would fade on white
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """May return, and strip the metadata of, `image` itself."""
+    if image.has_transparency_data:
+        image = _on_ground((image.convert("LA") if image.mode == "La" else image).convert("RGBA"))
+    elif image.mode != "RGB":
+        image = image.convert("RGB")
+    image.info = {}  # a leftover EXIF rotation would be applied a second time
+    return image
+
+
+def _on_ground(image: Image.Image) -> Image.Image:
+    """Lay the image on white, or on black where what it shows is itself nearly white."""
+    alpha = image.getchannel("A")
+    if alpha.getextrema() == (255, 255):
+        return image.convert("RGB")
+    counts = image.convert("L").histogram(mask=alpha)
+    light = sum(level * count for level, count in enumerate(counts)) > _LIGHT * sum(counts)
+    ground = Image.new("RGB", image.size, "black" if light else "white")
+    ground.paste(image, mask=alpha)
+    return ground

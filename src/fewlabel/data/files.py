@@ -1,0 +1,88 @@
+"""Finding images in folders, past junk and our own output."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewlabel.errors import FewlabelError
+
+OUTPUT_MARKER = ".fewlabel-output"
+
+_SUFFIXES = "jpg jpeg jpe jfif mpo png webp bmp gif tif tiff heic heif avif jp2 pbm pgm ppm pnm"
+_IMAGE_SUFFIXES = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
+_JUNK_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder's content. Every list is sorted by name."""
+
+    path: Path
+    images: list[str]
+    other_files: list[str]
+    children: list["Folder"]
+    image_count: int  # here and below
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def image_folders(self) -> list["Folder"]:
+        """The children that hold an image at any depth."""
+        return [child for child in self.children if child.image_count]
+
+    def walk(self) -> Iterator["Folder"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def all_images(self) -> Iterator[Path]:
+        return (folder.path / name for folder in self.walk() for name in folder.images)
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def find_images(inputs: Iterable[Path]) -> Iterator[Path]:
+    """Files as given, even missing ones, and the images under each folder in a stable order."""
+    for path in map(Path, inputs):
+        if path.is_dir():
+            yield from scan(path).all_images()
+        else:
+            yield path
+
+
+def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
+    """List a folder recursively. `above` holds the real paths of those that led here."""
+    above = (*above, path.resolve())
+    images: list[str] = []
+    other_files: list[str] = []
+    children = []
+    try:
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise FewlabelError(f"cannot list the folder {path}: {error.strerror}") from error
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name in _JUNK_FOLDERS:
+            continue
+        # os.path.isdir, unlike the entry's own test, shrugs at a link that points to itself.
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+            child = path / entry.name
+            loops = entry.is_symlink() and any(p.is_relative_to(child.resolve()) for p in above)
+            if not loops and not _is_our_output(child):
+                children.append(scan(child, above))
+        elif entry.is_symlink() or entry.is_file():  # a dead link is reported, a pipe would block
+            (images if is_image_name(entry.name) else other_files).append(entry.name)
+    count = len(images) + sum(child.image_count for child in children)
+    return Folder(path, images, other_files, children, count)
+
+
+def _is_our_output(folder: Path) -> bool:
+    def holds(name: str) -> bool:
+        return os.path.lexists(folder / name)
+
+    return holds(OUTPUT_MARKER) or (holds("model.json") and holds("model.safetensors"))

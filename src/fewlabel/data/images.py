@@ -1,0 +1,198 @@
+"""The one image decoder: a file, Pillow image or array in, upright 8-bit RGB out."""
+
+import io
+import os
+import threading
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
+
+from fewlabel.data.colours import to_rgb
+from fewlabel.data.depth import Window, apply_window, deep_values, has_deep_colour, read_deep_colour
+from fewlabel.errors import FewlabelError
+
+Source = Path | Image.Image | np.ndarray
+Size = tuple[int, int]
+
+MAX_PIXELS = 175_000_000  # just under the point at which Pillow itself refuses
+
+# Pillow warns from 89 megapixels, which phones exceed. The program's own filters come first.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, append=True)
+
+# Not all that Pillow knows: for EPS, for one, it would start another program.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+_callers_image = threading.Lock()  # one lazily opened image may be given to several threads
+
+
+class UnreadableImage(FewlabelError):
+    """The message is the cause, without the path."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    image: Image.Image  # upright 8-bit RGB, perhaps at reduced size
+    size: Size  # of the full upright image
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An upright image at its own bit depth."""
+
+    pixels: Image.Image | np.ndarray  # 8-bit RGB, or the HWC values of a deep image
+    size: Size
+    jpeg: Mapping[str, Any] | None = None  # the options with which a JPEG file was saved
+
+    def rgb(self, window: Window | None) -> Image.Image:
+        if isinstance(self.pixels, Image.Image):
+            if window is not None:
+                raise UnreadableImage("8-bit image, where 12-, 16- or 32-bit images are expected")
+            return self.pixels
+        if window is None:
+            bits = 8 * self.pixels.itemsize
+            raise UnreadableImage(f"{bits}-bit image, where 8-bit images are expected")
+        return to_rgb(apply_window(self.pixels, window))
+
+
+def decode(
+    source: Source, *, window: Window | None = None, at_least: Size | None = None
+) -> Decoded:
+    """Deep images, and only they, need a `window`. A JPEG may shrink, down to `at_least`."""
+    loaded = load(source, at_least)
+    return Decoded(loaded.rgb(window), loaded.size)
+
+
+def load(source: Source, at_least: Size | None = None) -> Loaded:
+    """The first half of `decode`, for those who do not know the bit depth yet."""
+    if isinstance(source, np.ndarray):
+        return _from_array(source)
+    try:
+        if isinstance(source, Image.Image):
+            return _from_callers_image(source)
+        if not isinstance(source, str | os.PathLike):
+            raise UnreadableImage(f"a {type(source).__name__}, not a path, Pillow image or array")
+        with Path(source).open("rb") as file:
+            return _from_file(file if file.seekable() else io.BytesIO(file.read()), at_least)
+    except UnreadableImage:
+        raise
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(_TOO_LARGE) from error
+    except Exception as error:  # damaged files make Pillow's plugins raise almost anything
+        raise UnreadableImage(cause_of(error)) from error
+
+
+def cause_of(error: Exception) -> str:
+    """Why an image could not be read, without its path."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    return f"damaged or truncated image ({str(error).strip() or type(error).__name__})"
+
+
+def _from_file(file: IO[bytes], at_least: Size | None) -> Loaded:
+    image = _open(file)
+    size = image.size
+    _check_size(size)
+    if image.format == "TIFF" and getattr(image, "is_animated", False):
+        raise UnreadableImage("multi-page TIFF; save each page as a file of its own")
+    if has_deep_colour(image):
+        if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
+            raise UnreadableImage("16-bit TIFF with separate colour planes; save it interleaved")
+        values = read_deep_colour(image, _open(file), _upright)
+        return Loaded(values, (values.shape[1], values.shape[0]))
+    jpeg = None
+    if isinstance(image, JpegImagePlugin.JpegImageFile):
+        jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
+        if at_least:
+            image.draft(None, _turned(at_least, image))
+    image.load()
+    return Loaded(_pixels(_upright(image)), _turned(size, image), jpeg)
+
+
+def _open(file: IO[bytes]) -> ImageFile.ImageFile:
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        file.seek(0)
+        start = file.read(12)
+    if start[4:8] != b"ftyp" or start[8:] not in _HEIF_BRANDS:
+        raise UnreadableImage("damaged, or not a known image format" if start else "empty file")
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise UnreadableImage("HEIC needs an extra: pip install 'fewlabel[heic]'") from None
+    file.seek(0)
+    return HeifImageFile(file)
+
+
+def _from_callers_image(image: Image.Image) -> Loaded:
+    _check_size(image.size)
+    if isinstance(image, ImageFile.ImageFile) and image.filename and has_deep_colour(image):
+        return load(Path(os.fsdecode(image.filename)))  # loading it would drop the low bytes
+    with _callers_image:
+        image.load()
+        upright = _upright(image)
+    upright = image.copy() if upright is image else upright
+    return Loaded(_pixels(upright), upright.size)
+
+
+def _from_array(array: np.ndarray) -> Loaded:
+    values = array[..., None] if array.ndim == 2 else array
+    if values.ndim != 3 or values.shape[2] not in (1, 3, 4):
+        raise UnreadableImage(
+            f"array of shape {array.shape}; give (height, width) or (height, width, 1, 3 or 4)"
+        )
+    size = (values.shape[1], values.shape[0])
+    _check_size(size)
+    if values.dtype.kind == "u" and values.itemsize == 2:
+        return Loaded(values, size)
+    if values.dtype.kind in "bf" and values.min() >= 0 and values.max() <= 1:
+        values = np.rint(values * np.float32(255)).astype(np.uint8)
+    if values.dtype != np.uint8:
+        raise UnreadableImage(
+            f"array of {array.dtype} with these values; give uint8, uint16, bool, or floats in 0..1"
+        )
+    return Loaded(to_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)), size)
+
+
+def _check_size(size: Size) -> None:
+    if min(size) < 1:
+        raise UnreadableImage("image without pixels")
+    if size[0] * size[1] > MAX_PIXELS:
+        raise UnreadableImage(_TOO_LARGE)
+
+
+def _pixels(image: Image.Image) -> Image.Image | np.ndarray:
+    values = deep_values(image)
+    return to_rgb(image) if values is None else values
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # broken metadata is no reason to lose the picture
+        return 1
+
+
+def _turned(size: Size, image: Image.Image) -> Size:
+    return (size[1], size[0]) if _orientation(image) in (5, 6, 7, 8) else size
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Call it on a loaded image: Pillow turns a TIFF by itself while loading."""
+    turn = _TURNS.get(_orientation(image))
+    return image if turn is None else image.transpose(turn)

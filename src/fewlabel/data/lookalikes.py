@@ -1,0 +1,73 @@
+"""Small fingerprints, and a search for each one's nearest that never compares all pairs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+_SIDE = 8
+_STEPS = 256  # to a grey level: flat pictures differ by less than one
+_LEAF = 1024  # fingerprints that are compared all with all
+_TREES = 4  # a pair that one tree parts meets in another
+
+
+def fingerprint(image: Image.Image) -> bytes:
+    """The picture in 8 by 8 greys."""
+    grey = image.convert("L")
+    if min(grey.size) >= 1024:
+        grey = grey.reduce(min(grey.size) // 256)
+    small = grey.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    return np.rint(np.asarray(small) * _STEPS).astype("<u2").tobytes()
+
+
+def as_points(fingerprints: list[bytes]) -> np.ndarray:
+    """(n, 64) grey levels."""
+    steps = np.frombuffer(b"".join(fingerprints), "<u2").reshape(-1, _SIDE**2)
+    return steps / np.float32(_STEPS)
+
+
+def nearest(points: np.ndarray, reach: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (n, count) nearest others of each point, and their root-mean-square distances.
+
+    Only those within the point's `reach` count; spare places hold -1 and infinity.
+    """
+    others = np.full((len(points), count), -1)
+    distances = np.full((len(points), count), np.inf, np.float32)
+    random = np.random.default_rng(0)
+    for _ in range(_TREES if len(points) > _LEAF else 1):
+        for leaf in _leaves(points, np.arange(len(points)), random):
+            squares = _squared_distances(points[leaf])
+            near = squares.min(axis=1, initial=np.inf) <= reach[leaf] ** 2
+            rows, squares = leaf[near], squares[near]
+            if not len(rows):
+                continue
+            best = np.argpartition(squares, min(count, len(leaf)) - 1, axis=1)[:, :count]
+            found = np.sqrt(np.take_along_axis(squares, best, 1).clip(0))
+            known = (leaf[best][:, :, None] == others[rows][:, None, :]).any(axis=2)
+            found[known | (found > reach[rows, None])] = np.inf
+            found = np.hstack([distances[rows], found])
+            order = np.argsort(found, axis=1, kind="stable")[:, :count]
+            others[rows] = np.take_along_axis(np.hstack([others[rows], leaf[best]]), order, 1)
+            distances[rows] = np.take_along_axis(found, order, 1)
+    return others, distances
+
+
+def _squared_distances(points: np.ndarray) -> np.ndarray:
+    scaled = points.astype(np.float64) / _SIDE  # float32 would drown the distances of lookalikes
+    norms, ones = (scaled**2).sum(axis=1, keepdims=True), np.ones((len(points), 1))
+    squares = np.hstack([scaled, norms, ones]) @ np.hstack([-2 * scaled, ones, norms]).T
+    np.fill_diagonal(squares, np.inf)
+    return squares
+
+
+def _leaves(
+    points: np.ndarray, members: np.ndarray, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Halve the members along the line through two of them, until the parts are small."""
+    if len(members) <= _LEAF:
+        yield members
+        return
+    a, b = points[random.choice(members, 2, replace=False)]
+    order = np.argsort(points[members] @ (a - b), kind="stable")
+    for half in np.array_split(members[order], 2):
+        yield from _leaves(points, half, random)

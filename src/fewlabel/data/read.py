@@ -1,0 +1,120 @@
+"""From what the user gives as DATA to one dataset."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from fewlabel.data.dataset import SPLITS, Dataset, Sample
+from fewlabel.data.files import find_images
+from fewlabel.data.groups import assign_groups
+from fewlabel.data.images import Source
+from fewlabel.data.layout import TABLE_SUFFIXES, read_data_folder
+from fewlabel.data.locator import Locator
+from fewlabel.data.sheet import read_sheet
+from fewlabel.data.table import read_table
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+
+Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
+
+_ADVICE = {
+    (".xlsx", ".xls", ".ods", ".numbers"): "Save it as CSV.",
+    (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",
+    (".yaml", ".yml", ".json", ".data", ".xml"): "Detection datasets are not supported yet.",
+}
+
+
+def read_dataset(sources: Sequence[Data], *, group: str | None = None) -> Dataset:
+    """Read folders, CSV files and mappings of class to images, and merge them by class name."""
+    if not sources:
+        raise FewlabelError("no data was given. Give a folder per class, or a CSV file.")
+    parts = [_read_one(source, group) for source in sources]
+    dataset = _merge(parts, _prefixes(sources))
+    _note_similar_classes(dataset)
+    return dataset
+
+
+def _read_one(source: Data, group: str | None) -> Dataset:
+    if isinstance(source, Mapping):
+        place, dataset = "the mapping of classes", _read_mapping(source)
+    elif isinstance(source, str | os.PathLike):
+        place, dataset = str(source), _read_path(Path(source).expanduser(), group)
+    else:
+        kind = type(source).__name__
+        raise FewlabelError(f"data is a path or a mapping of class to images, not a {kind}.")
+    if not dataset.roles:
+        raise FewlabelError(f"no images in {place}. JPEG, PNG, TIFF, WebP, BMP and HEIC are read.")
+    if group and all(sample.group is None for sample in dataset.samples()):
+        assign_groups(dataset, group)
+    return dataset
+
+
+def _read_path(path: Path, group: str | None) -> Dataset:
+    if path.is_dir():
+        return read_data_folder(path, group)
+    if not path.exists():
+        raise FewlabelError(f"{path} does not exist. Give a folder of images or a CSV file.")
+    suffix = path.suffix.lower()
+    if suffix in (*TABLE_SUFFIXES, ".txt"):
+        return read_table(read_sheet(path), Locator(path.parent), path.parent, group)
+    advice = next((f" {text}" for suffixes, text in _ADVICE.items() if suffix in suffixes), "")
+    raise FewlabelError(f"{path} is neither a folder of images nor a CSV file.{advice}")
+
+
+def _read_mapping(classes: Mapping[str, Sequence[Source | str]]) -> Dataset:
+    samples = []
+    for key, images in classes.items():
+        label = str(key)
+        alone = isinstance(images, str | os.PathLike | Image.Image)
+        for index, image in enumerate([images] if alone else images):
+            if isinstance(image, str | os.PathLike):
+                paths = find_images([Path(image).expanduser()])
+                samples += [Sample(path, path.as_posix(), label) for path in paths]
+            else:
+                samples.append(Sample(image, f"{label}/{index}", label))  # type: ignore[arg-type]
+    dataset = Dataset()
+    dataset.add("given from Python", "train", samples)
+    return dataset
+
+
+def _prefixes(sources: Sequence[Data]) -> list[str]:
+    """What sets each source's names apart: its folder, from where the sources' paths part."""
+    folders = {}
+    for index, source in enumerate(sources):
+        if not isinstance(source, Mapping):
+            path = Path(source).expanduser().resolve()
+            folders[index] = (path if path.is_dir() else path.parent).parts
+    shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of parts)
+    tails = (folders.get(index, ())[shared:] for index in range(len(sources)))
+    return ["".join(f"{part}/" for part in tail) for tail in tails]
+
+
+def _merge(parts: list[Dataset], prefixes: list[str]) -> Dataset:
+    merged = Dataset(roles=[role for part in parts for role in part.roles])
+    uses: Counter[str] = Counter()
+    # macOS spells accents and Hangul in another Unicode form. The first spelling met is kept.
+    spellings: dict[str, str] = {}
+    for split in SPLITS:
+        for part, prefix in zip(parts, prefixes, strict=True):
+            for sample in part.split(split):
+                name, label = prefix + sample.name, sample.label
+                uses[name] += 1
+                if uses[name] > 1:
+                    name = f"{name} ({uses[name]})"
+                if label is not None:
+                    label = spellings.setdefault(unicodedata.normalize("NFC", label), label)
+                if (name, label) != (sample.name, sample.label):
+                    sample = Sample(sample.source, name, label, sample.group)
+                merged.split(split).append(sample)
+    return merged
+
+
+def _note_similar_classes(dataset: Dataset) -> None:
+    seen: dict[str, str] = {}
+    for label in sorted({sample.label for sample in dataset.samples() if sample.label}):
+        if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
+            log.warning("'%s' and '%s' are two classes. Spell them alike if not.", twin, label)

@@ -1,0 +1,47 @@
+"""Stratified folds that keep groups, and copies of a picture, on one side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.data.clusters import cluster_ids, link_equal
+from fewlabel.data.dataset import Sample
+
+
+def split_groups(samples: Sequence[Sample], copies: np.ndarray) -> np.ndarray:
+    """An id a sample, shared by all that the user's groups or copies tie together."""
+    links = link_equal(sample.group for sample in samples) + link_equal(copies.tolist())
+    return cluster_ids(len(samples), links)
+
+
+def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """A fold a sample. With fewer groups than folds, the last folds stay empty.
+
+    Groups are dealt largest first, each to the fold that has least of its classes.
+    """
+    _, label_ids, class_sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    _, first, group_ids, group_sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    # One entry for each class of each group, sorted by group.
+    entries, counts = np.unique(group_ids * len(class_sizes) + label_ids, return_counts=True)
+    entry_groups, entry_classes = np.divmod(entries, max(1, len(class_sizes)))
+    bounds = np.searchsorted(entry_groups, np.arange(len(first) + 1)).tolist()
+    classes, shares = entry_classes.tolist(), (counts / class_sizes[entry_classes]).tolist()
+
+    chance = np.random.default_rng(seed).permutation(len(first))
+    order = np.lexsort((chance, label_ids[first], -group_sizes))
+    held = [[0.0] * folds for _ in class_sizes]  # the share of each class in each fold
+    fold_sizes = [0] * folds
+    fold_of = np.zeros(len(first), np.intp)
+    for group, size in zip(order.tolist(), group_sizes[order].tolist(), strict=True):
+        parts = [(held[classes[i]], shares[i]) for i in range(bounds[group], bounds[group + 1])]
+        crowding = [0.0] * folds
+        for row, share in parts:
+            crowding = [so_far + share * has for so_far, has in zip(crowding, row, strict=True)]
+        *_, fold = min(zip(crowding, fold_sizes, range(folds), strict=True))
+        for row, share in parts:
+            row[fold] += share
+        fold_sizes[fold] += size
+        fold_of[group] = fold
+    return fold_of[group_ids]

@@ -1,0 +1,129 @@
+"""One look at every image: is it readable, how large, how deep, and what does it resemble?"""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from fewlabel import cache
+from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
+from fewlabel.data.depth import Levels, Window, measure_levels
+from fewlabel.data.images import Source, UnreadableImage, cause_of, load
+from fewlabel.data.lookalikes import fingerprint
+from fewlabel.errors import FewlabelError
+from fewlabel.parallel import batched, cores, thread_map
+from fewlabel.progress import track
+
+T = TypeVar("T")
+
+_TABLE = "survey-1"  # a change to the decoder or the record needs a new name
+_RECORD = struct.Struct("<II?I4d")  # width, height, deep, encoding, levels; then the fingerprint
+_CHECK_SIZE = (256, 256)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    dataset: Dataset  # the readable samples, each with its `info`
+    unreadable: list[Unreadable]
+
+
+def survey(dataset: Dataset) -> Survey:
+    """Decode what has not been seen before; the rest is only hashed."""
+    sources = [sample.source for sample in dataset.samples()]
+    digests = list(_each(_digest, sources, "Reading"))
+    source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
+    found = _describe_all(source_of)
+    result = Survey(Dataset(roles=list(dataset.roles)), [])
+    outcomes = (found[key] if isinstance(key, str) else key for key in digests)
+    for split in SPLITS:
+        for sample, info in zip(dataset.split(split), outcomes, strict=False):
+            if isinstance(info, ImageInfo):
+                known = Sample(sample.source, sample.name, sample.label, sample.group, info)
+                result.dataset.split(split).append(known)
+            else:
+                result.unreadable.append(Unreadable(sample.name, str(info)))
+    return result
+
+
+def fit_window(samples: Sequence[Sample]) -> Window | None:
+    """The range of values that deep images use; None for 8-bit images."""
+    deep = [sample for sample in samples if sample.surveyed.deep]
+    if not deep:
+        return None
+    if len(deep) < len(samples):
+        shallow = next(sample for sample in samples if not sample.surveyed.deep)
+        raise FewlabelError(
+            f"the images mix bit depths: {len(deep):,} have over 8 bits, such as {deep[0].name}, "
+            f"and {len(samples) - len(deep):,} are 8-bit, such as {shallow.name}. "
+            "Convert them to one depth."
+        )
+    minima, lows, highs, maxima = np.array([sample.surveyed.levels for sample in deep]).T
+    # Lone pixels and one image in a hundred cannot flatten the rest, yet get room to stand out.
+    low, high = np.quantile(lows, 0.01, method="lower"), np.quantile(highs, 0.99, method="higher")
+    room = (high - low) / 2 or np.inf
+    low, high = max(minima.min(), low - room), min(maxima.max(), high + room)
+    return float(low), float(high if high > low else low + 1)
+
+
+def _each(
+    work: Callable[[Source], T], sources: list[Source], description: str
+) -> Iterator[T | UnreadableImage]:
+    def attempt(source: Source) -> T | UnreadableImage:
+        try:
+            return work(source)
+        except UnreadableImage as error:
+            return UnreadableImage(str(error))  # without the traceback, which holds pixels
+
+    # Handing a thread one small file at a time costs more than the work.
+    batches = batched(sources, min(64, 1 + len(sources) // (16 * cores())))
+    results = thread_map(lambda batch: [attempt(source) for source in batch], batches)
+    return track(chain.from_iterable(results), description, len(sources))
+
+
+def _digest(source: Source) -> str:
+    if not isinstance(source, Path):
+        pixels = np.asarray(load(source).pixels)
+        return cache.digest(f"{pixels.shape} {pixels.dtype}", pixels.tobytes())
+    try:
+        return cache.file_digest(source)
+    except (OSError, ValueError) as error:
+        raise UnreadableImage(cause_of(error)) from error
+
+
+def _describe_all(source_of: dict[str, Source]) -> dict[str, ImageInfo | UnreadableImage]:
+    table = cache.Table("data", _TABLE)
+    found: dict[str, ImageInfo | UnreadableImage]
+    found = {key: _unpack(key, record) for key, record in table.get(list(source_of)).items()}
+    new = [key for key in source_of if key not in found]
+    records = _each(_describe, [source_of[key] for key in new], "Checking")
+    for batch in batched(zip(new, records, strict=True), 2000):  # an interrupted run keeps its work
+        # Failures are not kept: installing an extra may mend them.
+        table.put({key: record for key, record in batch if isinstance(record, bytes)})
+        found |= {key: _unpack(key, r) if isinstance(r, bytes) else r for key, r in batch}
+    return found
+
+
+def _describe(source: Source) -> bytes:
+    loaded = load(source, _CHECK_SIZE)
+    levels = measure_levels(loaded.pixels) if isinstance(loaded.pixels, np.ndarray) else None
+    image = loaded.rgb(levels and (levels.minimum, levels.maximum))
+    encoding = zlib.crc32(repr(loaded.jpeg).encode()) if loaded.jpeg else 0
+    record = _RECORD.pack(*loaded.size, bool(levels), encoding, *(levels or (0, 0, 0, 0)))
+    return record + fingerprint(image)
+
+
+def _unpack(digest: str, record: bytes) -> ImageInfo:
+    width, height, deep, encoding, *values = _RECORD.unpack_from(record)
+    levels = Levels(*values) if deep else None
+    return ImageInfo(digest, width, height, deep, levels, encoding, record[_RECORD.size :])
