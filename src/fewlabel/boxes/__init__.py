@@ -1,0 +1,1 @@
+"""The `Detections` type, overlap and suppression, in NumPy alone."""

@@ -1,0 +1,36 @@
+"""How much boxes overlap. The leading axes of the two arguments broadcast."""
+
+import numpy as np
+
+_TINY = np.finfo(np.float32).tiny  # makes 0 / 0 come out as 0
+
+
+def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
+    """Intersection over union: (..., 4), (..., 4) -> (...). Empty boxes overlap nothing."""
+    ax1, ay1, ax2, ay2 = _corners(a_xyxy)
+    bx1, by1, bx2, by2 = _corners(b_xyxy)
+    width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
+    height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
+    shared = width * height
+    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
+    return shared / np.maximum(union, _TINY)
+
+
+def pairwise_iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
+    """Every box against every box: (N, 4), (M, 4) -> (N, M)."""
+    # Column-major order makes each corner contiguous, which NumPy's vector loops need.
+    return iou(a_xyxy[:, None], np.asfortranarray(b_xyxy))
+
+
+def centre_distance(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
+    """Squared distance of the centres over the squared diagonal of the enclosing box, in 0..1."""
+    ax1, ay1, ax2, ay2 = _corners(a_xyxy)
+    bx1, by1, bx2, by2 = _corners(b_xyxy)
+    distance = ((ax1 + ax2 - bx1 - bx2) ** 2 + (ay1 + ay2 - by1 - by2) ** 2) / 4
+    width = np.maximum(ax2, bx2) - np.minimum(ax1, bx1)
+    height = np.maximum(ay2, by2) - np.minimum(ay1, by1)
+    return distance / np.maximum(width**2 + height**2, _TINY)
+
+
+def _corners(xyxy: np.ndarray) -> tuple[np.ndarray, ...]:
+    return xyxy[..., 0], xyxy[..., 1], xyxy[..., 2], xyxy[..., 3]
