@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+_STRIP = 75_000  # values
+
 
 class Axis(NamedTuple):
     """`length` pixels from `start` are scaled to `resized`; `kept` follow the first `skipped`."""
@@ -19,18 +21,28 @@ class Axis(NamedTuple):
 
 def darknet_resize(image: Image.Image, x: Axis, y: Axis) -> np.ndarray:
     """An RGB image as unrounded (y.kept, x.kept, 3) float32."""
-    rows = np.asarray(image).reshape(image.height, -1)
     above, below, down = _taps(y, 1)
     left, right, across = _taps(x, 3)
-    tall = _blend(rows.take(above, 0), rows.take(below, 0), down[:, None])
-    return _blend(tall.take(left, 1), tall.take(right, 1), across).reshape(y.kept, x.kept, 3)
+    result = np.empty((y.kept, 3 * x.kept), np.float32)
+    # Small strips stay in the processor's cache, and their memory is reused without page faults.
+    step = max(1, _STRIP // (3 * max(image.width, x.kept)))
+    for start in range(0, y.kept, step):
+        strip = slice(start, start + step)
+        top, bottom = int(above[start]), int(below[strip][-1]) + 1
+        rows = np.asarray(image.crop((0, top, image.width, bottom))).reshape(bottom - top, -1)
+        upper, lower = (rows.take(row[strip] - top, 0).astype(np.float32) for row in (above, below))
+        _blend(upper, lower, down[strip, None], out=upper)
+        # "wrap" spares the bounds check; the indices are all in range.
+        first, second = (upper.take(column, 1, mode="wrap") for column in (left, right))
+        _blend(first, second, across, out=result[strip])
+    return result.reshape(y.kept, x.kept, 3)
 
 
-def _blend(first: np.ndarray, second: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    result = np.subtract(second, first, dtype=np.float32)
-    result *= weight
-    result += first
-    return result
+def _blend(first: np.ndarray, second: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
+    """Overwrites `second`."""
+    second -= first
+    second *= weight
+    np.add(first, second, out=out)
 
 
 @lru_cache(maxsize=256)

@@ -20,7 +20,7 @@ class ImageInfo:
     height: int
     deep: bool  # more than 8 bits
     levels: Levels | None = None  # of a deep image
-    encoding: int = 0  # equal for JPEGs saved with equal settings; 0 for other formats
+    encoding: int = 0  # equal for one lossy format with equal settings; 0 if lossless
     fingerprint: bytes = field(default=b"", repr=False)
 
 

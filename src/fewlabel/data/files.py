@@ -26,7 +26,7 @@ class Folder:
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return (self.path.resolve() if self.path.name in ("", "..") else self.path).name
 
     @property
     def image_folders(self) -> list["Folder"]:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
@@ -16,8 +16,10 @@ from fewlabel.data.colours import to_rgb
 from fewlabel.data.depth import Window, apply_window, deep_values, has_deep_colour, read_deep_colour
 from fewlabel.errors import FewlabelError
 
+T = TypeVar("T")
 Source = Path | Image.Image | np.ndarray
 Size = tuple[int, int]
+Box = tuple[float, float, float, float]
 
 MAX_PIXELS = 175_000_000  # just under the point at which Pillow itself refuses
 
@@ -48,6 +50,7 @@ class UnreadableImage(FewlabelError):
 class Decoded:
     image: Image.Image  # upright 8-bit RGB, perhaps at reduced size
     size: Size  # of the full upright image
+    box: Box  # what the picture covers of `image`: reduction pads it to whole pixels
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Loaded:
     pixels: Image.Image | np.ndarray  # 8-bit RGB, or the HWC values of a deep image
     size: Size
     jpeg: Mapping[str, Any] | None = None  # the options with which a JPEG file was saved
+    format: str | None = None  # of a file
+    box: Box | None = None  # after a reduction
 
     def rgb(self, window: Window | None) -> Image.Image:
         if isinstance(self.pixels, Image.Image):
@@ -74,7 +79,7 @@ def decode(
 ) -> Decoded:
     """Deep images, and only they, need a `window`. A JPEG may shrink, down to `at_least`."""
     loaded = load(source, at_least)
-    return Decoded(loaded.rgb(window), loaded.size)
+    return Decoded(loaded.rgb(window), loaded.size, loaded.box or (0, 0, *loaded.size))
 
 
 def load(source: Source, at_least: Size | None = None) -> Loaded:
@@ -114,13 +119,24 @@ def _from_file(file: IO[bytes], at_least: Size | None) -> Loaded:
             raise UnreadableImage("16-bit TIFF with separate colour planes; save it interleaved")
         values = read_deep_colour(image, _open(file), _upright)
         return Loaded(values, (values.shape[1], values.shape[0]))
-    jpeg = None
+    jpeg = box = None
     if isinstance(image, JpegImagePlugin.JpegImageFile):
         jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
         if at_least:
-            image.draft(None, _turned(at_least, image))
+            box = _reduce(image, at_least)
     image.load()
-    return Loaded(_pixels(_upright(image)), _turned(size, image), jpeg)
+    return Loaded(_pixels(_upright(image)), _turned(size, image), jpeg, image.format, box)
+
+
+def _reduce(image: JpegImagePlugin.JpegImageFile, at_least: Size) -> Box | None:
+    """Ask for a reduced decoding. Returns what the picture will cover of the upright result."""
+    draft = image.draft(None, _turned(at_least, image))
+    if draft is None:
+        return None
+    width, height = _turned(draft[1][2:], image)
+    left = -width % 1 if _orientation(image) in (2, 3, 6, 7) else 0
+    top = -height % 1 if _orientation(image) in (3, 4, 7, 8) else 0
+    return left, top, left + width, top + height
 
 
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -188,7 +204,7 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _turned(size: Size, image: Image.Image) -> Size:
+def _turned(size: tuple[T, T], image: Image.Image) -> tuple[T, T]:
     return (size[1], size[0]) if _orientation(image) in (5, 6, 7, 8) else size
 
 

@@ -56,10 +56,15 @@ def _tables(root: Folder) -> list[tuple[Path, Folder, Split | None]]:
 def _read_tables(root: Folder, group: str | None) -> Dataset | None:
     dataset = Dataset()
     used: dict[Split, Path] = {}
-    for path, folder, split in _tables(root):
+    tables = [(read_sheet(path), folder, split) for path, folder, split in _tables(root)]
+    headers = [sheet.header for sheet, _, split in tables if split != "test"]
+    for sheet, folder, split in tables:
+        path = sheet.path
+        # A competition's test.csv has the other columns of train.csv, and none is the label.
+        if headers and sheet.header not in headers and sheet.column(*LABEL_COLUMNS) is None:
+            continue
         try:
-            locator = Locator(folder.path, folder)
-            part = read_table(read_sheet(path), locator, root.path, group, split)
+            part = read_table(sheet, Locator(folder.path, folder), root.path, group, split)
         except NotLabels as reason:
             log.info("Not read as labels: %s", reason)
             continue

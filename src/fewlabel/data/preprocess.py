@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from fewlabel.data.darknet_resize import Axis, darknet_resize
-from fewlabel.data.images import Size, Source, Window, decode
+from fewlabel.data.images import Decoded, Size, Source, Window, decode
 
 _FILTERS = {"bicubic": Image.Resampling.BICUBIC, "bilinear": Image.Resampling.BILINEAR}
 _GREY = 127.5  # of a letterbox's margins
@@ -43,12 +43,12 @@ def prepare(source: Source, preprocessing: Preprocessing) -> Prepared:
     exact = preprocessing.interpolation == "darknet"
     at_least = None if exact else (_JPEG_MARGIN * width, _JPEG_MARGIN * height)
     decoded = decode(source, window=preprocessing.window, at_least=at_least)
-    return Prepared(_fit(decoded.image, decoded.size, preprocessing), decoded.size)
+    return Prepared(_fit(decoded, preprocessing), decoded.size)
 
 
 def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
     """The resize alone, for a decoded RGB image."""
-    return _fit(image, image.size, preprocessing)
+    return _fit(Decoded(image, image.size, (0, 0, *image.size)), preprocessing)
 
 
 def boxes_to_source(boxes_xyxy: np.ndarray, size: Size, preprocessing: Preprocessing) -> np.ndarray:
@@ -82,14 +82,15 @@ def _axes(size: Size, preprocessing: Preprocessing) -> list[Axis]:
     return axes
 
 
-def _fit(image: Image.Image, size: Size, preprocessing: Preprocessing) -> np.ndarray:
-    """`size` decides the layout, so that a JPEG decoded at reduced size lands in the same place."""
+def _fit(decoded: Decoded, preprocessing: Preprocessing) -> np.ndarray:
+    """The full size decides the layout, so that a reduced JPEG lands in the same place."""
+    image, size = decoded.image, decoded.size
     x, y = _axes(size, preprocessing)
     if preprocessing.interpolation == "darknet":
         pixels = darknet_resize(image, x, y)
     else:
-        left, right = _span(x, size[0], image.width)
-        top, bottom = _span(y, size[1], image.height)
+        left, right = _span(x, size[0], *decoded.box[0::2])
+        top, bottom = _span(y, size[1], *decoded.box[1::2])
         resample = _FILTERS[preprocessing.interpolation]
         pixels = np.array(image.resize((x.kept, y.kept), resample, (left, top, right, bottom)))
     shape = (preprocessing.height, preprocessing.width, 3)
@@ -101,8 +102,9 @@ def _fit(image: Image.Image, size: Size, preprocessing: Preprocessing) -> np.nda
     return canvas
 
 
-def _span(axis: Axis, full: int, decoded: int) -> tuple[float, float]:
+def _span(axis: Axis, full: int, low: float, high: float) -> tuple[float, float]:
     """The part of the decoded image that the kept pixels show."""
     start = axis.start + axis.skipped * axis.length / axis.resized
     end = start + axis.kept * axis.length / axis.resized
-    return max(0, start * decoded / full), min(decoded, end * decoded / full)
+    scale = (high - low) / full
+    return max(low, low + start * scale), min(high, low + end * scale)

@@ -96,8 +96,7 @@ def _prefixes(sources: Sequence[Data]) -> list[str]:
 def _merge(parts: list[Dataset], prefixes: list[str]) -> Dataset:
     merged = Dataset(roles=[role for part in parts for role in part.roles])
     uses: Counter[str] = Counter()
-    # macOS spells accents and Hangul in another Unicode form. The first spelling met is kept.
-    spellings: dict[str, str] = {}
+    spellings: dict[str, str] = {}  # the first one met is kept
     for split in SPLITS:
         for part, prefix in zip(parts, prefixes, strict=True):
             for sample in part.split(split):
@@ -106,11 +105,17 @@ def _merge(parts: list[Dataset], prefixes: list[str]) -> Dataset:
                 if uses[name] > 1:
                     name = f"{name} ({uses[name]})"
                 if label is not None:
-                    label = spellings.setdefault(unicodedata.normalize("NFC", label), label)
+                    label = spellings.setdefault(_class_key(label), label)
                 if (name, label) != (sample.name, sample.label):
                     sample = Sample(sample.source, name, label, sample.group)
                 merged.split(split).append(sample)
     return merged
+
+
+def _class_key(label: str) -> str:
+    """macOS spells accents and Hangul in another Unicode form, and pandas may write 1 as 1.0."""
+    whole = label.removesuffix(".0")
+    return whole if whole.isdecimal() else unicodedata.normalize("NFC", label)
 
 
 def _note_similar_classes(dataset: Dataset) -> None:

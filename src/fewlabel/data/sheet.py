@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fewlabel.data.files import is_image_name
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 
 # Header names as `column_key` spells them, likeliest first.
 FILE_COLUMNS = (
@@ -18,8 +19,8 @@ FILE_COLUMNS = (
 LABEL_COLUMNS = ("label", "labels", "labelname", "classname", "class", "category", "target")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 
-# Short files fit many code pages, so only those that spreadsheets commonly write may compete.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "cp949"]
+# Tried in order, after any byte order mark. Statistical detectors misread short files, even UTF-8.
+_ENCODINGS = ["utf-8", "cp949", "cp1252"]
 _TOP = 50  # rows that are enough to tell the layout
 
 
@@ -45,15 +46,15 @@ def column_key(name: str) -> str:
 
 def read_sheet(path: Path) -> Sheet:
     """Blank rows, titles above the header and repeats of the header are left out."""
-    from charset_normalizer import from_bytes  # slow to import, and folders do without it
+    from bs4 import UnicodeDammit  # slow to import, and folders do without it
 
     try:
-        match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+        decoded = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS)
     except OSError as error:
         raise FewlabelError(f"cannot read {path}: {error.strerror}") from error
-    if match is None:
-        raise FewlabelError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
-    text = str(match)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if not encoding.startswith("utf"):
+        log.warning("Read %s as %s. If names look wrong, save it as UTF-8.", path, encoding)
     try:
         rows = _rows(text, max(",;\t|", key=lambda mark: _merit(_rows(text, mark, _TOP))))
     except csv.Error as error:

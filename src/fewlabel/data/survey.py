@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _TABLE = "survey-1"  # a change to the decoder or the record needs a new name
 _RECORD = struct.Struct("<II?I4d")  # width, height, deep, encoding, levels; then the fingerprint
+_LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "JPEG2000", "GIF")
 _CHECK_SIZE = (256, 256)
 
 
@@ -118,7 +119,8 @@ def _describe(source: Source) -> bytes:
     loaded = load(source, _CHECK_SIZE)
     levels = measure_levels(loaded.pixels) if isinstance(loaded.pixels, np.ndarray) else None
     image = loaded.rgb(levels and (levels.minimum, levels.maximum))
-    encoding = zlib.crc32(repr(loaded.jpeg).encode()) if loaded.jpeg else 0
+    lossy = loaded.jpeg or loaded.format in _LOSSY_FORMATS
+    encoding = zlib.crc32(repr(loaded.jpeg or loaded.format).encode()) if lossy else 0
     record = _RECORD.pack(*loaded.size, bool(levels), encoding, *(levels or (0, 0, 0, 0)))
     return record + fingerprint(image)
 

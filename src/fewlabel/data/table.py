@@ -95,6 +95,8 @@ def _top_folder(sample: Sample) -> Split | None:
 
 
 def _choose_columns(sheet: Sheet, locator: Locator, group_name: str | None) -> _Columns:
+    if not sheet.rows:
+        raise NotLabels(f"{sheet.path} has no rows. It needs a row for each image and its label.")
     label = sheet.column(*LABEL_COLUMNS)
     if label is None and sheet.column("predicted_label") is not None:
         raise NotLabels(
@@ -105,8 +107,8 @@ def _choose_columns(sheet: Sheet, locator: Locator, group_name: str | None) -> _
         raise FewlabelError(f"{sheet.path} holds boxes, and detection is not supported yet.")
     split, group = sheet.column(*SPLIT_COLUMNS), sheet.column(group_name or "group")
     if label is None:
-        rest = [i for i in range(len(sheet.header)) if i not in (file, split) and sheet.top(i)]
-        rest = [i for i in rest if i != group] or ([] if group_name else rest)
+        taken = (file, split, group)
+        rest = [i for i in range(len(sheet.header)) if i not in taken and sheet.top(i)]
         rest = [i for i in rest if sheet.header[i]] or rest  # pandas writes a nameless index
         if not rest:
             raise NotLabels(f"{sheet.path} has no labels. Add a column named 'label'.")

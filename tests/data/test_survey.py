@@ -1,0 +1,78 @@
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fewlabel.data import survey as survey_module
+from fewlabel.data.read import read_dataset
+from fewlabel.data.statistics import channel_statistics
+from fewlabel.data.survey import fit_window, survey
+from fewlabel.errors import FewlabelError
+
+
+def surveyed(images):
+    return survey(read_dataset([{"a": images}])).dataset.train
+
+
+def test_unreadable_files_are_named_and_the_rest_keep_their_split(tree, picture):
+    root = tree("train/a/1.jpg", "train/a/2.jpg", "test/a/3.jpg", "unlabeled/4.jpg", "test/a/5.jpg")
+    picture(0, (1600, 1200)).save(root / "train/a/2.jpg")
+    picture(1, (8, 9)).save(root / "test/a/3.jpg")
+    picture(2).save(root / "unlabeled/4.jpg")
+    (root / "train/a/gone.jpg").symlink_to(root / "nothing")
+    result = survey(read_dataset([root]))
+    assert [(bad.name, bad.reason) for bad in result.unreadable] == [
+        ("train/a/1.jpg", "empty file"),
+        ("train/a/gone.jpg", "no such file or directory"),
+        ("test/a/5.jpg", "empty file"),
+    ]
+    splits = (result.dataset.train, result.dataset.test, result.dataset.unlabeled)
+    assert [(s.info.width, s.info.height) for (s,) in splits] == [(1600, 1200), (8, 9), (64, 48)]
+
+
+def test_a_second_survey_decodes_only_what_was_edited(tmp_path, picture, monkeypatch):
+    paths = [tmp_path / "0.bmp", tmp_path / "1.bmp"]
+    for seed, path in enumerate(paths):
+        picture(seed).save(path)
+    before, stamp = surveyed(paths), paths[1].stat()
+    picture(99).save(paths[1])
+    os.utime(paths[1], ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    loaded, load = [], survey_module.load
+    monkeypatch.setattr(survey_module, "load", lambda *a: loaded.append(a[0]) or load(*a))
+    after = surveyed(paths)
+    assert loaded == [paths[1]]
+    assert after[0].info == before[0].info and after[1].info.digest != before[1].info.digest
+
+
+def scans(count):
+    return list(np.random.default_rng(0).integers(300, 501, (count, 16, 16)).astype(np.uint16))
+
+
+def test_the_window_keeps_a_small_bright_detail():
+    images = scans(20)
+    images[3][5, 5:7] = 4000
+    assert fit_window(surveyed(images)) == (300, 4000)
+
+
+def test_the_window_resists_hot_pixels_and_a_rare_burnt_image():
+    images = scans(150)
+    for image in images:
+        image[2, 2] = 65535
+    images[0][:] = 65535
+    low, high = fit_window(surveyed(images))
+    assert low == 300 and 500 < high <= 600
+
+
+def test_depths(picture):
+    assert fit_window(surveyed([picture(0)])) is None
+    assert fit_window(surveyed([np.full((4, 4), 7, np.uint16)])) == (7, 8)
+    with pytest.raises(FewlabelError, match=r"mix bit depths.*a/1.*a/0"):
+        fit_window(surveyed([picture(0), *scans(1)]))
+
+
+def test_channel_statistics_weigh_every_pixel_alike(picture):
+    images = [picture(0), picture(1, (200, 30)), Image.new("L", (8, 8), 255)]
+    values = np.vstack([np.asarray(image.convert("RGB")).reshape(-1, 3) for image in images]) / 255
+    result = channel_statistics(surveyed(images), None)
+    np.testing.assert_allclose(result, [values.mean(axis=0), values.std(axis=0)], rtol=1e-10)
