@@ -33,12 +33,16 @@ def parse_head(section: Section, previous: int, shapes: dict[int, Shape]) -> Hea
 
 def _anchors(section: Section) -> tuple[tuple[float, float], ...]:
     count = section.integer("num", 1, most=limits.LIST_LENGTH)
-    sides = (section.reals("anchors") + [0.5] * 2 * count)[: 2 * count]
+    sides = section.reals("anchors")
+    mask = (section.name == "yolo" and section.integers("mask")) or range(count)
+    # The stock cspx-p7 cfg selects anchors that are listed but lie beyond `num`. Darknet then
+    # reads past its array; the listed ones are what is meant.
+    count = max(count, len(sides) // 2)
+    sides = (sides + [0.5] * 2 * count)[: 2 * count]
     if min(sides) < 0:
         raise section.error("must not be negative", "anchors")
-    mask = (section.name == "yolo" and section.integers("mask")) or range(count)
     if min(mask) < 0 or max(mask) >= count:
-        raise section.error(f"must choose among anchors 0 to {count - 1}, as num={count}", "mask")
+        raise section.error(f"must choose among anchors 0 to {count - 1}", "mask")
     return tuple((sides[2 * index], sides[2 * index + 1]) for index in mask)
 
 

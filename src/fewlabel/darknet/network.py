@@ -58,7 +58,7 @@ class DarknetNetwork(LayerStack):
         return self.outputs_of(images, [self._last])[0]
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """A classifier's softmax, with the cfg's temperature and groups: (N, classes) in and out."""
+        """A classifier's softmax, with the cfg's temperature and groups, on (N, classes)."""
         return self.layers[self._last](logits).flatten(1)
 
     def decode(self, raw_heads: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

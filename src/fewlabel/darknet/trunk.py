@@ -28,8 +28,7 @@ class DarknetTrunk(LayerStack):
         shape = spec.layers[kept - 1].shape
         self._flattens = reuses_head and isinstance(spec.layers[kept], layers.Connected)
         self.width = math.prod(shape) if self._flattens else shape.channels
-        used = spec.layers[: kept + self._flattens]
-        self.fixed_size = any(_fixes_size(spec, index) for index in range(len(used)))
+        self.fixed_size = any(_fixes_size(spec, index) for index in range(kept + self._flattens))
 
     def forward(self, images: Tensor) -> Tensor:
         (features,) = self.outputs_of(images, [len(self.layers) - 1])
@@ -78,7 +77,7 @@ def with_classifier_head(
 
     network = DarknetNetwork(parse_cfg(editor.text))
     own = network.state_dict()
-    bias_key, weight_key = sorted(own.keys() - trunk_state.keys())[-2:]
+    weight_key, bias_key = list(own)[-2:]  # no layer after the head has weights
     state = {**trunk_state, weight_key: weight, bias_key: bias}
     if own.keys() != state.keys():
         raise FewlabelError("These weights are not those of this cfg's trunk.")

@@ -40,6 +40,9 @@ def read_weights(
     state = network.state_dict()
     for key, tensor in tensors.items():
         state[key].copy_(tensor)
+    if not record.batchnorm_bias:
+        for shift in _section_shifts(network, record):
+            shift.zero_()
     for layer, section in zip(spec.layers, spec.sections, strict=True):
         for key in filter(section.flag, ("dontload", "dontloadscales") if layer.arrays else ()):
             log.warning(section.error("leaves values of this layer untrained", key))
@@ -52,11 +55,8 @@ def write_weights(
     """Write the file that `record` describes or, with none, a whole one with a fresh header."""
     spec, state = network.spec, network.state_dict()
     record = record or WeightsRecord()
-    sections = (i for i, layer in enumerate(spec.layers) if isinstance(layer, BatchNorm))
-    if any(state[f"layers.{index}.norm.bias"].any() for index in sections):
-        record = replace(
-            record, batchnorm_bias=True
-        )  # training gave it one, which must not be lost
+    if any(shift.any() for shift in _section_shifts(network, record)):
+        record = replace(record, batchnorm_bias=True)  # trained since, and not to be lost
     arrays = []
     for stored in stored_arrays(spec, record):
         values = state[stored.key].float().cpu().numpy()
@@ -74,6 +74,15 @@ def write_weights(
             write(output)
     else:
         write(file)
+
+
+def _section_shifts(network: DarknetNetwork, record: WeightsRecord) -> list[torch.Tensor]:
+    """The biases of the `[batchnorm]` sections in a file, which only one fork stores."""
+    return [
+        network.get_parameter(f"layers.{index}.norm.bias").detach()
+        for index, layer in enumerate(network.spec.layers[: record.layer_count])
+        if isinstance(layer, BatchNorm)
+    ]
 
 
 def _fault(values: np.ndarray, stored: StoredArray, spec: NetworkSpec) -> str | None:
