@@ -1,1 +1,53 @@
-"""Few labels in, a small fast vision model out."""
+"""Few labels in, a small fast vision model out. See docs/python.md."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# Each of these libraries reports home unless told otherwise before it is imported.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", HF_HUB_DISABLE_TELEMETRY="1"
+)
+
+if TYPE_CHECKING:
+    from fewlabel.api.demo import demo as demo
+    from fewlabel.api.evaluation import evaluate as evaluate
+    from fewlabel.api.inspection import inspect as inspect
+    from fewlabel.api.models import Predictor as Predictor
+    from fewlabel.api.models import export as export
+    from fewlabel.api.models import load as load
+    from fewlabel.api.porting import import_darknet as import_darknet
+    from fewlabel.api.porting import transplant as transplant
+    from fewlabel.api.training import train as train
+    from fewlabel.boxes.detections import Detections as Detections
+    from fewlabel.errors import FewlabelError as FewlabelError
+    from fewlabel.runtime.prediction import Prediction as Prediction
+    from fewlabel.transplanting.comparison import TransplantError as TransplantError
+
+# A name's module is imported on first use, so that no command pays for another's libraries.
+_HOMES = {
+    "Detections": "boxes.detections",
+    "FewlabelError": "errors",
+    "Prediction": "runtime.prediction",
+    "Predictor": "api.models",
+    "TransplantError": "transplanting.comparison",
+    "demo": "api.demo",
+    "evaluate": "api.evaluation",
+    "export": "api.models",
+    "import_darknet": "api.porting",
+    "inspect": "api.inspection",
+    "load": "api.models",
+    "train": "api.training",
+    "transplant": "api.porting",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fewlabel' has no attribute {name!r}")
+    return getattr(import_module(f"fewlabel.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -26,12 +26,13 @@ def cache_folder(name: str) -> Path:
 
 
 def digest(*parts: str | bytes | memoryview) -> str:
-    """A fingerprint of the parts, in order."""
+    """A fingerprint of the parts, in order. That of one part equals that of a file holding it."""
     state = xxhash.xxh3_128()
     for part in parts:
         data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
-        state.update(len(data).to_bytes(8, "little"))
         state.update(data)
+        if len(parts) > 1:
+            state.update(len(data).to_bytes(8, "little"))
     return state.hexdigest()
 
 
@@ -74,7 +75,9 @@ class Table:
         try:
             with closing(sqlite3.connect(self.path, timeout=120)) as database, database:
                 database.execute("PRAGMA synchronous = OFF")  # the seals catch what a crash tears
-                database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value, seal)")
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value, seal)"
+                )
                 return work(database)
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF

@@ -123,3 +123,8 @@ def _note_similar_classes(dataset: Dataset) -> None:
     for label in sorted({sample.label for sample in dataset.samples() if sample.label}):
         if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
             log.warning("'%s' and '%s' are two classes. Spell them alike if not.", twin, label)
+
+
+def as_sources(data: Data | Sequence[Data]) -> Sequence[Data]:
+    """One DATA, or several."""
+    return data if isinstance(data, Sequence) and not isinstance(data, str) else [data]

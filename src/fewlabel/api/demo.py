@@ -1,0 +1,49 @@
+"""The main job, on the handwritten digits that scikit-learn ships."""
+
+import shlex
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.api.models import PathLike, as_path, load
+from fewlabel.api.training import Trained, train
+from fewlabel.data.files import OUTPUT_MARKER
+from fewlabel.errors import FewlabelError
+from fewlabel.report.text import prediction_line, trained_text
+
+_SPLITS = {"digits/train": 10, "digits/test": 20}  # images of each digit
+_BUDGET = "100s"
+
+
+def demo(folder: PathLike | None = None, say: Callable[[str], object] = print) -> Trained:
+    """Train on 10 images of each digit, in `folder` or a new temporary one."""
+    root = as_path(folder) if folder else Path(tempfile.mkdtemp(prefix="fewlabel-demo-"))
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise FewlabelError(f"{root} is not empty. Give a new folder for the demo.")
+    _write_digits(root)
+    say("Handwritten digits by Alpaydin and Kaynak (UCI, CC BY 4.0), from scikit-learn.")
+    say(f"\n$ cd {shlex.quote(str(root))}\n$ fewlabel train digits -o model --budget {_BUDGET}")
+    trained = train(root / "digits", root / "model", budget=_BUDGET)
+    say(trained_text(trained.score, trained.seconds, Path("model"), len(trained.unreadable)))
+    say("\n$ fewlabel predict model new")
+    for prediction in load(root / "model").predict(root / "new"):
+        say(prediction_line(prediction).removeprefix(f"{root}/"))
+    return trained
+
+
+def _write_digits(root: Path) -> None:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    for digit in range(10):
+        scans = iter(
+            np.random.default_rng(digit).permutation(digits.images[digits.target == digit])
+        )
+        paths = [f"{split}/{digit}/{i}.png" for split, n in _SPLITS.items() for i in range(n)]
+        for path, scan in zip([*paths, f"new/really-{digit}.png"], scans, strict=False):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(np.pad(np.rint(scan * 255 / 16), 1).astype(np.uint8)).save(root / path)
+    (root / OUTPUT_MARKER).touch()

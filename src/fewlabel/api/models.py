@@ -1,0 +1,118 @@
+"""Using a model: loading, predicting, saving and exporting."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.backbones.engines import open_engine
+from fewlabel.data.files import find_images
+from fewlabel.data.images import Source
+from fewlabel.devices import choose_device
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.manifest import Manifest, Precision
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.prediction import Prediction, predictions
+from fewlabel.store.exported import Exported
+from fewlabel.store.folder import load_model, save_model
+
+PathLike = str | os.PathLike[str]
+Images = PathLike | Source | Iterable[PathLike | Source]
+
+
+class Predictor:
+    """A model that is ready to answer. `load`, `train` and `import_darknet` give one."""
+
+    def __init__(
+        self, model: Model, precision: Precision | None = None, device: str = "cpu"
+    ) -> None:
+        if precision not in (None, *get_args(Precision)):
+            raise FewlabelError(f"the precision is one of {', '.join(get_args(Precision))}.")
+        self.model = model
+        self.precision = precision or model.manifest.precision
+        self.device = choose_device(device)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.model.manifest
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.manifest.classes
+
+    @cached_property
+    def engine(self) -> Engine:
+        if self.manifest.task == "backbone":
+            raise FewlabelError("this model has no trained head. Train with it: --backbone MODEL.")
+        return open_engine(self.model.network, self.precision, self.device)
+
+    def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
+        """One prediction for each image of files, folders, Pillow images or arrays, in order."""
+        return list(self.stream(images, threshold=threshold))
+
+    def stream(self, images: Images, *, threshold: float | None = None) -> Iterator[Prediction]:
+        """The same as `predict`, one at a time."""
+        return predictions(self.model, self.engine, sources_of(images), threshold)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        save_model(self.model, as_path(folder), overwrite)
+
+    def __repr__(self) -> str:
+        name = self.manifest.architecture.name
+        return f"Predictor({self.manifest.task}, {name}, {len(self.classes)} classes)"
+
+
+def load(folder: PathLike, *, precision: Precision | None = None, device: str = "cpu") -> Predictor:
+    """Open a model folder. Without a `precision`, the model's own is used."""
+    return Predictor(load_model(as_path(folder)), precision, device)
+
+
+def export(
+    model: PathLike | Predictor,
+    output: PathLike,
+    *,
+    suppress: bool = False,
+    overwrite: bool = False,
+) -> Exported:
+    """Write `.onnx`, `.pth` or Darknet's `.weights`, by the suffix of `output`."""
+    path, loaded = as_path(output), as_predictor(model).model
+    suffix = path.suffix.lower()
+    if suffix == ".onnx":
+        from fewlabel.store.onnx_file import export_onnx
+
+        return export_onnx(loaded, path, suppress=suppress, overwrite=overwrite)
+    if suppress:
+        raise FewlabelError("--suppress is for .onnx files.")
+    if suffix in (".pth", ".pt"):
+        from fewlabel.store.state_dict_file import export_state_dict
+
+        return export_state_dict(loaded, path, overwrite=overwrite)
+    if suffix == ".weights":
+        from fewlabel.store.darknet_files import export_darknet
+
+        return export_darknet(loaded, path, overwrite=overwrite)
+    raise FewlabelError(f"cannot tell the format of {path}. End it in .onnx, .pth or .weights.")
+
+
+def as_path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+def as_predictor(model: PathLike | Predictor) -> Predictor:
+    return model if isinstance(model, Predictor) else load(model)
+
+
+def sources_of(images: Images) -> Iterator[Source]:
+    """An array of four dimensions is a batch."""
+    is_array = isinstance(images, np.ndarray) and images.ndim != 4
+    alone = is_array or isinstance(images, str | os.PathLike | Image.Image)
+    for image in [images] if alone else images:  # type: ignore[union-attr]
+        if isinstance(image, str | os.PathLike):
+            yield from find_images([as_path(image)])
+        else:
+            yield image  # type: ignore[misc]

@@ -1,0 +1,57 @@
+"""Bringing a Darknet model in, and moving weights into the user's own module."""
+
+from pathlib import Path
+from typing import Literal
+
+from torch import Tensor, nn
+
+from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
+from fewlabel.errors import FewlabelError
+from fewlabel.store.bare_module import bare_module
+from fewlabel.store.darknet_files import read_darknet
+from fewlabel.store.folder import check_destination, save_model
+from fewlabel.transplanting import transplant as copying
+from fewlabel.transplanting.comparison import Comparison
+
+
+def import_darknet(
+    cfg: PathLike,
+    weights: PathLike,
+    output: PathLike | None = None,
+    *,
+    names: PathLike | None = None,
+    fit: Literal["letterbox", "stretch"] | None = None,
+    overwrite: bool = False,
+) -> Predictor:
+    """`cfg` is a file, or darknet53, yolov3 or yolov3-tiny. `fit` overrides its resizing."""
+    if fit not in (None, "letterbox", "stretch"):
+        raise FewlabelError(f"fit is 'letterbox' or 'stretch', not {fit!r}.")
+    folder: Path | None = None if output is None else as_path(output)
+    if folder:
+        check_destination(folder, overwrite)
+    model = read_darknet(as_path(cfg), as_path(weights), as_path(names) if names else None, fit)
+    if folder:
+        save_model(model, folder, overwrite)
+    return Predictor(model)
+
+
+def transplant(
+    source: PathLike | Predictor | nn.Module,
+    target: nn.Module,
+    example: Tensor,
+    *,
+    new_head: bool = False,
+) -> Comparison:
+    """Copy a module or a model into `target`, and prove the copy on `example`.
+
+    See docs/transplant.md.
+    """
+    if isinstance(source, nn.Module):
+        return copying.transplant(source, target, example, new_head=new_head)
+    model = as_predictor(source).model
+    comparison = copying.transplant(bare_module(model), target, example, new_head=new_head)
+    # Where timm keeps it and `train` looks: these weights are of no use with other pixels.
+    rule = model.manifest.preprocessing
+    expects = {"mean": rule.mean, "std": rule.std, "input_size": (3, rule.height, rule.width)}
+    target.pretrained_cfg = getattr(target, "pretrained_cfg", {}) | expects  # type: ignore[assignment]
+    return comparison

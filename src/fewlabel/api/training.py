@@ -1,0 +1,85 @@
+"""Training a model."""
+
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from fewlabel.api.models import PathLike, Predictor, as_path
+from fewlabel.classify.metrics import ClassifierMetrics
+from fewlabel.classify.probe import HeadKind
+from fewlabel.data.read import Data, as_sources
+from fewlabel.data.survey import Unreadable
+from fewlabel.recipes.classifier import train_classifier
+from fewlabel.recipes.intake import take_in
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.runs import run_folder
+from fewlabel.runtime.manifest import Precision, Score
+from fewlabel.store.folder import check_destination, save_model
+from fewlabel.training.schedule import Optimizer
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_SPARE_SECONDS = 2.5  # of a budget: for starting Python and saving the model
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Predictor
+    score: Score
+    metrics: ClassifierMetrics | None  # behind the score
+    unreadable: list[Unreadable]
+    leaked: list[str]  # training images left out for their copy or group in the test data
+    seconds: float
+
+
+def train(
+    data: Data | Sequence[Data],
+    output: PathLike | None = None,
+    *,
+    test: Data | None = None,
+    method: Literal["auto", "probe", "finetune"] = "auto",
+    backbone: "PathLike | Predictor | nn.Module | None" = None,
+    weights: PathLike | None = None,
+    pretrained: bool = True,
+    head: HeadKind = "linear",
+    size: int | None = None,
+    normalize: Literal["backbone", "dataset"] = "backbone",
+    lr: float | None = None,
+    backbone_lr: float | None = None,
+    epochs: float | None = None,
+    batch_size: int | None = None,
+    optimizer: Optimizer | None = None,
+    flips: bool = True,
+    colour: bool = True,
+    budget: float | str | None = None,
+    precision: Precision = "auto",
+    device: str = "auto",
+    group: str | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Trained:
+    """Train a classifier, and save it to `output` if that is given. See docs/classify.md."""
+    given = locals()
+    started = time.monotonic()
+    if isinstance(backbone, Predictor):
+        given["backbone"] = backbone.model.network
+    options = Options.checked(**{name: given[name] for name in Options.model_fields})
+    folder = None if output is None else as_path(output)
+    if folder:
+        check_destination(folder, overwrite)
+    intake = take_in(as_sources(data), test, group)
+    deadline = started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
+    work = run_folder(intake, options, folder)
+    model, metrics = train_classifier(intake, options, work, deadline)
+    if folder:
+        save_model(model, folder, overwrite)
+    shutil.rmtree(work, ignore_errors=True)
+    assert model.manifest.score
+    seconds = time.monotonic() - started
+    return Trained(
+        Predictor(model), model.manifest.score, metrics, intake.unreadable, intake.leaked, seconds
+    )

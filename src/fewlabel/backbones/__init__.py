@@ -1,0 +1,1 @@
+"""Pretrained networks behind one interface, and their cached features."""

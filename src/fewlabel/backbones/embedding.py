@@ -1,0 +1,77 @@
+"""Features of images, each computed once and then found again by its content."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fewlabel.backbones.engines import open_engine
+from fewlabel.cache import Table, digest
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import UnreadableImage
+from fewlabel.data.preprocess import prepare
+from fewlabel.errors import FewlabelError
+from fewlabel.parallel import batched
+from fewlabel.progress import track
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.manifest import Precision
+from fewlabel.runtime.network import Network
+
+_SAVE_EVERY = 128  # images
+
+
+@dataclass(frozen=True)
+class Embedder:
+    network: Network
+    precision: Precision = "auto"
+    device: str = "cpu"
+
+    @cached_property
+    def engine(self) -> Engine:
+        return open_engine(self.network, self.precision, self.device)
+
+    @cached_property
+    def _table(self) -> Table:
+        network = self.network
+        name = digest(network.key, network.preprocessing.model_dump_json(), self.engine.name)
+        return Table("features", name)
+
+    def embed(
+        self, samples: Sequence[Sample], deadline: float = math.inf, at_least: int = 0
+    ) -> np.ndarray:
+        """(N, D) for surveyed samples.
+
+        Past `deadline`, on the monotonic clock, it gives only the leading rows, but `at_least`.
+        """
+        features = np.empty((len(samples), self.network.width), np.float32)
+        missing = []
+        for rows in batched(range(len(samples)), 4096):
+            known = self._table.get([samples[row].surveyed.digest for row in rows])
+            for row in rows:
+                if stored := known.get(samples[row].surveyed.digest):
+                    features[row] = np.frombuffer(stored, np.float32)
+                else:
+                    missing.append(row)
+
+        preprocessing = self.network.preprocessing
+        results = self.engine.run(missing, lambda row: prepare(samples[row].source, preprocessing))
+        fresh: dict[str, bytes] = {}
+        try:
+            for row, outputs in track(results, "Embedding", len(missing)):
+                if isinstance(outputs, UnreadableImage):
+                    raise FewlabelError(f"{samples[row].name} changed during the run: {outputs}")
+                features[row] = outputs.arrays[0]
+                if not np.isfinite(features[row]).all():
+                    raise FewlabelError(f"the backbone overflows on {samples[row].name}.")
+                fresh[samples[row].surveyed.digest] = features[row].tobytes()
+                if row + 1 >= at_least and time.monotonic() > deadline:
+                    return features[: row + 1]
+                if len(fresh) == _SAVE_EVERY:
+                    self._table.put(fresh)
+                    fresh.clear()
+        finally:
+            self._table.put(fresh)
+        return features

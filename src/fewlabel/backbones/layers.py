@@ -1,0 +1,57 @@
+"""A network's layers, with their shapes, parameters and multiply-adds."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    kind: str
+    shape: tuple[int, ...]  # of the output, without the batch
+    parameters: int
+    multiply_adds: int
+
+
+@contextmanager
+def multiply_adds() -> Iterator[Callable[[], int]]:
+    """Gives a function that says how many there have been so far."""
+    # The counter does not see inside the CPU's fused attention.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        yield lambda: counter.get_total_flops() // 2
+
+
+def list_layers(module: nn.Module, example: Tensor) -> list[Layer]:
+    """In the order in which they finish. A container appears for what it holds or does itself."""
+    layers: list[Layer] = []
+    names = {part: name for name, part in module.named_modules()}
+    starts: list[tuple[int, int]] = []  # the count and the layers so far, as each module began
+    uncounted = set(module.parameters())
+
+    def before(*_: object) -> None:
+        starts.append((so_far(), len(layers)))
+
+    def after(part: nn.Module, _: object, output: object) -> None:
+        start, first = starts.pop()
+        own = so_far() - start - sum(layer.multiply_adds for layer in layers[first:])
+        claimed = uncounted.intersection(part.parameters())
+        uncounted.difference_update(claimed)
+        is_leaf = not list(part.children()) and not isinstance(part, nn.Identity | nn.Dropout)
+        if is_leaf or own or claimed:
+            shape = tuple(output.shape[1:]) if isinstance(output, Tensor) else ()
+            parameters = sum(parameter.numel() for parameter in claimed)
+            layers.append(Layer(names[part], type(part).__name__, shape, parameters, own))
+
+    hooks = [part.register_forward_pre_hook(before) for part in names]
+    hooks += [part.register_forward_hook(after) for part in names]
+    with torch.no_grad(), multiply_adds() as so_far:
+        module(example)
+    for hook in hooks:
+        hook.remove()
+    return layers

@@ -1,0 +1,90 @@
+"""Asking for a backbone. One that was asked for before comes from the cache, without torch."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+
+from fewlabel.cache import cache_folder, digest, file_digest
+from fewlabel.data.images import Window
+from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.statistics import Triple
+from fewlabel.outputs import replacing
+from fewlabel.runtime.manifest import Towers
+from fewlabel.runtime.network import Network
+
+_VERSION = "1"  # a change to how a name becomes towers needs a new one
+
+
+@dataclass(frozen=True)
+class Request:
+    backbone: Any  # a name or names joined by +, a weights file, a `Network`, or a torch module
+    size: int | None = None
+    weights: Path | None = None
+    pretrained: bool = True
+    seed: int = 0  # of random weights
+    statistics: tuple[Triple, Triple] | None = None  # a mean and std in place of its own
+
+    def adjusted(self, preprocessing: Preprocessing) -> Preprocessing:
+        if self.statistics is None:
+            return preprocessing
+        mean, std = self.statistics
+        # A channel that never varies would be divided by zero.
+        return preprocessing.model_copy(update={"mean": mean, "std": tuple(s or 1.0 for s in std)})
+
+
+def load_backbone(request: Request, window: Window | None = None) -> Network:
+    path = _cache_file(request)
+    network = _read(path) if path else None
+    if network is None:
+        from fewlabel.backbones.assemble import assemble
+
+        network = assemble(request)
+        if path:
+            _write(path, network)
+    if window == network.preprocessing.window:
+        return network
+    return replace(
+        network, preprocessing=network.preprocessing.model_copy(update={"window": window})
+    )
+
+
+def is_cached(request: Request) -> bool:
+    path = _cache_file(request)
+    return bool(path and path.exists())
+
+
+def _cache_file(request: Request) -> Path | None:
+    if not (isinstance(request.backbone, str | Path) and request.pretrained):
+        return None
+    files = [file for file in (request.backbone, request.weights) if isinstance(file, Path)]
+    settings = repr((_VERSION, str(request.backbone), request.size, request.statistics))
+    return cache_folder("backbones") / f"{digest(settings, *map(file_digest, files))}.safetensors"
+
+
+def _write(path: Path, network: Network) -> None:
+    metadata = {
+        "architecture": network.architecture.model_dump_json(),
+        "preprocessing": network.preprocessing.model_dump_json(),
+    }
+    metadata["seal"] = digest(network.key, metadata["preprocessing"])
+    with replacing(path, durable=False) as draft:
+        draft.write_bytes(safetensors.numpy.save(dict(network.tensors), metadata))
+
+
+def _read(path: Path) -> Network | None:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        architecture = Towers(**json.loads(metadata["architecture"]))
+        preprocessing = Preprocessing(**json.loads(metadata["preprocessing"]))
+        network = Network(architecture, preprocessing, tensors)
+        return (
+            network if metadata["seal"] == digest(network.key, metadata["preprocessing"]) else None
+        )
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
+        return None  # missing or damaged

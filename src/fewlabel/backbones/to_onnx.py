@@ -1,0 +1,54 @@
+"""From a torch module to an ONNX graph with a dynamic batch."""
+
+import io
+import logging
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from fewlabel.data.preprocess import Preprocessing
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.graphs import INPUT
+from fewlabel.runtime.samples import sample_pictures
+
+_OPSET = 20  # the first with GELU as one operator
+
+
+def to_onnx(
+    module: nn.Module, preprocessing: Preprocessing, outputs: Sequence[str] = ("features",)
+) -> bytes:
+    example = (torch.zeros(2, preprocessing.height, preprocessing.width, 3),)
+    names = {"input_names": [INPUT], "output_names": list(outputs), "opset_version": _OPSET}
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        try:  # tracing takes a quarter of the time, but knows fewer operators
+            file = io.BytesIO()
+            axes = {name: {0: "batch"} for name in (INPUT, *outputs)}
+            torch.onnx.export(module, example, file, dynamo=False, dynamic_axes=axes, **names)  # type: ignore[arg-type]
+            return file.getvalue()
+        except Exception:
+            logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        try:
+            shapes = ({0: torch.export.Dim("batch")},)
+            program = torch.onnx.export(
+                module,
+                example,
+                dynamo=True,
+                dynamic_shapes=shapes,
+                verbose=False,
+                **names,  # type: ignore[arg-type]
+            )
+            assert program is not None
+            return program.model_proto.SerializeToString()
+        except Exception as error:
+            cause = str(error.__cause__ or error).splitlines()[0]
+            raise FewlabelError(f"this network cannot be turned into ONNX: {cause}") from error
+
+
+def torch_answers(module: nn.Module, preprocessing: Preprocessing) -> list[np.ndarray]:
+    """Each of the module's outputs for the sample pictures."""
+    with torch.no_grad():
+        outputs = module(torch.from_numpy(sample_pictures(preprocessing)))
+    return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]

@@ -1,0 +1,60 @@
+"""The engine for GPUs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from fewlabel.backbones.modules import build_module
+from fewlabel.data.images import UnreadableImage
+from fewlabel.data.preprocess import Prepared
+from fewlabel.devices import autocast, trains_in_bf16
+from fewlabel.parallel import batched, thread_map
+from fewlabel.runtime.engine import REDUCED_COSINE, Outputs, attempt, lowest_cosine
+from fewlabel.runtime.manifest import Precision
+from fewlabel.runtime.network import Network
+from fewlabel.runtime.samples import sample_pictures
+
+T = TypeVar("T")
+
+_BATCH_PIXELS = 64 * 224 * 224
+
+
+class TorchEngine:
+    def __init__(self, network: Network, precision: Precision, device: str) -> None:
+        self._module, self._device = build_module(network).to(device), device
+        preprocessing = network.preprocessing
+        self._batch = max(1, _BATCH_PIXELS // (preprocessing.width * preprocessing.height))
+        self._bf16 = trains_in_bf16(device, precision)
+        if self._bf16 and precision == "auto":
+            pictures = sample_pictures(preprocessing)
+            reduced, exact = (self._forward(pictures, bf16) for bf16 in (True, False))
+            self._bf16 = lowest_cosine(reduced, exact) >= REDUCED_COSINE
+
+    @property
+    def name(self) -> str:
+        return f"torch {'bf16' if self._bf16 else 'float32'}"
+
+    def run(
+        self, items: Iterable[T], load: Callable[[T], Prepared]
+    ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
+        def load_all(batch: list[T]) -> list[tuple[T, Prepared | UnreadableImage]]:
+            return [(item, attempt(load, item)) for item in batch]
+
+        for batch in thread_map(load_all, batched(items, self._batch)):
+            pixels = [prepared.pixels for _, prepared in batch if isinstance(prepared, Prepared)]
+            rows = zip(
+                *(self._forward(np.stack(pixels), self._bf16) if pixels else []), strict=True
+            )
+            for item, prepared in batch:
+                if isinstance(prepared, Prepared):
+                    yield item, Outputs(prepared.size, list(next(rows)))
+                else:
+                    yield item, prepared
+
+    def _forward(self, pixels: np.ndarray, bf16: bool) -> list[np.ndarray]:
+        with torch.inference_mode(), autocast(self._device, bf16):
+            outputs = self._module(torch.from_numpy(pixels).to(self._device))
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        return [output.float().cpu().numpy() for output in outputs]

@@ -1,0 +1,175 @@
+"""Networks by name, from timm and torchvision, with or without their weights."""
+
+import difflib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from fewlabel.backbones.last_layer import find_last_layer
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.manifest import Pooling, Tower
+
+Triple = tuple[float, float, float]
+State = dict[str, Tensor]
+
+IMAGENET_MEAN: Triple = (0.485, 0.456, 0.406)
+IMAGENET_STD: Triple = (0.229, 0.224, 0.225)
+DEFAULT_SIZE = 224
+TORCHVISION = "torchvision:"
+
+# In quarters of a transformer's depth. Early blocks know textures, which serve far from photos,
+# and a maximum notices one odd patch.
+_TAPS: tuple[tuple[int, Pooling], ...] = (
+    (4, "class"),
+    (4, "mean"),
+    (3, "mean"),
+    (2, "mean"),
+    (1, "mean"),
+    (2, "max"),
+    (1, "max"),
+)
+# What torchvision sets by itself only when it also loads the weights.
+_INCEPTION = {"aux_logits": False, "transform_input": True, "init_weights": False}
+_TORCHVISION_SETTINGS = {"googlenet": _INCEPTION, "inception_v3": _INCEPTION}
+
+
+@dataclass(frozen=True)
+class Found:
+    """A backbone, and the normalisation that its weights expect."""
+
+    tower: Tower
+    net: nn.Module
+    mean: Triple
+    std: Triple
+
+
+def is_known(name: str) -> bool:
+    import timm
+    import torchvision
+
+    return timm.is_model(name) or name in torchvision.models.list_models(torchvision.models)
+
+
+def named_network(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
+    """timm comes first where both have a name. `state` takes the place of a download."""
+    import timm
+
+    plain = name.removeprefix("hf-hub:").removeprefix("timm/").removeprefix(TORCHVISION)
+    if not is_known(plain):
+        near = difflib.get_close_matches(plain, timm.list_models(), 3)
+        raise FewlabelError(
+            f"the backbone {name!r} is neither a file nor a name in timm or torchvision."
+            + (f" Did you mean {' or '.join(near)}?" if near else "")
+        )
+    from_timm = timm.is_model(plain) and not name.startswith(TORCHVISION)
+    with _explained(name, downloading=pretrained and state is None):
+        return (_from_timm if from_timm else _from_torchvision)(plain, size, pretrained, state)
+
+
+def empty_network(tower: Tower) -> nn.Module:
+    """The tower's architecture with random weights. It never uses the network."""
+    if tower.darknet:
+        from fewlabel.darknet.spec import parse_cfg
+        from fewlabel.darknet.trunk import DarknetTrunk
+
+        return DarknetTrunk(parse_cfg(tower.darknet.text), tower.darknet.weights.get("layer_count"))
+    if not is_known(tower.name):
+        raise FewlabelError(f"this {tower.source} has no {tower.name}. Upgrade {tower.source}.")
+    if tower.source == "timm":
+        return _timm_network(tower.name, tower.size[0])
+    return _torchvision_network(tower.name)
+
+
+def _from_timm(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
+    from timm.models import VisionTransformer
+
+    with torch.device("meta"):
+        outline = _timm_network(name, None)
+    settings = outline.pretrained_cfg
+    native = settings["input_size"][-1]
+    is_transformer = type(outline) is VisionTransformer
+    if size is None:
+        resizes = is_transformer or not settings.get("fixed_input_size")
+        size = min(native, DEFAULT_SIZE) if resizes else native
+    taps: tuple[tuple[int, Pooling], ...] = ()
+    if is_transformer:
+        patch = outline.patch_embed.patch_size[0]
+        size = patch * max(2, round(size / patch))  # or the last pixels would be in no patch
+        if outline.cls_token is not None:
+            taps = tuple((max(0, len(outline.blocks) * q // 4 - 1), way) for q, way in _TAPS)
+    overlay = {"state_dict": state, "custom_load": False} if state else None
+    net = _timm_network(name, size, pretrained=pretrained, pretrained_cfg_overlay=overlay)
+    head = settings.get("classifier")
+    head_name = head if isinstance(head, str) and not taps else None
+    tower = Tower(source="timm", name=name, size=(size, size), taps=taps, head_name=head_name)
+    if head_name:
+        with torch.device("meta"):
+            weight = getattr(
+                _timm_network(name, size, num_classes=2).get_submodule(head), "weight", None
+            )
+        shape = () if weight is None else tuple(weight.shape)
+        tower = tower.model_copy(update={"head_shape": shape})
+    return Found(tower, net, settings["mean"], settings["std"])
+
+
+def _timm_network(name: str, size: int | None, num_classes: int = 0, **settings: Any) -> Any:
+    import timm
+
+    known = timm.get_pretrained_cfg(name)
+    if size and known and known.fixed_input_size:
+        settings["img_size"] = size
+    return timm.create_model(name, num_classes=num_classes, **settings)
+
+
+def _from_torchvision(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
+    from torchvision import models
+
+    weights = models.get_model_weights(name)["DEFAULT"]
+    transforms = weights.transforms()
+    size = size or transforms.crop_size[0]
+    net = _torchvision_network(name)
+    head_name, head_shape = find_last_layer(net, torch.zeros(2, 3, size, size))
+    if pretrained:
+        state = state or models.get_model(name, weights=weights).state_dict()
+        # The file's own head may have any number of classes.
+        state = {key: t for key, t in state.items() if not key.startswith(f"{head_name}.")}
+        missing = net.load_state_dict(state, strict=False).missing_keys
+        if missing := [key for key in missing if not key.startswith(f"{head_name}.")]:
+            raise RuntimeError(f"they lack {missing[0]} and {len(missing) - 1} more")
+    tower = Tower(
+        source="torchvision",
+        name=name,
+        size=(size, size),
+        head_name=head_name,
+        head_shape=head_shape,
+    )
+    return Found(tower, net, tuple(transforms.mean), tuple(transforms.std))
+
+
+def _torchvision_network(name: str) -> nn.Module:
+    from torchvision import models
+
+    return models.get_model(name, weights=None, **_TORCHVISION_SETTINGS.get(name, {}))
+
+
+@contextmanager
+def _explained(name: str, downloading: bool) -> Iterator[None]:
+    """Each library and its HTTP client has errors of its own; users get one line."""
+    logging.getLogger("timm").setLevel(logging.ERROR)
+    try:
+        yield
+    except FewlabelError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:240]
+        if downloading and not isinstance(error, RuntimeError | AssertionError | ValueError):
+            raise FewlabelError(
+                f"cannot download {name}, and it is not cached ({type(error).__name__}). "
+                "Connect to the network once, or give the file with --weights FILE."
+            ) from error
+        raise FewlabelError(f"cannot load {name} with these weights and size: {cause}") from error

@@ -1,0 +1,1 @@
+"""The classifier's methods and metrics."""

@@ -1,0 +1,51 @@
+"""From a head's scores to logits that mean what they say, with no class favoured for its size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+_MOST_SCORES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Calibration:
+    sharpness: float
+    offsets: np.ndarray  # for each class
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        return self.sharpness * scores + self.offsets
+
+
+def calibrate(
+    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, usual_sharpness: float
+) -> Calibration:
+    """Fit to out-of-fold `scores` (N, classes), where class c was learned from `counts[c]` images.
+
+    New images of a rare class score lower than its few training images did, so a head left alone
+    misses them. One number, how much rarity is made up for, serves all the classes.
+    """
+    rarity = np.log(counts.max() / np.maximum(counts, 1))
+    start = np.array([np.log(usual_sharpness), 0.5])
+    doubt = np.array([1.0, 1.0])
+    step = 1 + scores.size // _MOST_SCORES
+    scores, labels = scores[::step].astype(np.float64), labels[::step]
+    seen = np.bincount(labels, minlength=len(counts))
+    weights = 1 / seen[labels]
+    if len(labels):
+        weights *= weights.sum() / (weights**2).sum()  # they sum to the effective count
+
+    def surprise(point: np.ndarray) -> tuple[float, np.ndarray]:
+        sharpened = np.exp(point[0]) * scores
+        logs = log_softmax(sharpened + point[1] * rarity, axis=1)
+        slopes = np.exp(logs)
+        slopes[np.arange(len(labels)), labels] -= 1
+        slopes *= weights[:, None]
+        drift = (point - start) / doubt
+        value = -weights @ logs[np.arange(len(labels)), labels] + drift @ drift / 2
+        return value, np.array([(slopes * sharpened).sum(), slopes.sum(0) @ rarity]) + drift / doubt
+
+    bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
+    best = minimize(surprise, start, jac=True, bounds=bounds).x if len(labels) else start
+    return Calibration(float(np.exp(best[0])), best[1] * rarity)

@@ -1,0 +1,92 @@
+"""Training every layer, from the probe's solution."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fewlabel.classify.labels import Labels
+from fewlabel.runtime.head import Head
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.pictures import Pictures
+from fewlabel.training.task import Learner
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The `Task` of learning labels from augmented pictures."""
+
+    pictures: Pictures
+    labels: Labels
+    augmentation: Augmentation
+
+    @cached_property
+    def epoch(self) -> np.ndarray:
+        return self.labels.evened(power=0.5)
+
+    @cached_property
+    def _log_prior(self) -> Tensor:
+        counts = np.bincount(self.labels.ids[self.epoch], minlength=self.labels.classes)
+        return torch.tensor(np.log(np.maximum(counts, 1)), dtype=torch.float32)
+
+    def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        picture = self.pictures[index]
+        return self.augmentation.apply(picture, picture.size, random), self.labels.ids[index]
+
+    def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
+        pixels, labels = batch
+        # With the prior added here, the head itself favours no class for its size.
+        logits = learner(pixels).float() + self._log_prior.to(pixels.device)
+        return functional.cross_entropy(logits, labels, label_smoothing=0.02)
+
+
+class TrainableHead(nn.Module):
+    """A `Head` over standardised features, so that one rate suits any backbone."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, head: Head, features: np.ndarray | None = None) -> None:
+        super().__init__()
+        (weight, bias), *rest = head.layers
+        mean, spread = np.zeros(weight.shape[1]), np.ones(weight.shape[1])
+        if features is not None:
+            variance = features.var(0)
+            mean, spread = features.mean(0), np.sqrt(variance + variance.mean() + 1e-12)
+            spread *= np.sqrt(max(1, len(spread) / 256))  # more features, a smaller step for each
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
+        self.register_buffer("spread", torch.tensor(spread, dtype=torch.float32))
+        self.layers = nn.ModuleList()
+        for layer in [(weight * spread, bias + weight @ mean), *rest]:
+            linear = nn.utils.skip_init(nn.Linear, *layer[0].shape[::-1])
+            linear.load_state_dict(
+                {"weight": torch.tensor(layer[0]), "bias": torch.tensor(layer[1])}
+            )
+            self.layers.append(linear)
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            features = (features.float() - self.mean) / self.spread
+            for index, layer in enumerate(self.layers):
+                features = layer(features.relu() if index else features)
+        return features
+
+    def plain(self) -> Head:
+        arrays = [parameter.detach().numpy().copy() for parameter in self.parameters()]
+        arrays[0] /= self.spread.numpy()
+        arrays[1] -= arrays[0] @ self.mean.numpy()
+        return Head(tuple(zip(arrays[::2], arrays[1::2], strict=True)))
+
+
+def fresh_head(widths: list[int], seed: int) -> Head:
+    """Small random layers from `widths[0]` features to `widths[-1]` classes."""
+    random = np.random.default_rng(seed)
+    return Head(
+        tuple(
+            (random.normal(0, (3 * inputs) ** -0.5, (outputs, inputs)), np.zeros(outputs))
+            for inputs, outputs in zip(widths, widths[1:], strict=False)
+        )
+    )

@@ -1,0 +1,111 @@
+"""Accuracy and its relatives, with intervals that respect groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.runtime.manifest import Score
+
+Interval = tuple[float, float]
+
+_Z = 1.959964  # 95%
+_FEWEST_IMAGES = 10
+_WIDEST_INTERVAL = 0.5
+_UNEVEN = 3  # times; past it, plain accuracy hides the rare classes
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    name: str
+    images: int
+    recall: float | None  # None with no image of the class
+    precision: float | None  # None where it was never predicted
+    f1: float | None
+
+
+@dataclass(frozen=True)
+class ClassifierMetrics:
+    images: int
+    accuracy: float
+    accuracy_interval: Interval
+    balanced_accuracy: float
+    balanced_accuracy_interval: Interval
+    classes: list[ClassFigures]
+    confusion: list[list[int]]  # a row for each true class, a column for each predicted one
+
+
+def measure(
+    truths: np.ndarray, guesses: np.ndarray, groups: np.ndarray, names: Sequence[str]
+) -> ClassifierMetrics:
+    confusion = np.zeros((len(names), len(names)), int)
+    np.add.at(confusion, (truths, guesses), 1)
+    right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    figures = [
+        ClassFigures(name, int(a), _ratio(r, a), _ratio(r, p), _ratio(2 * r, a + p))
+        for name, r, a, p in zip(names, right, actual, predicted, strict=True)
+    ]
+    hits, present = truths == guesses, np.flatnonzero(actual)
+    recalls = right[present] / actual[present]
+    bounds = np.array([_wilson(hits[truths == c], groups[truths == c]) for c in present])
+    # The classes' own intervals combine as independent errors do.
+    below, above = np.sqrt(((bounds - recalls[:, None]) ** 2).sum(0)) / len(present)
+    balanced = float(recalls.mean())
+    return ClassifierMetrics(
+        len(truths),
+        float(hits.mean()),
+        _wilson(hits, groups),
+        balanced,
+        (float(balanced - below), float(balanced + above)),
+        figures,
+        confusion.tolist(),
+    )
+
+
+def headline(metrics: ClassifierMetrics | None, source: str) -> Score:
+    """The one figure to quote, or none where it would mislead."""
+    if metrics is None:
+        return Score(metric="accuracy", value=None, interval=None, images=0, source=source)
+    seen = [figures for figures in metrics.classes if figures.images]
+    counts = [figures.images for figures in seen]
+    metric, value, interval = "accuracy", metrics.accuracy, metrics.accuracy_interval
+    if max(counts) > _UNEVEN * min(counts):
+        metric = "balanced accuracy"
+        value, interval = metrics.balanced_accuracy, metrics.balanced_accuracy_interval
+    if metrics.images < _FEWEST_IMAGES or interval[1] - interval[0] > _WIDEST_INTERVAL:
+        return Score(metric=metric, value=None, interval=None, images=metrics.images, source=source)
+    if unseen := len(metrics.classes) - len(seen):
+        source += f"; {unseen} of the {len(metrics.classes)} classes could not be scored"
+    worst = min(seen, key=lambda figures: figures.recall or 0)
+    return Score(
+        metric=metric,
+        value=value,
+        interval=interval,
+        images=metrics.images,
+        source=source,
+        worst_class=worst.name,
+        worst_recall=worst.recall,
+    )
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _wilson(hits: np.ndarray, groups: np.ndarray) -> Interval:
+    share, count = float(hits.mean()), _effective_count(hits, groups)
+    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
+    reach = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
+    return max(0.0, float(centre - reach)), min(1.0, float(centre + reach))
+
+
+def _effective_count(hits: np.ndarray, groups: np.ndarray) -> float:
+    """Images of one group succeed and fail together, so they count for fewer."""
+    _, group_ids = np.unique(groups, return_inverse=True)
+    group_count, share = group_ids.max() + 1, hits.mean()
+    if group_count == len(hits) or group_count < 3 or share in (0, 1):
+        return float(group_count)
+    surplus = np.bincount(group_ids, hits - share)
+    # Few groups pin the variance down poorly; this is about the t distribution's allowance.
+    variance = (surplus**2).sum() / len(hits) ** 2 * (group_count + 1.5) / (group_count - 2)
+    return float(np.clip(share * (1 - share) / max(variance, 1e-12), group_count, len(hits)))

@@ -1,0 +1,91 @@
+"""A head on frozen features."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fewlabel.classify.calibration import calibrate
+from fewlabel.classify.labels import Labels
+from fewlabel.classify.ridge import fit_ridge
+from fewlabel.classify.weighting import Part, fit_weighting
+from fewlabel.runtime.head import Head
+
+HeadKind = Literal["linear", "hidden"]
+
+_RIDGE_SHARPNESS = 10.0  # its scores lie in about 0..1
+HIDDEN_UNITS = 256
+
+
+@dataclass(frozen=True)
+class Probe:
+    head: Head
+    # (N, classes) logits from linear heads that saw neither the image nor its group. The scaling
+    # saw every label, so they guide choices but give no score. NaN where there can be none.
+    out_of_fold: np.ndarray
+
+
+def fit_probe(
+    features: np.ndarray, labels: Labels, parts: Sequence[Part], kind: HeadKind, seed: int
+) -> Probe:
+    weighting = fit_weighting(features, labels.ids, parts, seed)
+    scaled = weighting.apply(features)
+    folds = labels.folds(seed)
+    ridge = fit_ridge(scaled, labels.ids, labels.classes, folds, weighting.noise)
+    fair = labels.learnable(folds)
+    calibration = calibrate(
+        ridge.out_of_fold[fair], labels.ids[fair], labels.counts, _RIDGE_SHARPNESS
+    )
+    out_of_fold = np.where(fair[:, None], calibration.apply(ridge.out_of_fold), np.nan)
+    linear = (calibration.sharpness * ridge.weight, calibration.apply(ridge.bias))
+    first, *rest = _with_hidden_layer(scaled, labels, seed) if kind == "hidden" else [linear]
+    return Probe(Head((weighting.fold_into(*first), *rest)), out_of_fold)
+
+
+def cross_validate(
+    features: np.ndarray,
+    labels: Labels,
+    parts: Sequence[Part],
+    kind: HeadKind,
+    seed: int,
+    folds: int,
+) -> np.ndarray:
+    """Each image's class from a probe fitted wholly without its fold; -1 where it has none.
+
+    Only the first `folds` of the five are tried.
+    """
+    fold_of = labels.folds(seed)
+    fair = labels.learnable(fold_of)
+    guesses = np.full(len(features), -1)
+    for fold in np.unique(fold_of[fair])[:folds]:
+        held = fold_of == fold
+        head = fit_probe(features[~held], labels[~held], parts, kind, seed).head
+        guesses[held & fair] = head.logits(features[held & fair]).argmax(1)
+    return guesses
+
+
+def _with_hidden_layer(
+    scaled: np.ndarray, labels: Labels, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier
+
+    gain = np.float32(np.sqrt(scaled.shape[1]) / 4)
+    rows = labels.evened(power=1.0)
+    batch = min(128, len(rows))
+    epochs = max(2, min(60, 600 * batch // len(rows)))
+    network = MLPClassifier(
+        (HIDDEN_UNITS,), alpha=0.05, batch_size=batch, max_iter=epochs, random_state=seed
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        network.fit(scaled[rows] * gain, labels.ids[rows])
+    (hidden, output), (hidden_bias, output_bias) = network.coefs_, network.intercepts_
+    weight = np.zeros((labels.classes, HIDDEN_UNITS), np.float32)
+    bias = np.full(labels.classes, -30, np.float32)  # for a class that these images lack
+    # For two classes scikit-learn has one output, the second class's.
+    bias[network.classes_] = 0
+    learned = network.classes_[-output.shape[1] :]
+    weight[learned], bias[learned] = output.T, output_bias
+    return [(hidden.T * gain, hidden_bias), (weight, bias)]

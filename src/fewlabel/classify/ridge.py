@@ -1,0 +1,53 @@
+"""Ridge regression onto the classes, with the out-of-fold scores that come almost free with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+
+@dataclass(frozen=True)
+class Ridge:
+    weight: np.ndarray  # (classes, D)
+    bias: np.ndarray
+    out_of_fold: np.ndarray  # (N, classes); NaN where all the images are in one fold
+
+
+def fit_ridge(
+    features: np.ndarray, labels: np.ndarray, classes: int, folds: np.ndarray, penalty: float
+) -> Ridge:
+    """`features` are centred and of about unit length. Every class weighs the same in all."""
+    counts = np.bincount(labels, minlength=classes)
+    roots = np.sqrt(np.median(counts[counts > 0]) / counts[labels]).astype(np.float32)
+    # A last feature of ones gives the bias.
+    rows = np.hstack([features, np.ones((len(labels), 1), np.float32)])
+    rows *= roots[:, None]
+    places = (np.arange(len(labels)), labels)
+    targets = scipy.sparse.csr_array((roots, places), shape=(len(labels), classes))
+    in_dual = len(rows) <= rows.shape[1]
+    gram = rows @ rows.T if in_dual else rows.T @ rows
+
+    def solve(kept: np.ndarray) -> np.ndarray:
+        """(classes, D + 1), from the rows in a mask."""
+        if in_dual:
+            dual = np.zeros((len(rows), classes), np.float32)
+            dual[kept] = _solve(gram[kept][:, kept], targets[kept].toarray(), penalty)
+            return dual.T @ rows
+        left_out = rows[~kept]
+        moments = (targets * kept[:, None]).T @ rows
+        return _solve(gram - left_out.T @ left_out, moments.T, penalty).T
+
+    out_of_fold = np.full((len(labels), classes), np.nan, np.float32)
+    for fold in np.unique(folds):
+        if not (held := folds == fold).all():
+            out_of_fold[held] = rows[held] @ solve(~held).T / roots[held, None]
+    solution = solve(np.ones(len(labels), bool))
+    return Ridge(solution[:, :-1], solution[:, -1], out_of_fold)
+
+
+def _solve(gram: np.ndarray, right: np.ndarray, penalty: float) -> np.ndarray:
+    # The floor keeps float32's rounding from making the matrix indefinite.
+    gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * np.trace(gram))
+    factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, right, check_finite=False)

@@ -1,0 +1,214 @@
+"""The `fewlabel` command. Each function imports what it uses, so that `--help` is quick."""
+
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import fewlabel
+from fewlabel.errors import FewlabelError
+
+app = typer.Typer(
+    help="Few labels in, a small fast vision model out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Model = Annotated[Path, Argument(help="A model folder.", metavar="MODEL")]
+NewModel = Annotated[Path, Option("-o", "--output", help="The model folder to write.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Group = Annotated[
+    str | None,
+    Option(help="What ties images together: a CSV column, a folder level or a file-name pattern."),
+]
+Precisions = Literal["auto", "float32", "bf16", "int8"]
+Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
+
+
+@app.command()
+def train(
+    data: Annotated[list[Path], Argument(help="Folders with a folder per class, or CSV files.")],
+    output: NewModel,
+    test: Annotated[Path | None, Option(help="Labeled images to score on.")] = None,
+    method: Annotated[Literal["auto", "probe", "finetune"], Option()] = "auto",
+    backbone: Annotated[
+        str | None, Option(help="A timm or torchvision name, a weights file or a model folder.")
+    ] = None,
+    weights: Annotated[Path | None, Option(help="The backbone's weights, from a file.")] = None,
+    pretrained: Annotated[bool, Option(help="Start from trained weights.")] = True,
+    head: Annotated[
+        Literal["linear", "hidden"], Option(help="With or without a hidden layer.")
+    ] = "linear",
+    size: Annotated[int | None, Option(help="The side of the network's input, in pixels.")] = None,
+    normalize: Annotated[
+        Literal["backbone", "dataset"], Option(help="Whose mean and deviation.")
+    ] = "backbone",
+    lr: Annotated[float | None, Option(help="The head's learning rate.")] = None,
+    backbone_lr: Annotated[float | None, Option(help="The backbone's learning rate.")] = None,
+    epochs: float | None = None,
+    batch_size: int | None = None,
+    optimizer: Annotated[Literal["adamw", "sgd"] | None, Option()] = None,
+    flips: Annotated[bool, Option(help="Mirror images while fine-tuning.")] = True,
+    colour: Annotated[
+        bool,
+        Option(
+            "--colour/--no-colour", "--color/--no-color", help="Vary colours while fine-tuning."
+        ),
+    ] = True,
+    budget: Annotated[
+        str | None, Option(help="A bound on the whole run, such as 90s or 2m.")
+    ] = None,
+    precision: Annotated[Precisions, Option()] = "auto",
+    device: Device = "auto",
+    group: Group = None,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model on labeled images."""
+    arguments = dict(locals())
+    from fewlabel.report.text import trained_text
+
+    trained = fewlabel.train(**arguments)
+    print(trained_text(trained.score, trained.seconds, output, len(trained.unreadable)))
+
+
+@app.command()
+def predict(
+    model: Model,
+    inputs: Annotated[list[Path], Argument(help="Images, or folders of them.", metavar="INPUT...")],
+    as_json: Json = False,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A .csv, a .jsonl, or a folder for pictures.")
+    ] = None,
+    threshold: Annotated[float | None, Option(help="The least confidence to report.")] = None,
+    precision: Precision = None,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+) -> None:
+    """Label images with a model."""
+    from fewlabel.data.files import find_images
+    from fewlabel.progress import log, track
+    from fewlabel.report.prediction_files import json_line, written
+    from fewlabel.report.text import prediction_line, skipped_text
+
+    predictor = fewlabel.load(model, precision=precision, device=device)
+    if not (paths := list(find_images(inputs))):
+        raise FewlabelError(f"there are no images in {', '.join(map(str, inputs))}.")
+    predictions = predictor.stream(paths, threshold=threshold)
+    if output:
+        predictions = written(predictions, output, paths, predictor.manifest, overwrite)
+    if not sys.stdout.isatty():  # on a terminal, the lines are the progress
+        predictions = track(predictions, "Predicting", len(paths))
+    errors = 0
+    for prediction in predictions:
+        print(json_line(prediction) if as_json else prediction_line(prediction))
+        errors += prediction.error is not None
+    if errors:
+        log.warning(skipped_text(errors))
+        raise typer.Exit(1)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Annotated[list[Path], Argument(help="Labeled images. A test split is used if present.")],
+    as_json: Json = False,
+    group: Group = None,
+    precision: Precision = None,
+    device: Device = "cpu",
+) -> None:
+    """Score a model on labeled images."""
+    from fewlabel.report.text import metrics_text, shown, skipped_text
+
+    predictor = fewlabel.load(model, precision=precision, device=device)
+    evaluation = fewlabel.evaluate(predictor, data, group=group)
+    if as_json:
+        print(json.dumps(asdict(evaluation)))
+        return
+    print(metrics_text(evaluation))
+    for name, count in evaluation.unknown_classes.items():
+        print(f"Not scored: {count:,} images of '{shown(name)}', which the model does not know.")
+    if evaluation.unreadable:
+        print(skipped_text(len(evaluation.unreadable)))
+
+
+@app.command("import")
+def import_darknet(
+    cfg: Annotated[Path, Argument(help="A .cfg file, or darknet53, yolov3 or yolov3-tiny.")],
+    weights: Path,
+    output: NewModel,
+    names: Annotated[Path | None, Option(help="The classes, one a line.")] = None,
+    letterbox: Annotated[
+        bool | None, Option("--letterbox/--stretch", help="Override the cfg's way of resizing.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn a Darknet model into a model folder."""
+    fit: Literal["letterbox", "stretch"] | None
+    fit = None if letterbox is None else "letterbox" if letterbox else "stretch"
+    model = fewlabel.import_darknet(cfg, weights, output, names=names, fit=fit, overwrite=overwrite)
+    rule, count = model.manifest.preprocessing, len(model.classes)
+    kind = {"classify": "classifier", "detect": "detector"}.get(model.manifest.task)
+    what = f"a {kind} of {count:,} class{'es' * (count != 1)}" if kind else "a backbone"
+    print(f"Saved {output}: {what}, {rule.width}x{rule.height}, {rule.fit.replace('_', ' ')}.")
+
+
+@app.command()
+def export(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", help="An .onnx, .pth or .weights file.")],
+    suppress: Annotated[
+        bool, Option("--suppress", help="Put a detector's suppression into the ONNX file.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model as a file for other programs."""
+    exported = fewlabel.export(model, output, suppress=suppress, overwrite=overwrite)
+    print(*exported.notes, f"Saved {', '.join(map(str, exported.files))}.", sep="\n")
+
+
+@app.command()
+def inspect(
+    subject: Annotated[list[Path], Argument(help="Data, or a model folder.", metavar="DATA|MODEL")],
+    as_json: Json = False,
+    group: Group = None,
+) -> None:
+    """Show what a dataset or a model holds."""
+    from fewlabel.api.inspection import DataSummary
+    from fewlabel.cli.summaries import data_text, model_text
+
+    summary = fewlabel.inspect(subject[0] if len(subject) == 1 else subject, group=group)
+    if as_json:
+        print(json.dumps(asdict(summary), default=lambda record: record.model_dump()))
+    else:
+        print(data_text(summary) if isinstance(summary, DataSummary) else model_text(summary))
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A new folder to work in.")
+    ] = None,
+) -> None:
+    """Train and predict on handwritten digits, and show the commands."""
+    fewlabel.demo(output, lambda line: print(line, flush=True))
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (FewlabelError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,80 @@
+"""What a user can ask of `train`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import ConfigDict, Field, PositiveInt, field_validator
+
+from fewlabel.classify.probe import HeadKind
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.manifest import Precision, Record
+from fewlabel.training.schedule import Optimizer
+
+Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+_SECONDS = {"h": 3600, "m": 60, "min": 60, "s": 1, "": 1}
+_FINETUNE_ONLY = ("lr", "backbone_lr", "epochs", "batch_size", "optimizer")
+
+
+class Options(Record):
+    """None leaves a choice to the recipe."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    method: Literal["auto", "probe", "finetune"] = "auto"
+    backbone: Any = None
+    weights: Path | None = None
+    pretrained: bool = True
+    head: HeadKind = "linear"
+    size: Annotated[int, Field(ge=8, le=2048)] | None = None
+    normalize: Literal["backbone", "dataset"] = "backbone"
+    lr: Rate | None = None
+    backbone_lr: Rate | None = None
+    epochs: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    batch_size: PositiveInt | None = None
+    optimizer: Optimizer | None = None
+    flips: bool = True
+    colour: bool = True
+    budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None  # seconds
+    precision: Precision = "auto"
+    device: str = "auto"
+    group: str | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @field_validator("budget", mode="before")
+    @classmethod
+    def _duration(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        part = r"(\d+(?:\.\d+)?)\s*(h|min|m|s|$)\s*"
+        if not re.fullmatch(f"(?:{part})+", text := value.strip().lower()):
+            raise ValueError("write a time such as 90s, 2m or 1h30m")
+        return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+
+    @property
+    def finetune_settings(self) -> list[str]:
+        """The flags that were given and that only fine-tuning uses."""
+        return [_flag(name) for name in _FINETUNE_ONLY if getattr(self, name) is not None]
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        try:
+            options = cls(**values)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            flag = _flag(str(first["loc"][0]))
+            raise FewlabelError(f"{flag} cannot be {first['input']!r}: {cause}.") from error
+        if options.method == "probe" and (flags := options.finetune_settings):
+            raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method finetune.")
+        if options.weights and not (options.pretrained and options.backbone):
+            raise FewlabelError("--weights needs --backbone NAME, and excludes --no-pretrained.")
+        if options.weights and not options.weights.is_file():
+            raise FewlabelError(f"the weights file {options.weights} does not exist.")
+        return options
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -1,0 +1,190 @@
+"""The classifier's recipe: which backbone, size and method, from the training data alone."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fewlabel.backbones.request import Request, is_cached
+from fewlabel.recipes.costs import Cost, fit_seconds, machine_speed
+from fewlabel.recipes.intake import Intake
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.plan import Plan, Stage
+from fewlabel.runtime.network import Network
+from fewlabel.training.schedule import Schedule
+
+DINO = "vit_small_patch14_dinov2.lvd142m"
+CONVNEXT = "convnext_tiny.fb_in22k"
+MOBILENET = "mobilenetv3_large_100.ra_in1k"
+RESNET = "resnet18.a1_in1k"
+PAIR = f"{DINO}+{CONVNEXT}"
+
+# Multiply-adds at 224 px, parameters and features, so that planning loads none of them.
+_KNOWN = {
+    PAIR: (8.4e9, 50e6, 3456),
+    DINO: (6.1e9, 22e6, 2688),
+    CONVNEXT: (4.5e9, 28e6, 768),
+    RESNET: (1.8e9, 11e6, 512),
+    MOBILENET: (0.22e9, 4e6, 1280),
+}
+_LADDER = ((PAIR, 224), (PAIR, 154), (CONVNEXT, 128), (MOBILENET, 160), (MOBILENET, 96))
+
+_EMBEDDING_SECONDS = 170  # of the reference machine, for the training images of a default run
+_STAGE_SECONDS = 150  # the same, for a later stage or a default fine-tune
+_FEATURE_BYTES = 1 << 30
+_LARGE = 448
+_TORCH_IMPORT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Planner:
+    intake: Intake
+    options: Options
+    own: Network | None  # the backbone that the user chose
+    device: str
+    seconds: float  # left of the budget
+
+    def plan(self) -> Plan:
+        options = self.options
+        wants_finetune = options.finetune_settings or not options.pretrained
+        if options.method == "finetune" or (options.method == "auto" and wants_finetune):
+            stages = [self._finetune(self.seconds, "Every layer trains.")]
+        elif options.method == "probe":
+            stages = [self._probe()]
+        else:
+            stages = self._escalation(self._probe())
+        images = self._most_images(stages[0].backbone)
+        return Plan(stages=tuple(stages), images=images, device=self.device, speed=self._speed)
+
+    def _probe(self) -> Stage:
+        size, count = self.options.size, len(self.intake.train)
+        if self.own:
+            name, size = self.own.architecture.name, self.own.preprocessing.width
+            return self._probe_stage(name, size, "The backbone stays frozen.")
+        # Images of about 100 to 200 px gain little from enlarging. Smaller ones gain much.
+        native = max(154, 14 * round(self._side / 14)) if 96 <= self._side < 224 else 224
+        ladder = list(_LADDER)
+        why = "Two backbones make fewer errors than one."
+        if self.options.method == "probe":
+            ladder[:2], why = [(DINO, native), (DINO, 154)], "The backbone stays frozen."
+        for backbone, rung_size in ladder:
+            stage = self._probe_stage(backbone, size or rung_size, why)
+            usual = count * self._cost(backbone, rung_size).embed / self._typical_speed
+            if self.options.budget:
+                if stage.seconds <= 0.85 * self.seconds:
+                    break
+            elif usual <= _EMBEDDING_SECONDS or backbone == CONVNEXT:
+                break
+            why = "A lighter backbone suits " + (
+                "the budget." if self.options.budget else "so many images."
+            )
+        return stage
+
+    def _escalation(self, probe: Stage) -> list[Stage]:
+        stages = [probe]
+        chooses_size = self.options.size is None and not self.own
+        if len(self.intake.train) < 20:  # too few to see whether anything helps
+            return stages
+        if chooses_size and self._side >= 1.5 * _LARGE:
+            closer = self._probe_stage(DINO, _LARGE, "The images may hold finer detail.")
+            usual = len(self.intake.train) * self._cost(DINO, _LARGE).embed / self._typical_speed
+            affordable = probe.seconds + closer.seconds <= 0.85 * self.seconds
+            stages += [closer] * (
+                affordable and bool(self.options.budget or usual <= _STAGE_SECONDS)
+            )
+        counts = np.bincount(self.intake.train.ids(self.intake.classes))
+        if len(self.intake.train) >= 200 and np.median(counts) >= 40:
+            left = self.seconds - sum(stage.seconds for stage in stages)
+            tuned = self._finetune(left, "Frozen features may not suit these images.")
+            assert tuned.schedule
+            if tuned.schedule.steps * tuned.schedule.batch_size >= 2 * len(self.intake.train):
+                stages.append(tuned)
+        return stages
+
+    def _probe_stage(self, backbone: str, size: int, why: str) -> Stage:
+        seconds = self._probe_seconds(backbone, size)
+        return Stage(method="probe", backbone=backbone, size=size, why=why, seconds=seconds)
+
+    def _probe_seconds(self, backbone: str, size: int) -> float:
+        intake, cost = self.intake, self._cost(backbone, size)
+        count = self._most_images(backbone)
+        scored = len(intake.test) or len(intake.val)
+        fitting = fit_seconds(count, self._width(backbone), len(intake.classes))
+        seconds = (count + scored) * cost.embed / self._speed + fitting * (1 if scored else 4)
+        if not self.own and is_cached(Request(backbone, size)):
+            return seconds + 1 + cost.parameters * 3e-8
+        return seconds + cost.compile + _TORCH_IMPORT_SECONDS
+
+    def _finetune(self, seconds: float, why: str) -> Stage:
+        options, intake = self.options, self.intake
+        if self.own:
+            backbone, size = self.own.architecture.name, self.own.preprocessing.width
+        else:
+            backbone = CONVNEXT if options.pretrained and self.device != "cpu" else RESNET
+            largest = 224 if self.device != "cpu" or self._side >= 320 else 128
+            size = options.size or int(np.clip(32 * round(self._side / 20), 64, largest))
+        cost, count = self._cost(backbone, size), len(intake.train)
+        batch_size = options.batch_size or (32 if count >= 200 else 16)
+        batch_size = max(2, min(batch_size, count))
+        if options.epochs:
+            views = options.epochs * count
+        else:
+            affordable = _STAGE_SECONDS * self._typical_speed / cost.train
+            views = float(
+                np.clip(affordable, 2 * count, (20 if options.pretrained else 60) * count)
+            )
+        around = self._probe_seconds(backbone, size) + cost.compile
+        views = min(views, max(0, 0.9 * seconds - around) * self._speed / cost.train)
+
+        optimizer = options.optimizer or "adamw"
+        lr = {"adamw": 2e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
+        is_transformer = self.own and any(tower.taps for tower in self.own.towers)
+        share = 1 if not options.pretrained else 0.01 if is_transformer else 0.1
+        schedule = Schedule(
+            steps=max(1, math.ceil(views / batch_size)),
+            batch_size=batch_size,
+            lr=lr,
+            backbone_lr=lr * share if options.backbone_lr is None else options.backbone_lr,
+            optimizer=optimizer,
+            weight_decay={"adamw": 0.05, "sgd": 1e-4}[optimizer],
+            frozen_statistics=options.pretrained,
+            seed=options.seed,
+        )
+        seconds = around + views * cost.train / self._speed
+        return Stage(
+            method="finetune",
+            backbone=backbone,
+            size=size,
+            why=why,
+            seconds=seconds,
+            schedule=schedule,
+        )
+
+    def _most_images(self, backbone: str) -> int:
+        return min(len(self.intake.train), _FEATURE_BYTES // (4 * self._width(backbone)))
+
+    def _cost(self, backbone: str, size: int) -> Cost:
+        if self.own:
+            return Cost.of(self.own)
+        multiply_adds, parameters, _ = _KNOWN[backbone]
+        pixels = size**2
+        attention = 1 + 0.1 * (pixels / 224**2 - 1) * (DINO in backbone)
+        return Cost(multiply_adds * attention * pixels / 224**2, pixels, parameters)
+
+    def _width(self, backbone: str) -> int:
+        return self.own.width if self.own else _KNOWN[backbone][2]
+
+    @cached_property
+    def _side(self) -> float:
+        """Of a typical training image."""
+        infos = (sample.surveyed for sample in self.intake.train.samples)
+        return float(np.median([math.sqrt(info.width * info.height) for info in infos]))
+
+    @cached_property
+    def _speed(self) -> float:
+        return machine_speed(self.device, self.options.precision)
+
+    @property
+    def _typical_speed(self) -> float:
+        return 1 if self.device == "cpu" else self._speed

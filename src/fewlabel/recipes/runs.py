@@ -1,0 +1,36 @@
+"""The folder in which an unfinished run keeps its plan and checkpoints."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from fewlabel.cache import cache_folder, digest
+from fewlabel.outputs import replacing
+from fewlabel.recipes.intake import Intake
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.plan import Plan
+
+
+def run_folder(intake: Intake, options: Options, output: Path | None) -> Path:
+    """Any change to an image, a label, a group or an option gives another folder."""
+    backbone = options.backbone
+    parts = [
+        options.model_dump_json(exclude={"backbone"}),
+        str(backbone if isinstance(backbone, str | Path) else type(backbone)),
+        str(output and output.resolve()),
+    ]
+    for part in (intake.train, intake.val, intake.test):
+        rows = zip(part.samples, part.groups.tolist(), strict=True)
+        parts.append(digest(*(f"{s.surveyed.digest} {group} {s.label}" for s, group in rows)))
+    return cache_folder("runs") / digest(*parts)
+
+
+def stored_plan(folder: Path, make: Callable[[], Plan]) -> Plan:
+    """A budget makes a plan depend on the machine's pace, so a resumed run must not plan again."""
+    path = folder / "plan.json"
+    try:
+        return Plan.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        plan = make()
+    with replacing(path) as draft:
+        draft.write_text(plan.model_dump_json())
+    return plan

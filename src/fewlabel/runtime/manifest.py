@@ -1,0 +1,106 @@
+"""The content of `model.json`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fewlabel.data.preprocess import Preprocessing
+
+FORMAT = 1
+MAX_SIDE = 4096  # of a network's input
+
+Precision = Literal["auto", "float32", "bf16", "int8"]
+Pooling = Literal["class", "mean", "max"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class DarknetSource(Record):
+    """What it takes, beside the tensors, to write Darknet's files again."""
+
+    cfg: str  # a character for each byte, since comments come in any encoding
+    weights: dict[str, Any]  # the fields of a `WeightsRecord`
+
+    @property
+    def text(self) -> str:
+        return self.cfg.encode("latin-1").decode(errors="surrogateescape")
+
+
+class Tower(Record):
+    """One backbone, from images to a vector of features."""
+
+    source: Literal["timm", "torchvision", "darknet", "module"]
+    name: str
+    size: tuple[int, int]  # width and height; a tower may look at a smaller image than the model
+    channels: int = 3
+    taps: tuple[tuple[int, Pooling], ...] = ()  # the blocks that a transformer is read at
+    widths: tuple[int, ...] = ()  # of the features: one for each tap, or one in all
+    multiply_adds: int = 0  # for one image
+    head_name: str | None = None  # the layer of the original network that a linear head replaces
+    head_shape: tuple[int, ...] = ()  # of that layer's weight
+    darknet: DarknetSource | None = None
+
+
+class Towers(Record):
+    """Backbones side by side, whose joined features feed a head."""
+
+    kind: Literal["towers"] = "towers"
+    towers: tuple[Tower, ...]
+
+    @property
+    def name(self) -> str:
+        return "+".join(tower.name for tower in self.towers)
+
+
+class DarknetModel(Record):
+    """A whole Darknet network, with its own heads."""
+
+    kind: Literal["darknet"] = "darknet"
+    name: str
+    darknet: DarknetSource
+
+
+Architecture = Annotated[Towers | DarknetModel, Field(discriminator="kind")]
+
+
+class Suppression(Record):
+    """How a detector's boxes are thinned; see `boxes.suppression.suppress`."""
+
+    threshold: float = 0.25
+    overlap: float = 0.45
+    distance_exponent: float | None = None
+
+
+class Score(Record):
+    """How good a model is, and how that is known."""
+
+    metric: str
+    value: float | None  # None where there are too few labels to tell
+    interval: tuple[float, float] | None  # 95%
+    images: int
+    source: str  # which images were scored, and by which model
+    worst_class: str | None = None
+    worst_recall: float | None = None
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    task: Literal["classify", "detect", "backbone"]
+    classes: tuple[str, ...]
+    architecture: Architecture
+    preprocessing: Preprocessing
+    precision: Precision = "auto"  # of prediction, unless the user says otherwise
+    suppression: Suppression | None = None
+    training: dict[str, Any] = {}
+    score: Score | None = None
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        sides = [self.preprocessing.width, self.preprocessing.height]
+        if isinstance(self.architecture, Towers):
+            sides += [side for tower in self.architecture.towers for side in tower.size]
+        if max(sides) > MAX_SIDE:
+            raise ValueError(f"an input of {max(sides):,} px is over the limit of {MAX_SIDE:,}")
+        return self

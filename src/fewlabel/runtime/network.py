@@ -1,0 +1,57 @@
+"""A network as plain data: enough to find its compiled graph, or to build it in torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fewlabel.cache import digest
+from fewlabel.data.preprocess import Preprocessing
+from fewlabel.runtime.manifest import Architecture, Tower, Towers
+
+Tensors = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """From (N, H, W, 3) RGB in 0..255 to features, probabilities, or boxes and scores."""
+
+    architecture: Architecture
+    preprocessing: Preprocessing
+    tensors: Tensors = field(repr=False)
+    # The user's own module cannot be rebuilt from a name, so its ONNX graph travels with it.
+    graph: bytes | None = field(default=None, repr=False)
+    own_module: Any = field(default=None, repr=False)
+
+    @property
+    def towers(self) -> tuple[Tower, ...]:
+        """Empty for a whole Darknet network."""
+        return self.architecture.towers if isinstance(self.architecture, Towers) else ()
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return sum(sum(tower.widths) for tower in self.towers)
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of all that decides what the graph computes."""
+        parts: list[str | bytes | memoryview] = [
+            self.architecture.model_dump_json(exclude_defaults=True),
+            self.preprocessing.model_dump_json(include={"width", "height", "mean", "std"}),
+            self.graph or b"",
+        ]
+        for name, tensor in sorted(self.tensors.items()):
+            parts += [f"{name} {tensor.shape}", tensor.reshape(-1).view(np.uint8).data]
+        return digest(*parts)
+
+
+def under(prefix: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries whose names start with `prefix`, without it."""
+    return {name[len(prefix) :]: t for name, t in tensors.items() if name.startswith(prefix)}
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: tensor for name, tensor in tensors.items()}

@@ -1,0 +1,104 @@
+"""From an engine's outputs to answers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabel.boxes.detections import Detections
+from fewlabel.boxes.suppression import suppress
+from fewlabel.data.images import Size, Source, UnreadableImage
+from fewlabel.data.preprocess import boxes_to_source, prepare
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.engine import Engine, Outputs
+from fewlabel.runtime.manifest import Manifest, Suppression
+from fewlabel.runtime.model import Model
+
+
+@dataclass(frozen=True)
+class Detection:
+    label: str
+    confidence: float
+    box: tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the upright image
+    class_id: int
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A classifier's `label`, a detector's `detections`, or the `error` of an unreadable image."""
+
+    path: Path | None  # None for an image in memory
+    label: str | None = None
+    confidence: float | None = None
+    class_id: int | None = None
+    probabilities: np.ndarray | None = field(default=None, repr=False, compare=False)
+    detections: tuple[Detection, ...] | None = None
+    size: Size | None = None
+    error: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        row: dict[str, Any] = {"path": self.path and str(self.path)}
+        if self.error is not None:
+            return row | {"error": self.error}
+        if self.detections is not None:
+            return row | {"detections": [vars(detection) for detection in self.detections]}
+        return row | {"label": self.label, "confidence": self.confidence, "class_id": self.class_id}
+
+
+def predictions(
+    model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None = None
+) -> Iterator[Prediction]:
+    """One answer a source, in order. `threshold` overrides the model's own."""
+    manifest = model.manifest
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
+    for source, outputs in engine.run(sources, lambda s: prepare(s, manifest.preprocessing)):
+        path = source if isinstance(source, Path) else None
+        if isinstance(outputs, UnreadableImage):
+            yield Prediction(path, error=str(outputs))
+        elif manifest.task == "detect":
+            found = _named(_detect(outputs, manifest, threshold), manifest.classes)
+            yield Prediction(path, detections=found, size=outputs.size)
+        else:
+            yield _classify(path, outputs, model, threshold or 0)
+
+
+def _classify(path: Path | None, outputs: Outputs, model: Model, threshold: float) -> Prediction:
+    (vector,) = outputs.arrays
+    probabilities = model.head.probabilities(vector) if model.head else vector
+    if not np.isfinite(probabilities).all():
+        return Prediction(path, error="the network overflowed on this image")
+    best = int(probabilities.argmax())
+    confidence = float(probabilities[best])
+    if confidence < threshold:
+        return Prediction(path, None, confidence, None, probabilities, size=outputs.size)
+    label = model.manifest.classes[best]
+    return Prediction(path, label, confidence, best, probabilities, size=outputs.size)
+
+
+def _detect(outputs: Outputs, manifest: Manifest, threshold: float | None) -> Detections:
+    rule = manifest.suppression or Suppression()
+    boxes, scores = outputs.arrays
+    threshold = rule.threshold if threshold is None else threshold
+    likely = np.unique(np.flatnonzero(scores > threshold) // scores.shape[1])
+    # Darknet measures the distance between boxes in fractions of the source image.
+    size = np.tile(outputs.size, 2)
+    fractions = boxes_to_source(boxes[likely], outputs.size, manifest.preprocessing) / size
+    kept = suppress(
+        fractions,
+        scores[likely],
+        threshold=threshold,
+        overlap=rule.overlap,
+        distance_exponent=rule.distance_exponent,
+    )
+    return Detections(kept.boxes * size, kept.confidences, kept.class_ids).clipped(*outputs.size)
+
+
+def _named(found: Detections, classes: tuple[str, ...]) -> tuple[Detection, ...]:
+    columns = (found.class_ids.tolist(), found.confidences.tolist(), found.boxes.tolist())
+    return tuple(
+        Detection(classes[class_id], confidence, tuple(box), class_id)
+        for class_id, confidence, box in zip(*columns, strict=True)
+    )

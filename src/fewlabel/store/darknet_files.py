@@ -1,0 +1,124 @@
+"""From Darknet's cfg, weights and names to a model, and back."""
+
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from fewlabel.backbones.trunk import load_tensors, tensors_of
+from fewlabel.darknet.builtin import BUILTIN_NAMES, builtin_for_weights
+from fewlabel.darknet.layout import WeightsRecord, check_weights
+from fewlabel.darknet.names import read_names
+from fewlabel.darknet.network import DarknetNetwork
+from fewlabel.darknet.sections import cfg_bytes, read_cfg
+from fewlabel.darknet.spec import NetworkSpec, parse_cfg
+from fewlabel.darknet.trunk import with_classifier_head
+from fewlabel.darknet.weights import read_weights, write_weights
+from fewlabel.data.preprocess import Preprocessing
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import refuse_existing, replacing
+from fewlabel.progress import log
+from fewlabel.runtime.manifest import MAX_SIDE, DarknetModel, DarknetSource, Manifest, Suppression
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import Network, prefixed, under
+from fewlabel.store.exported import Exported
+
+
+def read_darknet(cfg: str | Path, weights: Path, names: Path | None, fit: str | None) -> Model:
+    """`cfg` is a file or a built-in name. `fit` overrides the cfg's own resizing."""
+    is_builtin = str(cfg) in BUILTIN_NAMES and not Path(cfg).is_file()
+    spec = parse_cfg(builtin_for_weights(str(cfg), weights) if is_builtin else read_cfg(cfg))
+    if spec.channels not in (1, 3) or max(spec.width, spec.height) > MAX_SIDE:
+        raise FewlabelError(
+            f"{cfg} takes {spec.width}x{spec.height} px in {spec.channels} channels. Images have "
+            f"1 or 3 channels, and the limit is {MAX_SIDE} px a side."
+        )
+    covered = check_weights(weights, spec, allow_partial=True).layer_count
+    task = {"classifier": "classify", "detector": "detect"}.get(spec.kind, "backbone")
+    if covered is not None:
+        task = "backbone"
+        log.warning(
+            f"{weights} covers layers 0 to {covered - 1} of the {len(spec.layers)} in the cfg. "
+            "It cannot predict; train from it with --backbone."
+        )
+    classes = _classes(spec, names) if task != "backbone" else []
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)  # for layers that the file does not cover
+        net = DarknetNetwork(spec)
+    record = read_weights(weights, net, allow_partial=True)
+    source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))
+    settings = {"width": spec.width, "height": spec.height, "fit": fit or _own_fit(spec)}
+    manifest = Manifest(
+        task=task,  # type: ignore[arg-type]
+        classes=tuple(classes),
+        architecture=DarknetModel(name=Path(cfg).stem, darknet=source),
+        preprocessing=Preprocessing(**settings, interpolation="darknet"),  # type: ignore[arg-type]
+        precision="float32",
+        suppression=Suppression(distance_exponent=spec.distance_exponent)
+        if task == "detect"
+        else None,
+        training={"method": "import", "weights": weights.name},
+    )
+    tensors = prefixed("net.", tensors_of(net))
+    return Model(manifest, Network(manifest.architecture, manifest.preprocessing, tensors))
+
+
+def _classes(spec: NetworkSpec, names: Path | None) -> list[str]:
+    if names:
+        return read_names(names, spec.classes)
+    log.info("The classes are numbered. Give --names FILE to name them.")
+    return [str(index) for index in range(spec.classes)]
+
+
+def _own_fit(spec: NetworkSpec) -> str:
+    if spec.kind == "classifier":
+        return "short_side_crop"
+    return "letterbox" if spec.letterbox else "stretch"
+
+
+def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None, list[str]]:
+    """A Darknet-shaped model as a whole network, its file's header, and the cfg's changes."""
+    architecture, preprocessing = model.manifest.architecture, model.manifest.preprocessing
+    if isinstance(architecture, DarknetModel):
+        net = DarknetNetwork(parse_cfg(architecture.darknet.text))
+        load_tensors(net, under("net.", model.network.tensors))
+        return net.eval(), WeightsRecord(**architecture.darknet.weights), []
+    (tower, *others), head = architecture.towers, model.head
+    if others or tower.darknet is None or head is None:
+        raise FewlabelError(
+            f"{architecture.name} is not a Darknet network. Export it as .onnx or .pth, or train "
+            "with an imported model as --backbone."
+        )
+    if len(head.layers) > 1 or (preprocessing.mean, preprocessing.std) != ((0,) * 3, (1,) * 3):
+        raise FewlabelError(
+            "this cfg has no place for --head hidden or --normalize dataset. Train without them."
+        )
+    state = {k: torch.tensor(v) for k, v in under("towers.0.net.", model.network.tensors).items()}
+    weight, bias = map(torch.tensor, head.layers[0])
+    spec, covered = parse_cfg(tower.darknet.text), tower.darknet.weights.get("layer_count")
+    net, changes = with_classifier_head(
+        spec, covered, state, weight, bias, width=preprocessing.width, height=preprocessing.height
+    )
+    return net, None, changes
+
+
+def export_darknet(model: Model, path: Path, *, overwrite: bool) -> Exported:
+    classes = model.manifest.classes
+    files = [path, path.with_suffix(".cfg"), path.with_suffix(".names")][: 3 if classes else 2]
+    refuse_existing(*files, overwrite=overwrite)
+    if broken := [name for name in classes if len(name.splitlines()) != 1]:
+        raise FewlabelError(f"the class {broken[0]!r} does not fit on one line of a names file.")
+    net, record, changes = darknet_network(model)
+    notes = [f"cfg {change}" for change in changes] or ["The cfg is unchanged."]
+    if (fit := model.manifest.preprocessing.fit) != _own_fit(net.spec):
+        notes.append(
+            f"This model resizes by {fit}, which the cfg does not say: ask Darknet for it."
+        )
+    names = "".join(f"{name}\n" for name in classes).encode(errors="surrogateescape")
+    with ExitStack() as stack:  # none takes its place until all are written
+        weights, *texts = (stack.enter_context(replacing(file)) for file in files)
+        write_weights(weights, net, record)
+        for draft, content in zip(texts, (cfg_bytes(net.spec.text), names), strict=False):
+            draft.write_bytes(content)
+    return Exported(files, notes)

@@ -1,0 +1,25 @@
+"""What the writers of files for other programs share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fewlabel.runtime.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Exported:
+    files: list[Path]
+    notes: list[str]  # what was checked, or changed
+
+
+def usage(manifest: Manifest) -> dict[str, Any]:
+    """What a program needs to know to feed the network and read its answers."""
+    facts = {
+        "task": manifest.task,
+        "classes": manifest.classes,
+        "preprocessing": manifest.preprocessing.model_dump(),
+    }
+    return facts | (
+        {"suppression": manifest.suppression.model_dump()} if manifest.suppression else {}
+    )

@@ -1,0 +1,106 @@
+"""A model as one ONNX file, checked against torch before it is put in place."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+from fewlabel.backbones.engines import graph_of
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import refuse_existing, replacing
+from fewlabel.runtime.graphs import INPUT
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.manifest import Suppression
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.samples import sample_pictures
+from fewlabel.store.exported import Exported, usage
+
+_TOLERANCE = 2e-3  # of a probability, a score, or a box as a share of its size or the image's
+
+
+def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) -> Exported:
+    refuse_existing(path, overwrite=overwrite)
+    rule = model.manifest.suppression
+    if model.manifest.task == "backbone":
+        raise FewlabelError("this model has no head. Train with it first: --backbone MODEL.")
+    if suppress and rule is None:
+        raise FewlabelError("--suppress is for detectors.")
+    if suppress and rule and rule.distance_exponent is not None:
+        raise FewlabelError(
+            "this model's nms_kind also weighs the distance between boxes, and ONNX knows plain "
+            "IoU only. Export without --suppress; docs/export.md has the rule."
+        )
+    cached = graph_of(model.network)
+    file, expected = onnx.load(cached.path), cached.expected
+    if model.head:
+        _append_head(file.graph, model.head)
+        expected = [model.head.probabilities(expected[0])]
+    if suppress and rule:
+        _append_suppression(file.graph, rule)
+    helper.set_model_props(file, {k: json.dumps(v) for k, v in usage(model.manifest).items()})
+    file.producer_name = "fewlabel"
+
+    with replacing(path) as draft:
+        draft.write_bytes(file.SerializeToString())
+        error = _largest_error(draft, sample_pictures(model.manifest.preprocessing), expected)
+        if not error <= _TOLERANCE:
+            raise FewlabelError(
+                f"the ONNX graph differs from the torch model by {error:.2g}, so it was not "
+                "written. Does the forward pass loop over the batch, or branch on its input?"
+            )
+    return Exported([path], [f"Checked against torch: the largest difference is {error:.1g}."])
+
+
+def _largest_error(path: Path, pictures: np.ndarray, expected: list[np.ndarray]) -> float:
+    """At two batch sizes, and neither is the one that was traced."""
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = 4
+    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+    errors = []
+    for count in (1, len(pictures)):
+        try:
+            outputs = session.run(None, {INPUT: pictures[:count]})
+        except Exception:  # ONNX Runtime's errors share no class; a fixed batch raises one
+            return np.inf
+        for output, reference in zip(outputs, (each[:count] for each in expected), strict=False):
+            if output.shape != reference.shape:
+                return np.inf
+            errors.append((abs(output - reference) / np.maximum(1, abs(reference))).max())
+    return float(np.max(errors))
+
+
+def _append_head(graph: onnx.GraphProto, head: Head) -> None:
+    value = graph.output.pop().name
+    for index, layer in enumerate(head.layers):
+        if index:
+            value = _add(graph, "Relu", [value])
+        value = _add(graph, "Gemm", [value, *(a.astype(np.float32) for a in layer)], transB=1)
+    _add(graph, "Softmax", [value], "probabilities", axis=1)
+    shape = ["batch", len(head.layers[-1][1])]
+    graph.output.append(helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape))
+
+
+def _append_suppression(graph: onnx.GraphProto, rule: Suppression) -> None:
+    by_class = _add(graph, "Transpose", ["scores"], perm=[0, 2, 1])
+    limits = [np.array([2**31 - 1]), *np.array([[rule.overlap], [rule.threshold]], np.float32)]
+    _add(graph, "NonMaxSuppression", ["boxes", by_class, *limits], "kept")
+    graph.output.append(helper.make_tensor_value_info("kept", TensorProto.INT64, ["count", 3]))
+
+
+def _add(
+    graph: onnx.GraphProto,
+    operator: str,
+    inputs: list[str | np.ndarray],
+    output: str | None = None,
+    **attributes: object,
+) -> str:
+    output = output or f"fewlabel_{len(graph.node)}"
+    names = [v if isinstance(v, str) else f"{output}_{i}" for i, v in enumerate(inputs)]
+    for name, value in zip(names, inputs, strict=True):
+        if isinstance(value, np.ndarray):
+            graph.initializer.append(numpy_helper.from_array(value, name))
+    graph.node.append(helper.make_node(operator, names, [output], **attributes))  # type: ignore[arg-type]
+    return output

@@ -1,0 +1,41 @@
+"""A model as a plain torch state dict, with a JSON file that says how to use it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fewlabel.outputs import refuse_existing, replacing
+from fewlabel.runtime.manifest import Towers
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import prefixed, under
+from fewlabel.store.exported import Exported, usage
+
+
+def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
+    beside = path.with_name(f"{path.name}.json")
+    refuse_existing(path, beside, overwrite=overwrite)
+    arrays, note = _named_as_at_home(model)
+    facts = usage(model.manifest) | {"architecture": model.manifest.architecture.model_dump()}
+    with replacing(path) as weights, replacing(beside) as description:
+        with weights.open("wb") as file:
+            torch.save({name: torch.tensor(array) for name, array in arrays.items()}, file)
+        description.write_text(json.dumps(facts, indent=2) + "\n")
+    return Exported([path, beside], [note])
+
+
+def _named_as_at_home(model: Model) -> tuple[dict[str, np.ndarray], str]:
+    """Under the backbone's own names, with the head in its classifier's place where it fits."""
+    architecture, tensors = model.manifest.architecture, model.network.tensors
+    if not isinstance(architecture, Towers) or model.head is None:
+        return under("net.", tensors), "The names are layers.<index>, as in the cfg."
+    (tower, *others), head = architecture.towers, model.head
+    body = dict(tensors) if others else under("towers.0.net.", tensors)
+    if others or len(head.layers) > 1 or not tower.head_shape:
+        note = f"The head is under new_head, on the features of {architecture.name}."
+        return body | prefixed("new_head.", head.tensors()), note
+    ((weight, bias),) = head.layers
+    layer = {"weight": weight.reshape(len(bias), *tower.head_shape[1:]), "bias": bias}
+    note = f"It loads into {tower.name} with {len(bias)} classes."
+    return body | prefixed(f"{tower.head_name}.", layer), note

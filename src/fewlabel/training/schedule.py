@@ -1,0 +1,25 @@
+"""The settings of one run of the training loop."""
+
+import math
+from typing import Literal
+
+from fewlabel.runtime.manifest import Record
+
+Optimizer = Literal["adamw", "sgd"]
+
+
+class Schedule(Record):
+    steps: int
+    batch_size: int
+    lr: float
+    backbone_lr: float
+    optimizer: Optimizer = "adamw"
+    weight_decay: float = 0.05
+    warmup: float = 0.1  # of the steps
+    frozen_statistics: bool = True  # of the backbone's batch normalisation
+    seed: int = 0
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        """A linear rise, then a cosine fall. A deadline may have cut `steps`."""
+        rise = (step + 1) / (1 + self.warmup * steps)
+        return min(1, rise) * (1 + math.cos(math.pi * step / steps)) / 2
