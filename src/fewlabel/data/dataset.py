@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fewlabel.data.annotation import Annotation
 from fewlabel.data.depth import Levels
 from fewlabel.data.images import Source
 
@@ -28,9 +29,17 @@ class ImageInfo:
 class Sample:
     source: Source
     name: str  # a relative path, unique in the dataset
-    label: str | None
+    label: str | None  # None in a detection set
     group: str | None = None
     info: ImageInfo | None = None
+    annotation: Annotation | None = None  # None in a classification set, and if unlabeled
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The class of the image, or those of its boxes."""
+        if self.annotation is not None:
+            return self.annotation.labels
+        return () if self.label is None else (self.label,)
 
     @property
     def surveyed(self) -> ImageInfo:
@@ -47,9 +56,13 @@ class Role:
     place: str
     role: Split
     count: int
+    background: int | None = None  # of `count`, those without a box; None if not annotated
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.role}, {self.count:,} image{'s' * (self.count != 1)}"
+        text = f"{self.place}: {self.role}, {self.count:,} image{'s' * (self.count != 1)}"
+        if self.background is None:
+            return text
+        return f"{text} ({self.count - self.background:,} labeled, {self.background:,} background)"
 
 
 @dataclass
@@ -59,12 +72,15 @@ class Dataset:
     test: list[Sample] = field(default_factory=list)
     unlabeled: list[Sample] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
+    task: Literal["classify", "detect"] = "classify"
+    declared: list[str] = field(default_factory=list)  # the classes that label files list, in order
+    category_ids: dict[str, int] = field(default_factory=dict)  # COCO's, by class
 
     @property
     def classes(self) -> list[str]:
-        """The sorted names of the classes that can be learned."""
-        labels = {sample.label for split in (self.train, self.val) for sample in split}
-        return sorted(label for label in labels if label is not None)
+        """The declared classes, then the sorted names of any others that can be learned."""
+        labels = {label for sample in (*self.train, *self.val) for label in sample.labels}
+        return [*self.declared, *sorted(labels.difference(self.declared))]
 
     def split(self, name: Split) -> list[Sample]:
         return getattr(self, name)
@@ -78,4 +94,5 @@ class Dataset:
         """Add samples, and record where they came from."""
         if samples:
             self.split(split).extend(samples)
-            self.roles.append(Role(str(place), split, len(samples)))
+            empty = [not s.annotation for s in samples if s.annotation is not None]
+            self.roles.append(Role(str(place), split, len(samples), sum(empty) if empty else None))

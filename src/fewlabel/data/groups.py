@@ -18,7 +18,7 @@ def assign_groups(dataset: Dataset, rule: str) -> None:
             if not isinstance(sample.source, Path):
                 raise FewlabelError(f"{sample.name} is not a file, so it has no group '{rule}'.")
             group = group_of(sample.source)
-            if group is None and sample.label is not None:
+            if group is None and split != "unlabeled":
                 raise FewlabelError(
                     f"the group '{rule}' is not a CSV column, nor a folder level, nor a regular "
                     f"expression that matches the file name of {sample.name}."

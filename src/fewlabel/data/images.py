@@ -101,6 +101,14 @@ def load(source: Source, at_least: Size | None = None) -> Loaded:
         raise UnreadableImage(cause_of(error)) from error
 
 
+def orientation_of(source: Source) -> int:
+    """The EXIF orientation of a readable image: 1 if it is stored upright."""
+    if isinstance(source, Path):
+        with source.open("rb") as file:
+            return _orientation(_open(file))
+    return _orientation(source) if isinstance(source, Image.Image) else 1
+
+
 def cause_of(error: Exception) -> str:
     """Why an image could not be read, without its path."""
     if isinstance(error, OSError) and error.strerror:

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from fewlabel.data.files import is_image_name
+from fewlabel.data.text import read_text
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
 
 # Header names as `column_key` spells them, likeliest first.
 FILE_COLUMNS = (
@@ -19,8 +19,6 @@ FILE_COLUMNS = (
 LABEL_COLUMNS = ("label", "labels", "labelname", "classname", "class", "category", "target")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 
-# Tried in order, after any byte order mark. Statistical detectors misread short files, even UTF-8.
-_ENCODINGS = ["utf-8", "cp949", "cp1252"]
 _TOP = 50  # rows that are enough to tell the layout
 
 
@@ -44,19 +42,15 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold()) or name
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Blank rows, titles above the header and repeats of the header are left out."""
-    from bs4 import UnicodeDammit  # slow to import, and folders do without it
+def read_sheet(path: Path, *, peek: bool = False) -> Sheet:
+    """Blank rows, titles above the header and repeats of the header are left out.
 
+    A `peek` gives only the first rows, and no warning.
+    """
+    text = read_text(path, quiet=peek)
     try:
-        decoded = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS)
-    except OSError as error:
-        raise FewlabelError(f"cannot read {path}: {error.strerror}") from error
-    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
-    if not encoding.startswith("utf"):
-        log.warning("Read %s as %s. If names look wrong, save it as UTF-8.", path, encoding)
-    try:
-        rows = _rows(text, max(",;\t|", key=lambda mark: _merit(_rows(text, mark, _TOP))))
+        delimiter = max(",;\t|", key=lambda mark: _merit(_rows(text, mark, _TOP)))
+        rows = _rows(text, delimiter, _TOP if peek else None)
     except csv.Error as error:
         raise FewlabelError(f"{path} is not a valid CSV file: {error}") from error
     start = _first_data_row([cells for _, cells in rows[:_TOP]])

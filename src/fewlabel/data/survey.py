@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -15,9 +15,10 @@ from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
 from fewlabel.data.depth import Levels, Window, measure_levels
 from fewlabel.data.images import Source, UnreadableImage, cause_of, load
 from fewlabel.data.lookalikes import fingerprint
+from fewlabel.data.placement import Placer
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
-from fewlabel.progress import track
+from fewlabel.progress import log, track
 
 T = TypeVar("T")
 
@@ -35,8 +36,10 @@ class Unreadable:
 
 @dataclass(frozen=True)
 class Survey:
-    dataset: Dataset  # the readable samples, each with its `info`
+    dataset: Dataset  # the readable samples, each with its `info`, and its boxes in upright pixels
     unreadable: list[Unreadable]
+    clipped_boxes: int = 0  # reached outside their image
+    dropped_boxes: int = 0  # had no area inside it
 
 
 def survey(dataset: Dataset) -> Survey:
@@ -45,16 +48,22 @@ def survey(dataset: Dataset) -> Survey:
     digests = list(_each(_digest, sources, "Reading"))
     source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
     found = _describe_all(source_of)
-    result = Survey(Dataset(roles=list(dataset.roles)), [])
+    readable = replace(dataset, train=[], val=[], test=[], unlabeled=[], roles=list(dataset.roles))
+    unreadable, placer = [], Placer()
     outcomes = (found[key] if isinstance(key, str) else key for key in digests)
     for split in SPLITS:
         for sample, info in zip(dataset.split(split), outcomes, strict=False):
             if isinstance(info, ImageInfo):
-                known = Sample(sample.source, sample.name, sample.label, sample.group, info)
-                result.dataset.split(split).append(known)
+                readable.split(split).append(placer.place(replace(sample, info=info)))
             else:
-                result.unreadable.append(Unreadable(sample.name, str(info)))
-    return result
+                unreadable.append(Unreadable(sample.name, str(info)))
+    if placer.misfits:
+        log.warning(
+            f"The labels of {len(placer.misfits):,} of the images, such as {placer.misfits[0]}, "
+            "declare another size than the image has. Their boxes are taken as they are, so check "
+            "that the images were not resized after labeling."
+        )
+    return Survey(readable, unreadable, placer.clipped, placer.dropped)
 
 
 def fit_window(samples: Sequence[Sample]) -> Window | None:
