@@ -20,13 +20,13 @@ _OPSET = 20  # the first with GELU as one operator
 def to_onnx(
     module: nn.Module, preprocessing: Preprocessing, outputs: Sequence[str] = ("features",)
 ) -> bytes:
-    example = (torch.zeros(2, preprocessing.height, preprocessing.width, 3),)
+    pair = torch.zeros(2, preprocessing.height, preprocessing.width, 3)
     names = {"input_names": [INPUT], "output_names": list(outputs), "opset_version": _OPSET}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         try:  # tracing takes a quarter of the time, but knows fewer operators
             file = io.BytesIO()
             axes = {name: {0: "batch"} for name in (INPUT, *outputs)}
-            torch.onnx.export(module, example, file, dynamo=False, dynamic_axes=axes, **names)  # type: ignore[arg-type]
+            torch.onnx.export(module, (pair[:1],), file, dynamo=False, dynamic_axes=axes, **names)  # type: ignore[arg-type]
             return file.getvalue()
         except Exception:
             logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -34,7 +34,7 @@ def to_onnx(
             shapes = ({0: torch.export.Dim("batch")},)
             program = torch.onnx.export(
                 module,
-                example,
+                (pair,),
                 dynamo=True,
                 dynamic_shapes=shapes,
                 verbose=False,

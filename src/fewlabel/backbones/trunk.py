@@ -47,10 +47,12 @@ class Tap(nn.Module):
 
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
-        self.outputs = layer.get_parameter("weight").shape[0]
+        self.outputs, self.inputs, *self.kernel = layer.get_parameter("weight").shape
         self.seen: list[Tensor] = []
 
     def forward(self, features: Tensor) -> Tensor:
+        if not self.kernel:  # a `squeeze` may have taken the batch axis of a lone image
+            features = features.reshape(-1, self.inputs)
         self.seen.append(features)
         # What follows the layer may count on its shape.
         return features[:, :1].expand(-1, self.outputs, *features.shape[2:]).clone()
@@ -140,6 +142,8 @@ def build_trunk(network: Network) -> Trunk:
         )
     trunk = Trunk(towers, network.preprocessing)
     load_tensors(trunk, network.tensors)
+    if network.own_module is None:  # faster, but the user's `view` may not survive it
+        trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return trunk.eval()
 
 

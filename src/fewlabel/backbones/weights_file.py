@@ -13,6 +13,7 @@ from fewlabel.errors import FewlabelError
 
 def read_state(path: Path) -> State:
     """The tensors of a state dict or a checkpoint. The file never runs code."""
+    content: object
     try:
         if path.suffix == ".safetensors":
             content = safetensors.torch.load_file(path)

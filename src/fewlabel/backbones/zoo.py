@@ -3,7 +3,7 @@
 import difflib
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ IMAGENET_MEAN: Triple = (0.485, 0.456, 0.406)
 IMAGENET_STD: Triple = (0.229, 0.224, 0.225)
 DEFAULT_SIZE = 224
 TORCHVISION = "torchvision:"
+_HUB_FILE = "model.safetensors"
 
 # In quarters of a transformer's depth. Early blocks know textures, which serve far from photos,
 # and a maximum notices one odd patch.
@@ -102,8 +103,11 @@ def _from_timm(name: str, size: int | None, pretrained: bool, state: State | Non
         size = patch * max(2, round(size / patch))  # or the last pixels would be in no patch
         if outline.cls_token is not None:
             taps = tuple((max(0, len(outline.blocks) * q // 4 - 1), way) for q, way in _TAPS)
-    overlay = {"state_dict": state, "custom_load": False} if state else None
-    net = _timm_network(name, size, pretrained=pretrained, pretrained_cfg_overlay=overlay)
+    if state:
+        net = _timm_from_state(name, size, state)
+    else:
+        overlay = _downloaded(settings) if pretrained else None
+        net = _timm_network(name, size, pretrained=pretrained, pretrained_cfg_overlay=overlay)
     head = settings.get("classifier")
     head_name = head if isinstance(head, str) and not taps else None
     tower = Tower(source="timm", name=name, size=(size, size), taps=taps, head_name=head_name)
@@ -115,6 +119,34 @@ def _from_timm(name: str, size: int | None, pretrained: bool, state: State | Non
         shape = () if weight is None else tuple(weight.shape)
         tower = tower.model_copy(update={"head_shape": shape})
     return Found(tower, net, settings["mean"], settings["std"])
+
+
+def _timm_from_state(name: str, size: int, state: State) -> nn.Module:
+    """timm renames and resizes what it must, but skips what the file lacks without a word."""
+    with torch.random.fork_rng(devices=[]):
+        untrained = _timm_network(name, size).state_dict()
+    overlay = {"state_dict": state, "custom_load": False}
+    net = _timm_network(name, size, pretrained=True, pretrained_cfg_overlay=overlay)
+    for key, tensor in net.state_dict().items():
+        if key not in state and tensor.ndim > 1 and torch.equal(tensor, untrained[key]):
+            raise RuntimeError(f"they lack {key}")
+    return net
+
+
+def _downloaded(settings: dict[str, Any]) -> dict[str, Any] | None:
+    """Where the weights lie on this machine, if they do.
+
+    The hub's client retries for a minute when there is no network, even for a file that it has.
+    """
+    import huggingface_hub as hub
+
+    if not (repository := settings.get("hf_hub_id")) or settings.get("hf_hub_filename"):
+        return None
+    if isinstance(file := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
+        return {"file": file, "custom_load": False}
+    with suppress(hub.errors.EntryNotFoundError):  # timm knows its other names
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE), timeout=20)
+    return None
 
 
 def _timm_network(name: str, size: int | None, num_classes: int = 0, **settings: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -87,6 +88,6 @@ def fresh_head(widths: list[int], seed: int) -> Head:
     return Head(
         tuple(
             (random.normal(0, (3 * inputs) ** -0.5, (outputs, inputs)), np.zeros(outputs))
-            for inputs, outputs in zip(widths, widths[1:], strict=False)
+            for inputs, outputs in pairwise(widths)
         )
     )

@@ -33,7 +33,8 @@ class Plan(Record):
         first, *later = self.stages
         lines = [f"Plan: {first}, on {self.device}; about {duration(first.seconds)}. {first.why}"]
         lines += [
-            f"  If it scores under {GOOD_ENOUGH:.0%}: {stage}; {duration(stage.seconds)} more. {stage.why}"
+            f"  If it scores under {GOOD_ENOUGH:.0%}: {stage}; "
+            f"{duration(stage.seconds)} more. {stage.why}"
             for stage in later
         ]
         return "\n".join(lines)

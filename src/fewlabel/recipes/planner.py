@@ -98,7 +98,8 @@ class Planner:
             left = self.seconds - sum(stage.seconds for stage in stages)
             tuned = self._finetune(left, "Frozen features may not suit these images.")
             assert tuned.schedule
-            if tuned.schedule.steps * tuned.schedule.batch_size >= 2 * len(self.intake.train):
+            views = tuned.schedule.steps * tuned.schedule.batch_size
+            if views >= 3 * len(self.intake.train):  # fewer passes do not catch up with a probe
                 stages.append(tuned)
         return stages
 

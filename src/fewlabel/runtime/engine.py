@@ -112,7 +112,7 @@ class CpuEngine:
         try:
             session = self._session(name, cores())
             answers = list(thread_map(session, sample_pictures(self._preprocessing)))
-        except RuntimeError:  # OpenVINO lacks an operator; ONNX Runtime has them all
+        except Exception:  # a missing operator, say; the libraries' errors share no class
             return False
         outputs = [np.stack(output) for output in zip(*answers, strict=True)]
         needed = REDUCED_COSINE if name.endswith("bf16") else EXACT_COSINE

@@ -55,7 +55,7 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
 
 
 def _largest_error(path: Path, pictures: np.ndarray, expected: list[np.ndarray]) -> float:
-    """At two batch sizes, and neither is the one that was traced."""
+    """At two batch sizes, since tracing can fix the batch in silence."""
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
@@ -79,7 +79,7 @@ def _append_head(graph: onnx.GraphProto, head: Head) -> None:
             value = _add(graph, "Relu", [value])
         value = _add(graph, "Gemm", [value, *(a.astype(np.float32) for a in layer)], transB=1)
     _add(graph, "Softmax", [value], "probabilities", axis=1)
-    shape = ["batch", len(head.layers[-1][1])]
+    shape: list[str | int] = ["batch", len(head.layers[-1][1])]
     graph.output.append(helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape))
 
 

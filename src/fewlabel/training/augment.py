@@ -23,10 +23,13 @@ class Augmentation(Record):
         image = image.resize(size, Image.Resampling.BICUBIC, box)
         if self.flips and random.random() < 0.5:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return np.asarray(self.recolour(image, random))
+
+    def recolour(self, image: Image.Image, random: np.random.Generator) -> Image.Image:
         if self.colour and random.random() < 0.5:
             for change in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
                 image = change(image).enhance(1 + random.uniform(-_COLOUR_RANGE, _COLOUR_RANGE))
-        return np.asarray(image)
+        return image
 
 
 def _crop(size: Size, random: np.random.Generator) -> tuple[float, float, float, float]:

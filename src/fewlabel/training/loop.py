@@ -38,7 +38,7 @@ def train(
 
     If the steps would run past `deadline`, on the monotonic clock, the schedule shrinks to fit.
     """
-    learner.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    learner.to(device).train()
     if schedule.frozen_statistics:
         for layer in learner.backbone.modules():
             if getattr(layer, "running_mean", None) is not None:
@@ -82,7 +82,7 @@ def train(
                 saved = time.monotonic()
     if not all(tensor.isfinite().all() for tensor in learner.state_dict().values()):
         raise Diverged("the weights are not finite after training. Lower --lr.")
-    learner.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    learner.cpu().eval()
     return losses
 
 
