@@ -72,12 +72,6 @@ def test_find_images_follows_links_once_and_keeps_what_it_is_given(tree):
         ("cat/1.jpg dog/1.jpg test/1.jpg", "'test' looks like a split"),
         ("images/1.jpg masks/1.png", "does not look like a class"),
         ("cat/notes.txt", "no images"),
-        ("JPEGImages/1.jpg Annotations/1.xml", "detection"),
-        ("JPEGImages/1.jpg SegmentationClass/1.png Annotations/1.xml", "detection"),
-        ("images/train/1.jpg images/val/2.jpg labels/train/1.txt", "detection"),
-        ("a/images/1.jpg a/labels/1.txt b/images/2.jpg b/labels/2.txt", "detection"),
-        ("train2017/1.jpg annotations/instances_train2017.json", "detection"),
-        ("obj/1.jpg obj/1.txt", "detection"),
     ],
 )
 def test_what_is_unclear_is_refused(tree, read, files, message):
@@ -127,6 +121,3 @@ def test_useless_groups_are_refused(tree, rule, message):
 def test_real_datasets(shared):
     intel = read_dataset([shared / "datasets/intel"])
     assert (len(intel.train), len(intel.test), len(intel.classes)) == (1800, 900, 6)
-    for name in ("bccd", "aquarium", "chess"):
-        with pytest.raises(FewlabelError, match="detection"):
-            read_dataset([shared / "datasets" / name])

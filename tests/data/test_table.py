@@ -135,7 +135,7 @@ def test_two_tables_for_one_split_are_refused(tree, table, read):
         ("file,label,split\na/1.jpg,cat,later", "line 2: the split 'later'"),
         ("file,label\na/1.jpg,cat, big", "more cells"),
         ('file,label\na/1.jpg,"cat\nb/1.jpg,dog', "quote"),
-        ("filename,class,xmin,ymin,xmax,ymax\na/1.jpg,cat,1,1,5,5", "boxes"),
+        ("filename,class,xmin,ymin,xmax\na/1.jpg,cat,1,1,5", "part of each box"),
     ],
 )
 def test_unclear_tables_name_the_cause(tree, table, read, text, message):

@@ -73,7 +73,7 @@ def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
             child = path / entry.name
             loops = entry.is_symlink() and any(p.is_relative_to(child.resolve()) for p in above)
-            if not loops and not _is_our_output(child):
+            if not loops and not is_our_output(child):
                 children.append(scan(child, above))
         elif entry.is_symlink() or entry.is_file():  # a dead link is reported, a pipe would block
             (images if is_image_name(entry.name) else other_files).append(entry.name)
@@ -81,7 +81,7 @@ def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
     return Folder(path, images, other_files, children, count)
 
 
-def _is_our_output(folder: Path) -> bool:
+def is_our_output(folder: Path) -> bool:
     def holds(name: str) -> bool:
         return os.path.lexists(folder / name)
 

@@ -1,41 +1,48 @@
 """Telling how a data folder holds its labels."""
 
-import re
 from pathlib import Path
 
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import Folder, scan
 from fewlabel.data.folders import read_folders, unwrap
+from fewlabel.data.formats.box_columns import box_columns
+from fewlabel.data.formats.box_labels import MissingLabels
+from fewlabel.data.formats.recognise import BoxFolder
 from fewlabel.data.locator import Locator
-from fewlabel.data.sheet import LABEL_COLUMNS, read_sheet
-from fewlabel.data.split_names import means_images, split_mentioned, splits_among
+from fewlabel.data.sheet import LABEL_COLUMNS, TABLE_SUFFIXES, read_sheet
+from fewlabel.data.split_names import split_mentioned, splits_among
 from fewlabel.data.table import NotLabels, read_table
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
-TABLE_SUFFIXES = (".csv", ".tsv")
-_COCO_NAME = re.compile(r"(coco|instances|annotation).*\.json$", re.IGNORECASE)
 
+def read_data_folder(path: Path, group: str | None, missing: MissingLabels) -> Dataset:
+    """Boxes come first, then class folders, then CSV files, then a few boxes among many images.
 
-def read_data_folder(path: Path, group: str | None) -> Dataset:
-    """Class folders come first, then CSV files. With neither, the images are unlabeled."""
+    With none of these, the images are unlabeled.
+    """
     root = scan(path)
+    boxes = BoxFolder(root, group)
+    if boxes.certain:
+        return boxes.dataset(missing)
     try:
         by_folder = read_folders(root)
     except FewlabelError:
-        if by_table := _read_tables(root, group):
-            return by_table
-        _refuse_detection(root, has_classes=False)
+        if dataset := _read_without_classes(root, boxes, group, missing):
+            return dataset
         raise
-    has_classes = len({sample.label for sample in by_folder.samples()} - {None}) > 1
-    if has_classes:
-        _refuse_detection(root, has_classes)
+    if len({sample.label for sample in by_folder.samples()} - {None}) > 1:
         _refuse_rival_tables(root, by_folder)
-    elif by_table := _read_tables(root, group):
-        return by_table
-    else:
-        _refuse_detection(root, has_classes)
-    return by_folder
+        if boxes.possible:
+            log.warning(f"The folders in {path} are read as classes, since few images have boxes.")
+        return by_folder
+    return _read_without_classes(root, boxes, group, missing) or by_folder
+
+
+def _read_without_classes(
+    root: Folder, boxes: BoxFolder, group: str | None, missing: MissingLabels
+) -> Dataset | None:
+    return _read_tables(root, group) or (boxes.dataset(missing) if boxes.possible else None)
 
 
 def _tables(root: Folder) -> list[tuple[Path, Folder, Split | None]]:
@@ -57,6 +64,7 @@ def _read_tables(root: Folder, group: str | None) -> Dataset | None:
     dataset = Dataset()
     used: dict[Split, Path] = {}
     tables = [(read_sheet(path), folder, split) for path, folder, split in _tables(root)]
+    tables = [table for table in tables if not box_columns(table[0])]
     headers = [sheet.header for sheet, _, split in tables if split != "test"]
     for sheet, folder, split in tables:
         path = sheet.path
@@ -100,28 +108,3 @@ def _refuse_rival_tables(root: Folder, by_folder: Dataset) -> None:
                 f"{path} and the folders in {root.path} label the images differently. "
                 "Give the CSV file as DATA to use it, or move it away to use the folders."
             )
-
-
-def _refuse_detection(root: Folder, has_classes: bool) -> None:
-    """Class folders may hold a caption beside each image, so they need stronger signs."""
-    folders = [folder for folder in root.walk() if folder.other_files]
-    if has_classes:
-        suspects = {
-            child.path
-            for parent in root.walk()
-            if any(means_images(child.name) for child in parent.image_folders)
-            for child in parent.children
-            if not child.image_count
-        }
-        folders = [folder for folder in folders if folder.path in suspects]
-    if not folders:
-        return
-    stems = {name.rpartition(".")[0] for folder in root.walk() for name in folder.images}
-    for folder in folders:
-        for name in folder.other_files:
-            stem, _, suffix = name.rpartition(".")
-            if (suffix in ("xml", "txt") and stem in stems) or _COCO_NAME.search(name):
-                raise FewlabelError(
-                    f"{root.path} looks like a detection dataset ({folder.path / name}), which is "
-                    "not supported yet. Give a folder per class, or a CSV of files and labels."
-                )

@@ -27,8 +27,8 @@ class Placer:
         boxes = (
             np.sort(corners, axis=1).reshape(-1, 4).astype(np.float32)
         )  # some are drawn backward
-        inside = boxes.clip(0, np.tile(np.float32(size), 2))
-        kept = (inside[:, 2:] > inside[:, :2]).all(axis=1)
+        inside = boxes.clip(0, np.array(size * 2, np.float32))
+        kept = (inside[:, 2] > inside[:, 0]) & (inside[:, 3] > inside[:, 1])
         self.clipped += int((np.abs(inside - boxes) > _ROUNDING).any(axis=1)[kept].sum())
         self.dropped += int((~kept).sum())
         placed = replace(annotation, boxes=inside, fractions=False, size=size)

@@ -4,17 +4,20 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.files import find_images
+from fewlabel.data.formats.box_labels import MissingLabels
+from fewlabel.data.formats.recognise import read_box_file
 from fewlabel.data.groups import assign_groups
 from fewlabel.data.images import Source
-from fewlabel.data.layout import TABLE_SUFFIXES, read_data_folder
+from fewlabel.data.layout import read_data_folder
 from fewlabel.data.locator import Locator
-from fewlabel.data.sheet import read_sheet
+from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
 from fewlabel.data.table import read_table
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -24,25 +27,36 @@ Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
 _ADVICE = {
     (".xlsx", ".xls", ".ods", ".numbers"): "Save it as CSV.",
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",
-    (".yaml", ".yml", ".json", ".data", ".xml"): "Detection datasets are not supported yet.",
+    (".xml", ".names"): "Give the folder that holds the images and their labels.",
 }
 
 
-def read_dataset(sources: Sequence[Data], *, group: str | None = None) -> Dataset:
-    """Read folders, CSV files and mappings of class to images, and merge them by class name."""
+def read_dataset(
+    sources: Sequence[Data],
+    *,
+    group: str | None = None,
+    missing_labels: MissingLabels = "unlabeled",
+) -> Dataset:
+    """Read folders, label files and mappings of class to images, and merge them by class name.
+
+    `missing_labels` is what an image without a label file is, in a detection set.
+    """
+    if missing_labels not in ("unlabeled", "background"):
+        raise FewlabelError(f"missing labels are unlabeled or background, not '{missing_labels}'.")
     if not sources:
         raise FewlabelError("no data was given. Give a folder per class, or a CSV file.")
-    parts = [_read_one(source, group) for source in sources]
+    parts = [_read_one(source, group, missing_labels) for source in sources]
+    _refuse_mixed_tasks(parts)
     dataset = _merge(parts, _prefixes(sources))
     _note_similar_classes(dataset)
     return dataset
 
 
-def _read_one(source: Data, group: str | None) -> Dataset:
+def _read_one(source: Data, group: str | None, missing: MissingLabels) -> Dataset:
     if isinstance(source, Mapping):
         place, dataset = "the mapping of classes", _read_mapping(source)
     elif isinstance(source, str | os.PathLike):
-        place, dataset = str(source), _read_path(Path(source).expanduser(), group)
+        place, dataset = str(source), _read_path(Path(source).expanduser(), group, missing)
     else:
         kind = type(source).__name__
         raise FewlabelError(f"data is a path or a mapping of class to images, not a {kind}.")
@@ -53,16 +67,18 @@ def _read_one(source: Data, group: str | None) -> Dataset:
     return dataset
 
 
-def _read_path(path: Path, group: str | None) -> Dataset:
+def _read_path(path: Path, group: str | None, missing: MissingLabels) -> Dataset:
     if path.is_dir():
-        return read_data_folder(path, group)
+        return read_data_folder(path, group, missing)
     if not path.exists():
         raise FewlabelError(f"{path} does not exist. Give a folder of images or a CSV file.")
+    if boxes := read_box_file(path, group, missing):
+        return boxes
     suffix = path.suffix.lower()
     if suffix in (*TABLE_SUFFIXES, ".txt"):
         return read_table(read_sheet(path), Locator(path.parent), path.parent, group)
     advice = next((f" {text}" for suffixes, text in _ADVICE.items() if suffix in suffixes), "")
-    raise FewlabelError(f"{path} is neither a folder of images nor a CSV file.{advice}")
+    raise FewlabelError(f"{path} is neither a folder of images nor a file of labels.{advice}")
 
 
 def _read_mapping(classes: Mapping[str, Sequence[Source | str]]) -> Dataset:
@@ -81,6 +97,16 @@ def _read_mapping(classes: Mapping[str, Sequence[Source | str]]) -> Dataset:
     return dataset
 
 
+def _refuse_mixed_tasks(parts: list[Dataset]) -> None:
+    """Images without any labels go with either task."""
+    places = {p.task: p.roles[0].place for p in parts if len(p.unlabeled) < len([*p.samples()])}
+    if len(places) > 1:
+        raise FewlabelError(
+            f"{places['detect']} has boxes, but {places['classify']} has a class for each image. "
+            "One model learns one task, so give data of one kind."
+        )
+
+
 def _prefixes(sources: Sequence[Data]) -> list[str]:
     """What sets each source's names apart: its folder, from where the sources' paths part."""
     folders = {}
@@ -97,19 +123,33 @@ def _merge(parts: list[Dataset], prefixes: list[str]) -> Dataset:
     merged = Dataset(roles=[role for part in parts for role in part.roles])
     uses: Counter[str] = Counter()
     spellings: dict[str, str] = {}  # the first one met is kept
+
+    def spelled(label: str) -> str:
+        return spellings.setdefault(_class_key(label), label)
+
+    for part in parts:
+        merged.task = "detect" if part.task == "detect" else merged.task
+        merged.declared = list(dict.fromkeys([*merged.declared, *map(spelled, part.declared)]))
+        for name, category_id in part.category_ids.items():
+            merged.category_ids.setdefault(spelled(name), category_id)
     for split in SPLITS:
         for part, prefix in zip(parts, prefixes, strict=True):
             for sample in part.split(split):
-                name, label = prefix + sample.name, sample.label
+                name = prefix + sample.name
                 uses[name] += 1
                 if uses[name] > 1:
                     name = f"{name} ({uses[name]})"
-                if label is not None:
-                    label = spellings.setdefault(_class_key(label), label)
-                if (name, label) != (sample.name, sample.label):
-                    sample = Sample(sample.source, name, label, sample.group)
-                merged.split(split).append(sample)
+                labels = tuple(map(spelled, sample.labels))
+                merged.split(split).append(_renamed(sample, name, labels))
     return merged
+
+
+def _renamed(sample: Sample, name: str, labels: tuple[str, ...]) -> Sample:
+    if (name, labels) == (sample.name, sample.labels):
+        return sample
+    if sample.annotation is None:
+        return replace(sample, name=name, label=labels[0] if labels else None)
+    return replace(sample, name=name, annotation=replace(sample.annotation, labels=labels))
 
 
 def _class_key(label: str) -> str:
@@ -120,7 +160,7 @@ def _class_key(label: str) -> str:
 
 def _note_similar_classes(dataset: Dataset) -> None:
     seen: dict[str, str] = {}
-    for label in sorted({sample.label for sample in dataset.samples() if sample.label}):
+    for label in sorted({label for sample in dataset.samples() for label in sample.labels}):
         if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
             log.warning("'%s' and '%s' are two classes. Spell them alike if not.", twin, label)
 

@@ -11,6 +11,8 @@ from fewlabel.data.files import is_image_name
 from fewlabel.data.text import read_text
 from fewlabel.errors import FewlabelError
 
+TABLE_SUFFIXES = (".csv", ".tsv")
+
 # Header names as `column_key` spells them, likeliest first.
 FILE_COLUMNS = (
     *("path", "filepath", "imagepath", "filename", "file", "imagename", "imagefile", "image"),

@@ -11,7 +11,7 @@ from fewlabel.data.sheet import FILE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, Shee
 from fewlabel.data.split_names import split_mentioned, split_named
 from fewlabel.errors import FewlabelError
 
-_BOX_COLUMNS = ("xmin", "x1", "bbox", "bbox_x", "x_center")
+_BOX_COLUMNS = ("xmin", "x1", "bbox_x", "x_center")
 
 
 class NotLabels(FewlabelError):
@@ -72,14 +72,9 @@ def _read_row(
     root: Path,
     split: Split | None,
 ) -> tuple[Path, Sample, Split | None]:
-    if any(cells[len(sheet.header) :]):
-        raise FewlabelError("more cells than the header has. Quote a value that holds a comma.")
-    if "\n" in cells[columns.file] + cells[columns.label]:
-        raise FewlabelError("a file name or label runs over several lines. Close its quote.")
-    if columns.split is not None and (stated := cells[columns.split]):
-        split = split_mentioned(stated)
-        if split is None:
-            raise FewlabelError(f"the split '{stated}' is none of train, val, test and unlabeled.")
+    check_row(cells, sheet, columns.file, columns.label)
+    if columns.split is not None:
+        split = stated_split(cells[columns.split]) or split
     written = cells[columns.file]
     # A missing image stays in, so that the survey names it among the unreadable.
     path, *others = locator.find(written, split) or [locator.base / written]
@@ -90,6 +85,30 @@ def _read_row(
     return path, Sample(path, name, cells[columns.label] or None, group), split
 
 
+def check_row(cells: list[str], sheet: Sheet, file: int, label: int) -> None:
+    if any(cells[len(sheet.header) :]):
+        raise FewlabelError("more cells than the header has. Quote a value that holds a comma.")
+    if "\n" in cells[file] + cells[label]:
+        raise FewlabelError("a file name or label runs over several lines. Close its quote.")
+
+
+def stated_split(cell: str) -> Split | None:
+    split = split_mentioned(cell)
+    if cell and split is None:
+        raise FewlabelError(f"the split '{cell}' is none of train, val, test and unlabeled.")
+    return split
+
+
+def is_prediction(sheet: Sheet) -> bool:
+    """Whether `predict` wrote it, and no person has added a column of labels."""
+    guesses = sheet.column("predicted_label") is not None and sheet.column(*LABEL_COLUMNS) is None
+    return guesses or _holds_counts(sheet)
+
+
+def _holds_counts(sheet: Sheet) -> bool:
+    return sheet.header[:1] + sheet.header[-2:] == ["path", "total", "error"]
+
+
 def _top_folder(sample: Sample) -> Split | None:
     return split_named(sample.name.partition("/")[0]) if "/" in sample.name else None
 
@@ -98,13 +117,18 @@ def _choose_columns(sheet: Sheet, locator: Locator, group_name: str | None) -> _
     if not sheet.rows:
         raise NotLabels(f"{sheet.path} has no rows. It needs a row for each image and its label.")
     label = sheet.column(*LABEL_COLUMNS)
-    if label is None and sheet.column("predicted_label") is not None:
+    if _holds_counts(sheet):
+        raise NotLabels(f"{sheet.path} holds a model's counts, not labels.")
+    if is_prediction(sheet):
         raise NotLabels(
             f"{sheet.path} holds predictions. To use them, rename predicted_label to label."
         )
-    file = _file_column(sheet, locator, label)
+    file = file_column(sheet, locator, label)
     if sheet.column(*_BOX_COLUMNS) is not None:
-        raise FewlabelError(f"{sheet.path} holds boxes, and detection is not supported yet.")
+        raise FewlabelError(
+            f"{sheet.path} holds only part of each box. Name its columns xmin, ymin, xmax and "
+            "ymax, or x, y, width and height."
+        )
     split, group = sheet.column(*SPLIT_COLUMNS), sheet.column(group_name or "group")
     if label is None:
         taken = (file, split, group)
@@ -121,7 +145,7 @@ def _choose_columns(sheet: Sheet, locator: Locator, group_name: str | None) -> _
     return _Columns(file, label, split, None if group == label else group)
 
 
-def _file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
+def file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
     """The column that names existing images: by their suffix, else by its header, else by most."""
     columns = [i for i in range(len(sheet.header)) if i != label]
     columns = [i for i in columns if any(map(is_image_name, sheet.top(i)))] or columns

@@ -15,9 +15,12 @@ def read_text(path: Path, *, quiet: bool = False) -> str:
     from bs4 import UnicodeDammit  # slow to import, and class folders do without it
 
     try:
-        decoded = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS)
+        content = path.read_bytes()
     except OSError as error:
         raise FewlabelError(f"cannot read {path}: {error.strerror}") from error
+    if not content:  # the library would log a complaint
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
     encoding = decoded.original_encoding or "utf-8"
     if not (quiet or encoding.startswith("utf")):
         log.warning("Read %s as %s. If names look wrong, save it as UTF-8.", path, encoding)
@@ -43,3 +46,12 @@ def number(written: object) -> float:
             f"'{text}' is not a coordinate." if text else "a coordinate is missing."
         )
     return value
+
+
+def declared_size(width: object, height: object) -> tuple[int, int] | None:
+    """An image's size as a label file gives it. Tools write 0, or nothing, if they do not know."""
+    try:
+        size = round(number(width)), round(number(height))
+    except FewlabelError:
+        return None
+    return size if min(size) > 0 else None

@@ -1,0 +1,1 @@
+"""The formats of box labels, each with its reader and its writer."""

@@ -1,0 +1,72 @@
+"""Which columns of a CSV file hold a box, and what their numbers mean."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from fewlabel.data.files import is_image_name
+from fewlabel.data.sheet import Sheet
+from fewlabel.data.text import number
+from fewlabel.errors import FewlabelError
+
+Form = Literal["corners", "corner and size", "centre and size"]
+
+_CORNERS = (
+    *("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "minx miny maxx maxy"),
+    *("left top right bottom", "xtl ytl xbr ybr"),
+)
+_STARTS = ("x y", "xmin ymin", "x1 y1", "left top")
+_CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "cx cy", "xc yc")
+_SIZES = ("w h", "width height")  # beside w and h, width and height are the image's
+_HEADERS: dict[Form, list[str]] = {
+    "corners": list(_CORNERS),
+    "centre and size": [f"{centre} {size}" for centre in _CENTRES for size in _SIZES],
+    "corner and size": [f"{start} {size}" for start in _STARTS for size in _SIZES],
+}
+
+
+@dataclass(frozen=True)
+class BoxColumns:
+    columns: list[int]  # four, or one that holds four numbers
+    form: Form
+
+    def read(self, cells: list[str]) -> list[float] | None:
+        """The corners of a row's box; None if its cells are blank."""
+        values = [cells[column] for column in self.columns]
+        if len(values) == 1:
+            values = re.findall(r"[^][()\s,;]+", values[0])
+        if not any(values):
+            return None
+        if len(values) != 4:
+            raise FewlabelError("the box is not x, y, width and height.")
+        x, y, a, b = map(number, values)
+        if self.form == "centre and size":
+            return [x - a / 2, y - b / 2, x + a / 2, y + b / 2]
+        if self.form == "corner and size":
+            return [x, y, x + a, y + b]
+        if a < x or b < y:
+            raise FewlabelError(
+                "the box ends before it starts. If its last two numbers are a size, name the "
+                "columns x, y, width and height."
+            )
+        return [x, y, a, b]
+
+
+def box_columns(sheet: Sheet) -> BoxColumns | None:
+    """None if the sheet holds no boxes."""
+    for form, headers in _HEADERS.items():
+        for names in map(str.split, headers):
+            for prefix in ("bbox", "box", ""):
+                found = [i for name in names if (i := sheet.column(prefix + name)) is not None]
+                if len(found) == 4:
+                    return BoxColumns(found, form)
+    if (column := sheet.column("bbox")) is not None:
+        return BoxColumns([column], "corner and size")  # COCO's name, so COCO's meaning
+    return BoxColumns([1, 2, 3, 4], "corners") if _is_retinanet(sheet) else None
+
+
+def _is_retinanet(sheet: Sheet) -> bool:
+    """No header, and rows of path, x1, y1, x2, y2 and class."""
+    if any(sheet.header) or len(sheet.header) != 6 or not all(map(is_image_name, sheet.top(0))):
+        return False
+    return all(any(re.fullmatch(r"-?[\d.,]+", cell) for cell in sheet.top(i)) for i in range(1, 5))

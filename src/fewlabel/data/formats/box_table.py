@@ -1,0 +1,141 @@
+"""A CSV file with a row for each box."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_columns import BoxColumns, box_columns
+from fewlabel.data.formats.box_labels import BoxLabels
+from fewlabel.data.formats.labeled_image import LabeledImage
+from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
+from fewlabel.data.sheet import LABEL_COLUMNS, SPLIT_COLUMNS, TABLE_SUFFIXES, Sheet, read_sheet
+from fewlabel.data.table import NotLabels, check_row, file_column, is_prediction, stated_split
+from fewlabel.data.text import declared_size
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import inert
+
+_LABEL_COLUMNS = (*LABEL_COLUMNS, "predicted_label", "category_name", "class_id", "category_id")
+_ONLY_CLASS = "object"
+_LARGEST_FRACTION = 1.5
+
+
+def read_box_tables(root: Folder, group: str | None) -> BoxLabels:
+    """Other CSV files, and our own predictions, are passed over."""
+    labels = BoxLabels("CSV")
+    for file in files_in(root, *TABLE_SUFFIXES):
+        try:
+            top = read_sheet(file, peek=True)
+        except FewlabelError:
+            continue
+        if box_columns(top) and not is_prediction(top) and "submission" not in file.name.lower():
+            read_box_table(read_sheet(file), root, group, labels)
+    return labels
+
+
+def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels: BoxLabels) -> None:
+    box = box_columns(sheet)
+    assert box is not None
+    locator, file_split = locator_for(sheet.path, root), split_of_file(sheet.path, root)
+    label = sheet.column(*_LABEL_COLUMNS)
+    try:
+        file = file_column(_live(sheet), locator, label)
+        label = _label_column(sheet, box, file) if label is None else label
+    except FewlabelError as error:
+        labels.errors.append(error)
+        return
+    splits, groups = sheet.column(*SPLIT_COLUMNS), sheet.column(group or "group")
+    failures = sheet.column("error") if is_prediction(sheet) else None
+    sides = [sheet.column(f"image_{s}", f"img_{s}", s) for s in ("width", "height")]
+    sides = [None if side in box.columns else side for side in sides]
+    rows: dict[Path, list[tuple[list[float], str]]] = defaultdict(list)
+    sizes = {}
+    for line, cells in sheet.rows:
+        if failures is not None and cells[failures]:
+            continue
+        with labels.reading(f"{sheet.path}, line {line}"):
+            check_row(cells, sheet, file, file if label is None else label)
+            corners, name = box.read(cells), _ONLY_CLASS if label is None else cells[label]
+            if not cells[file]:
+                if corners:
+                    raise FewlabelError("the box has no file name. Repeat it in every row.")
+                continue
+            split = (splits is not None and stated_split(cells[splits])) or file_split
+            image = locate(locator, cells[file], split)
+            labels.origins.setdefault(image, sheet.path)
+            if label is not None and bool(corners) != bool(name):
+                raise FewlabelError("give both a class and a box, or neither for background.")
+            rows[image] += [(corners, name)] if corners else []
+            sizes[image] = declared_size(*(None if i is None else cells[i] for i in sides))
+            labels.assign(split, [image])
+            if groups is not None and cells[groups]:
+                labels.groups[image] = cells[groups]
+    largest = max((max(corners) for found in rows.values() for corners, _ in found), default=0)
+    fractions = 0 < largest <= _LARGEST_FRACTION and not is_prediction(sheet)
+    for image, found in rows.items():
+        boxes, names = np.array([row[0] for row in found]), tuple(row[1] for row in found)
+        annotation = Annotation(boxes, names, fractions=fractions, size=sizes[image])
+        with labels.reading(sheet.path):
+            labels.add(image, annotation, sheet.path)
+
+
+def _label_column(sheet: Sheet, box: BoxColumns, file: int) -> int | None:
+    """Under another name. None if all the boxes are of one class."""
+    known = ("width", "height", "image_width", "image_height", "group", *SPLIT_COLUMNS)
+    taken = {file, *box.columns, *map(sheet.column, known)}
+    rest = [i for i in range(len(sheet.header)) if i not in taken and sheet.top(i)]
+    rest = [i for i in rest if sheet.header[i] or not any(sheet.header)]  # pandas' index
+    if len(rest) > 1:
+        names = ", ".join(sheet.header[i] for i in rest[:8])
+        raise NotLabels(f"{sheet.path}: the classes could be in any of {names}. Name one 'label'.")
+    return rest[0] if rest else None
+
+
+def _live(sheet: Sheet) -> Sheet:
+    """Undo `_cell`, in place."""
+    for _, cells in sheet.rows:
+        cells[:] = [cell[1:] if _cell(cell[1:]) == cell else cell for cell in cells]
+    return sheet
+
+
+def _cell(text: str) -> str:
+    """Inert text. What already looks inert gets another quote, so that reading is exact."""
+    bare = text.lstrip("'")
+    return text if inert(bare) == bare else f"'{text}"
+
+
+def write_box_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
+    def rows(image: LabeledImage) -> list[list[object]]:
+        return [
+            [_cell(classes[class_id]), f"{confidence:.4f}", *(f"{value:.2f}" for value in box)]
+            for class_id, confidence, box in image.boxes()
+        ] or [[""] * 6]
+
+    header = ["predicted_label", "confidence", "x1", "y1", "x2", "y2"]
+    _write(file, header, ((image, row) for image in images for row in rows(image)))
+
+
+def write_count_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
+    def row(image: LabeledImage) -> list[object]:
+        counts = np.bincount(image.detections.class_ids, minlength=len(classes)).tolist()
+        return [""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]
+
+    _write(file, [*map(_cell, classes), "total"], ((image, row(image)) for image in images))
+
+
+def _write(
+    file: Path, header: list[str], rows: Iterable[tuple[LabeledImage, list[object]]]
+) -> None:
+    # The byte-order mark tells a spreadsheet that this is UTF-8.
+    with file.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["path", *header, "error"])
+        last, path = None, ""
+        for image, cells in rows:
+            if image is not last:
+                last, path = image, _cell(image.path_from(file.parent))
+            writer.writerow([path, *cells, _cell(image.error or "")])

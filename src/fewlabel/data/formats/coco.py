@@ -1,0 +1,176 @@
+"""COCO: one JSON file of images, categories and annotations."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_labels import BoxLabels, at
+from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage
+from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
+from fewlabel.data.text import declared_size, number, read_text
+from fewlabel.errors import FewlabelError
+
+Record = dict[str, Any]
+
+_KEYS = ("images", "annotations", "categories")
+_USUAL_NAME = re.compile("coco|instances|annotation", re.IGNORECASE)
+
+
+def read_coco_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
+    """Other JSON files, and our own predictions, are passed over."""
+    labels = BoxLabels("COCO")
+    files = files_in(root, ".json")
+    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
+    # The original keeps captions, keypoints and stuff beside its instances.
+    for file in [file for file in files if file.name.startswith("instances")] or files:
+        if file.stem in sidecars:
+            continue
+        try:
+            content = _load(file, quiet=True)
+        except FewlabelError as error:
+            if _USUAL_NAME.search(file.name):
+                labels.errors.append(error)
+            continue
+        if _has_boxes(content) and CREDIT not in str(content.get("info")):
+            _read(content, file, root, labels)
+    return labels
+
+
+def read_coco_file(file: Path) -> BoxLabels:
+    labels = BoxLabels("COCO")
+    if not _has_boxes(content := _load(file, quiet=False)):
+        raise FewlabelError(
+            f"{file} is not a COCO file of boxes. It needs the lists 'images', 'categories' and "
+            "'annotations', with a 'bbox' in each annotation."
+        )
+    _read(content, file, None, labels)
+    return labels
+
+
+def _load(file: Path, quiet: bool) -> Any:
+    try:
+        return json.loads(read_text(file, quiet=quiet))
+    except json.JSONDecodeError as error:
+        raise FewlabelError(f"{file}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+
+
+def _has_boxes(content: Any) -> bool:
+    if not (isinstance(content, dict) and all(isinstance(content.get(k), list) for k in _KEYS)):
+        return False
+    items = content["annotations"]
+    return not items or any(isinstance(item, dict) and "bbox" in item for item in items)
+
+
+def _read(content: Record, file: Path, root: Folder | None, labels: BoxLabels) -> None:
+    locator, split = locator_for(file, root), split_of_file(file, root)
+    with labels.reading(file):
+        try:
+            paths: dict[str, Path] = {}
+            for image in content["images"]:
+                recorded = file.parent / str(image.get("path") or "")
+                written = str(recorded if recorded.is_file() else image["file_name"])
+                path = locate(locator, written, split)
+                if paths.setdefault(_key(image["id"]), path) != path:
+                    raise FewlabelError(f"two images have the id {image['id']}.")
+                labels.origins.setdefault(path, file)
+            names = _categories(content, labels)
+            items = defaultdict(list)
+            for index, item in enumerate(content["annotations"], 1):
+                with at(f"annotation {item.get('id', index)}"):
+                    items[_known(item, "image_id", paths)].append(_box(item, names))
+            for image in content["images"]:
+                key = _key(image["id"])
+                labels.add(paths[key], _annotation(image, items[key]), file)
+        except KeyError as error:
+            raise FewlabelError(f"an entry lacks {error}.") from None
+        except (TypeError, AttributeError):
+            raise FewlabelError("an entry is not in the form that COCO gives it.") from None
+        labels.assign(split, paths.values())
+
+
+def _key(identifier: object) -> str:
+    """Scripts write one id as 1, 1.0 and "1"."""
+    return str(identifier).strip().removesuffix(".0")
+
+
+def _known(item: Record, field: str, known: Mapping[str, object]) -> str:
+    if (key := _key(item[field])) not in known:
+        raise FewlabelError(f"the file does not list its {field}, {key}.")
+    return key
+
+
+def _categories(content: Record, labels: BoxLabels) -> dict[str, str]:
+    """The name of each id. All but unused parents are added to the classes, in order of id."""
+    categories = content["categories"]
+    names = {_key(category["id"]): str(category["name"]).strip() for category in categories}
+    used = {_key(item["category_id"]) for item in content["annotations"]}
+    children = defaultdict(set)
+    for category in categories:
+        children[category.get("supercategory")].add(_key(category["id"]))
+    for key, name in names.items():
+        if key in used or not children[name] - {key}:
+            labels.classes += [name] * (name not in labels.classes)
+            if key.isdecimal():
+                labels.category_ids.setdefault(name, int(key))
+    labels.classes.sort(key=lambda name: labels.category_ids.get(name, -1))
+    return names
+
+
+def _box(item: Record, names: dict[str, str]) -> tuple[list[float], str, bool]:
+    if not isinstance(item.get("bbox"), list) or len(item["bbox"]) != 4:
+        raise FewlabelError("its bbox is not a list of x, y, width and height.")
+    x, y, width, height = map(number, item["bbox"])
+    crowd = _key(item.get("iscrowd")).lower() in ("1", "true")
+    return [x, y, x + width, y + height], names[_known(item, "category_id", names)], crowd
+
+
+def _annotation(image: Record, items: list[tuple[list[float], str, bool]]) -> Annotation:
+    boxes, names, crowd = zip(*items, strict=True) if items else ((), (), ())
+    size = declared_size(image.get("width"), image.get("height"))
+    image_id = int(key) if (key := _key(image["id"])).isdecimal() else None
+    return Annotation(np.array(boxes), names, crowd=np.array(crowd), size=size, image_id=image_id)
+
+
+def write_coco(
+    file: Path, images: Iterable[LabeledImage], classes: Sequence[str], ids: Mapping[str, int]
+) -> None:
+    images = list(images)
+    category_ids = _filled([ids.get(name) for name in classes])
+    entries: list[Record] = []
+    annotations: list[Record] = []
+    for image, image_id in zip(images, _filled([i.image_id for i in images]), strict=True):
+        entry = {"id": image_id, "file_name": image.name, "path": image.path_from(file.parent)}
+        entries.append(entry | {"width": int(image.size[0]), "height": int(image.size[1])})
+        for class_id, confidence, (x1, y1, x2, y2) in image.boxes():
+            bbox = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+            annotations.append(
+                {"id": len(annotations) + 1, "image_id": image_id}
+                | {"category_id": category_ids[class_id], "bbox": bbox}
+                | {"area": round(bbox[2] * bbox[3], 2), "segmentation": [], "iscrowd": 0}
+                | {"score": round(confidence, 4)}
+            )
+    categories = [
+        {"id": category_id, "name": name, "supercategory": ""}
+        for category_id, name in zip(category_ids, classes, strict=True)
+    ]
+    lists = dict(zip(_KEYS, (entries, annotations, categories), strict=True))
+    file.write_text(json.dumps({"info": {"description": CREDIT}, "licenses": [], **lists}) + "\n")
+
+
+def _filled(ids: Sequence[int | None]) -> list[int]:
+    """The ids, with new ones in place of the missing and the repeated."""
+    unused = {i for i in ids if i is not None}
+    new = count(max(unused, default=0) + 1)
+    result = []
+    for given in ids:
+        result.append(int(given) if given is not None and given in unused else next(new))
+        unused.discard(result[-1])
+    return result

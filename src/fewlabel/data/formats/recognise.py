@@ -1,0 +1,76 @@
+"""Telling whether, and in which format, a folder or file holds boxes."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.data.dataset import Dataset
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_columns import box_columns
+from fewlabel.data.formats.box_labels import BoxLabels, MissingLabels
+from fewlabel.data.formats.box_table import read_box_table, read_box_tables
+from fewlabel.data.formats.coco import read_coco_file, read_coco_folder
+from fewlabel.data.formats.places import locator_for, photos, plain
+from fewlabel.data.formats.voc import read_voc
+from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
+from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES
+from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
+
+
+class BoxFolder:
+    """The boxes in a folder, in the format that labels the most images."""
+
+    def __init__(self, folder: Folder, group: str | None) -> None:
+        self._root = root = _moved(folder, plain(folder.path))
+        self._images = images = photos(root)
+        self._known = set(images)
+        readings = [read(root, images) for read in (read_voc, read_coco_folder, read_yolo_folder)]
+        readings.append(read_box_tables(root, group))
+        readings.sort(
+            key=lambda r: (len(self._labeled(r)), bool(r.origins or r.errors)), reverse=True
+        )
+        self._labels = best = readings[0]
+        best.notes += [
+            f"{root.path} also holds {other.format} labels, such as {other.origins[found[0]]}. "
+            f"Only those in {best.format} are read."
+            for other in readings[1:]
+            if (found := self._labeled(other))
+        ]
+
+    @property
+    def possible(self) -> bool:
+        """Whether there is any sign of boxes."""
+        return bool(self._labels.origins or self._labels.errors)
+
+    @property
+    def certain(self) -> bool:
+        """Whether most images of some folder have boxes, which no stray file explains."""
+        labeled = Counter(image.parent for image in self._labeled(self._labels))
+        sizes = Counter(image.parent for image in self._images) if labeled else Counter()
+        return any(2 * count > sizes[folder] for folder, count in labeled.items())
+
+    def dataset(self, missing: MissingLabels) -> Dataset:
+        return self._labels.dataset(self._root.path, self._images, missing)
+
+    def _labeled(self, labels: BoxLabels) -> list[Path]:
+        return [image for image in labels.origins if image in self._known]
+
+
+def read_box_file(path: Path, group: str | None, missing: MissingLabels) -> Dataset | None:
+    """None if the file is of no format for boxes."""
+    path, suffix = plain(path), path.suffix.lower()
+    if suffix in CONFIG_SUFFIXES:
+        return read_yolo_file(path).dataset(path.parent, (), missing)
+    if suffix == ".json":
+        labels = read_coco_file(path)
+    elif suffix in (*TABLE_SUFFIXES, ".txt") and box_columns(read_sheet(path, peek=True)):
+        read_box_table(read_sheet(path), None, group, labels := BoxLabels("CSV"))
+    else:
+        return None
+    labels.format += f", {path.name}"
+    return labels.dataset(locator_for(path, None).base, (), missing)
+
+
+def _moved(folder: Folder, path: Path) -> Folder:
+    children = [_moved(child, path / child.path.name) for child in folder.children]
+    return replace(folder, path=path, children=children)

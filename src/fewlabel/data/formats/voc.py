@@ -1,0 +1,120 @@
+"""Pascal VOC: an XML file for each image, and optional lists of the splits."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_labels import BoxLabels, at
+from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
+from fewlabel.data.formats.places import files_in, name_key, only_image, orphan_notes, pair_files
+from fewlabel.data.split_names import split_named
+from fewlabel.data.text import declared_size, number, read_lines, read_text
+from fewlabel.errors import FewlabelError
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SNIFFED = 20  # files
+
+
+def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
+    labels = BoxLabels("Pascal VOC")
+    files = files_in(root, ".xml")
+    pairs = pair_files(images, ".xml", ("Annotations", "annotations"), files)
+    if not any(re.search(r"<annotation\b", read_text(f, quiet=True)) for f in [*pairs][:_SNIFFED]):
+        return labels
+    for file, candidates in pairs.items():
+        labels.origins.setdefault(candidates[0], file)
+        text = read_text(file).strip()
+        with labels.reading(file):
+            tree = _parse(text) if text else Element("annotation")
+            named = [image for image in candidates if image.name == tree.findtext("filename")]
+            labels.add(only_image(named or candidates), _annotation(tree), file)
+    labels.notes += orphan_notes(pairs, files)
+    _read_image_sets(root, images, labels)
+    return labels
+
+
+def _parse(text: str) -> Element:
+    if "<!ENTITY" in text:  # the parser fetches nothing, but would expand these
+        raise FewlabelError("it declares XML entities, which are not read. Remove them.")
+    try:
+        tree = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise FewlabelError(f"not valid XML: {error}.") from None
+    for element in tree.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
+    if tree.tag != "annotation":
+        raise FewlabelError(f"it holds <{tree.tag}>, where Pascal VOC has <annotation>.")
+    return tree
+
+
+def _annotation(tree: Element) -> Annotation:
+    boxes, names, difficult = [], [], []
+    for index, item in enumerate(tree.findall(".//object"), 1):
+        with at(f"object {index}"):
+            boxes.append([number(item.findtext(f"bndbox/{corner}")) for corner in _CORNERS])
+            names.append(item.findtext("name", "").strip())
+            if not names[-1]:
+                raise FewlabelError("it has no <name>.")
+            difficult.append(item.findtext("difficult", "").strip().lower() in ("1", "true", "yes"))
+    size = declared_size(tree.findtext("size/width"), tree.findtext("size/height"))
+    return Annotation(np.array(boxes), tuple(names), np.array(difficult), size=size)
+
+
+def _read_image_sets(root: Folder, images: Sequence[Path], labels: BoxLabels) -> None:
+    """Each ImageSets folder speaks of the images of its own year or part."""
+    for file in files_in(root, ".txt"):
+        sets = file.parent.parent if file.parent.name.lower() == "main" else file.parent
+        if sets.name.lower() == "imagesets" and (split := split_named(file.stem)):
+            lines = (line.strip('"').replace("\\", "/") for line in read_lines(file))
+            names = {name_key(line) for line in lines}
+            own = (image for image in images if image.is_relative_to(sets.parent))
+            labels.assign(split, (image for image in own if names & _spellings(image, sets.parent)))
+
+
+def _spellings(image: Path, top: Path) -> set[str]:
+    """How a list may name an image: by its path from the folder of images, or from above it."""
+    parts = image.relative_to(top).parts
+    paths = {"/".join(parts), "/".join(parts[1:]), image.name}
+    return {name_key(p) for path in paths for p in (path, path.removesuffix(image.suffix))}
+
+
+def write_voc(folder: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
+    stems = []
+    for copy, image in copy_images(images, folder / "JPEGImages"):
+        tree = _element("annotation", folder="JPEGImages", filename=copy.name)
+        tree.append(_element("source", database="Unknown", annotation=CREDIT))
+        tree.append(_element("size", width=image.size[0], height=image.size[1], depth=3))
+        for class_id, confidence, box in image.boxes():
+            flags = {"pose": "Unspecified", "truncated": 0, "difficult": 0}
+            item = _element("object", name=classes[class_id], **flags, score=f"{confidence:.4f}")
+            item.append(_element("bndbox", **dict(zip(_CORNERS, _whole(box), strict=True))))
+            tree.append(item)
+        ElementTree.indent(tree)
+        xml = ElementTree.tostring(tree, encoding="unicode")
+        write_lines(folder / "Annotations" / f"{copy.stem}.xml", [xml])
+        stems.append(f'"{copy.stem}"' if " " in copy.stem else copy.stem)
+    # CVAT wants the list of images, and the names of classes other than VOC's own.
+    write_lines(folder / "ImageSets/Main/default.txt", stems)
+    write_lines(folder / "labelmap.txt", [f"{name}:::" for name in classes])
+
+
+def _whole(box: list[float]) -> list[int]:
+    """Many readers take only whole pixels. A box that would vanish is rounded outward."""
+    x1, y1, x2, y2 = map(round, box)
+    if x1 < x2 and y1 < y2:
+        return [x1, y1, x2, y2]
+    return [*map(math.floor, box[:2]), *map(math.ceil, box[2:])]
+
+
+def _element(tag: str, **children: object) -> Element:
+    element = Element(tag)
+    for name, value in children.items():
+        ElementTree.SubElement(element, name).text = str(value)
+    return element
