@@ -111,6 +111,7 @@ LAYOUTS = {
     ),
 }
 TABLES = [
+    "Exported today\na.jpg,1e1,10,50,30,dog,",
     "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,100,50,dog,10,10,50,30",
     "image;label;x;y;width;height\r\na;dog;10,0;10;40;20\r\n",
     "ImageID,LabelName,XMin,XMax,YMin,YMax\na,dog,0.1,0.5,0.2,0.6",

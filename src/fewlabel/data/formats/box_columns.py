@@ -67,6 +67,8 @@ def box_columns(sheet: Sheet) -> BoxColumns | None:
 
 def _is_retinanet(sheet: Sheet) -> bool:
     """No header, and rows of path, x1, y1, x2, y2 and class."""
-    if any(sheet.header) or len(sheet.header) != 6 or not all(map(is_image_name, sheet.top(0))):
+    if len(sheet.header) < 6:
         return False
-    return all(any(re.fullmatch(r"-?[\d.,]+", cell) for cell in sheet.top(i)) for i in range(1, 5))
+    rows = [cells for _, cells in sheet.rows if is_image_name(cells[0]) and cells[1]]
+    numeric = (all(re.fullmatch(r"-?[\d.][-+\d.,eE]*", c) for c in cells[1:5]) for cells in rows)
+    return any(numeric) and not any(sheet.header) and not any(any(row[6:]) for row in rows)

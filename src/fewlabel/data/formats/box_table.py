@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.files import Folder
+from fewlabel.data.files import Folder, is_image_name
 from fewlabel.data.formats.box_columns import BoxColumns, box_columns
 from fewlabel.data.formats.box_labels import BoxLabels
 from fewlabel.data.formats.labeled_image import LabeledImage
@@ -64,6 +64,8 @@ def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels:
                 if corners:
                     raise FewlabelError("the box has no file name. Repeat it in every row.")
                 continue
+            if not (corners or is_image_name(cells[file]) or locator.find(cells[file])):
+                continue  # a title or a note
             split = (splits is not None and stated_split(cells[splits])) or file_split
             image = locate(locator, cells[file], split)
             labels.origins.setdefault(image, sheet.path)
@@ -88,7 +90,8 @@ def _label_column(sheet: Sheet, box: BoxColumns, file: int) -> int | None:
     known = ("width", "height", "image_width", "image_height", "group", *SPLIT_COLUMNS)
     taken = {file, *box.columns, *map(sheet.column, known)}
     rest = [i for i in range(len(sheet.header)) if i not in taken and sheet.top(i)]
-    rest = [i for i in rest if sheet.header[i] or not any(sheet.header)]  # pandas' index
+    if sheet.header[box.columns[-1]]:
+        rest = [i for i in rest if sheet.header[i]]  # pandas writes a nameless index
     if len(rest) > 1:
         names = ", ".join(sheet.header[i] for i in rest[:8])
         raise NotLabels(f"{sheet.path}: the classes could be in any of {names}. Name one 'label'.")

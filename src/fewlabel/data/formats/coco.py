@@ -111,6 +111,8 @@ def _categories(content: Record, labels: BoxLabels) -> dict[str, str]:
     """The name of each id. All but unused parents are added to the classes, in order of id."""
     categories = content["categories"]
     names = {_key(category["id"]): str(category["name"]).strip() for category in categories}
+    if nameless := [c["id"] for c in categories if c["name"] in (None, "")]:
+        raise FewlabelError(f"the category {nameless[0]} has no name.")
     used = {_key(item["category_id"]) for item in content["annotations"]}
     children = defaultdict(set)
     for category in categories:
