@@ -14,6 +14,7 @@ from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.engines import open_engine
 from fewlabel.backbones.request import Request, load_backbone
 from fewlabel.backbones.torch_engine import TorchEngine
+from fewlabel.backbones.trunk import build_trunk
 from fewlabel.cache import cache_folder
 from fewlabel.data.preprocess import prepare
 from fewlabel.data.read import read_dataset
@@ -64,7 +65,7 @@ def test_every_engine_agrees(transformer, engine, monkeypatch):
     expected = features(network)
     monkeypatch.setattr(sessions, "has_openvino", lambda: engine != "onnxruntime")
     if engine == "torch":
-        chosen = TorchEngine(network, "auto", "cpu")
+        chosen = TorchEngine(build_trunk(network), network.preprocessing, "auto", "cpu")
     else:
         chosen = open_engine(network, "float32" if engine == "onnxruntime" else engine)
     assert engine == "auto" or engine in chosen.name

@@ -19,7 +19,9 @@ def test_the_figures_equal_scikit_learns_and_scipys(pairs):
     truths, guesses = zip(*pairs, strict=True)
     ours = measured(truths, guesses)
     assert ours.accuracy == pytest.approx(reference.accuracy_score(truths, guesses))
-    assert ours.balanced_accuracy == pytest.approx(reference.balanced_accuracy_score(truths, guesses))
+    assert ours.balanced_accuracy == pytest.approx(
+        reference.balanced_accuracy_score(truths, guesses)
+    )
     assert ours.confusion == reference.confusion_matrix(truths, guesses, labels=[0, 1, 2]).tolist()
     expected = reference.precision_recall_fscore_support(truths, guesses, labels=[0, 1, 2])
     table = [[c.precision or 0, c.recall or 0, c.f1 or 0, c.images] for c in ours.classes]

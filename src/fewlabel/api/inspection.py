@@ -71,7 +71,7 @@ def inspect(
 
 def _inspect_model(predictor: Predictor) -> ModelSummary:
     from fewlabel.backbones.layers import Layer
-    from fewlabel.backbones.modules import layers_of
+    from fewlabel.store.modules import layers_of
 
     model = predictor.model
     layers = layers_of(model.network)

@@ -9,7 +9,6 @@ from typing import get_args
 import numpy as np
 from PIL import Image
 
-from fewlabel.backbones.engines import open_engine
 from fewlabel.data.files import find_images
 from fewlabel.data.images import Source
 from fewlabel.devices import choose_device
@@ -18,6 +17,7 @@ from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Manifest, Precision
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction, predictions
+from fewlabel.store.engines import engine_for
 from fewlabel.store.exported import Exported
 from fewlabel.store.folder import load_model, save_model
 
@@ -49,7 +49,7 @@ class Predictor:
     def engine(self) -> Engine:
         if self.manifest.task == "backbone":
             raise FewlabelError("this model has no trained head. Train with it: --backbone MODEL.")
-        return open_engine(self.model.network, self.precision, self.device)
+        return engine_for(self.model.network, self.precision, self.device)
 
     def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
         """One prediction for each image of files, folders, Pillow images or arrays, in order."""

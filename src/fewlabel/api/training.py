@@ -12,9 +12,11 @@ from fewlabel.classify.metrics import ClassifierMetrics
 from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
 from fewlabel.data.survey import Unreadable
+from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.classifier import train_classifier
+from fewlabel.recipes.detector import train_detector
 from fewlabel.recipes.intake import take_in
-from fewlabel.recipes.options import Options
+from fewlabel.recipes.options import MethodName, Options
 from fewlabel.recipes.runs import run_folder
 from fewlabel.runtime.manifest import Precision, Score
 from fewlabel.store.folder import check_destination, save_model
@@ -30,7 +32,7 @@ _SPARE_SECONDS = 2.5  # of a budget: for starting Python and saving the model
 class Trained:
     model: Predictor
     score: Score
-    metrics: ClassifierMetrics | None  # behind the score
+    metrics: ClassifierMetrics | DetectorMetrics | None  # behind the score
     unreadable: list[Unreadable]
     leaked: list[str]  # training images left out for their copy or group in the test data
     seconds: float
@@ -41,11 +43,12 @@ def train(
     output: PathLike | None = None,
     *,
     test: Data | None = None,
-    method: Literal["auto", "probe", "finetune"] = "auto",
+    method: MethodName = "auto",
     backbone: "PathLike | Predictor | nn.Module | None" = None,
     weights: PathLike | None = None,
     pretrained: bool = True,
     head: HeadKind = "linear",
+    scorer: Literal["svm", "softmax"] | None = None,
     size: int | None = None,
     normalize: Literal["backbone", "dataset"] = "backbone",
     lr: float | None = None,
@@ -59,22 +62,27 @@ def train(
     precision: Precision = "auto",
     device: str = "auto",
     group: str | None = None,
+    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
     seed: int = 0,
     overwrite: bool = False,
 ) -> Trained:
-    """Train a classifier, and save it to `output` if that is given. See docs/classify.md."""
+    """Train a classifier or a detector, and save it to `output` if that is given.
+
+    The options are those of the command; see docs/classify.md and docs/detect.md.
+    """
     given = locals()
     started = time.monotonic()
     if isinstance(backbone, Predictor):
-        given["backbone"] = backbone.model.network
+        given["backbone"] = backbone.model
     options = Options.checked(**{name: given[name] for name in Options.model_fields})
     folder = None if output is None else as_path(output)
     if folder:
         check_destination(folder, overwrite)
-    intake = take_in(as_sources(data), test, group)
+    intake = take_in(as_sources(data), test, options)
     deadline = started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
     work = run_folder(intake, options, folder)
-    model, metrics = train_classifier(intake, options, work, deadline)
+    recipe = train_detector if intake.task == "detect" else train_classifier
+    model, metrics = recipe(intake, options, work, deadline)
     if folder:
         save_model(model, folder, overwrite)
     shutil.rmtree(work, ignore_errors=True)

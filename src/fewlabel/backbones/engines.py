@@ -1,5 +1,8 @@
 """An engine for a network. Torch is imported only to compile one for the first time."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from fewlabel.errors import FewlabelError
@@ -11,33 +14,47 @@ from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.network import Network
 from fewlabel.runtime.samples import sample_pictures
 
+Builder = Callable[[Network], Any]  # gives a torch module that has `output_names`
 
-def open_engine(network: Network, precision: Precision = "auto", device: str = "cpu") -> Engine:
+
+def _build_trunk(network: Network) -> Any:
+    from fewlabel.backbones.trunk import build_trunk
+
+    return build_trunk(network)
+
+
+def open_engine(
+    network: Network,
+    precision: Precision = "auto",
+    device: str = "cpu",
+    build: Builder = _build_trunk,
+) -> Engine:
     if device == "cpu":
-        return CpuEngine(graph_of(network), network.preprocessing, precision)
+        return CpuEngine(graph_of(network, build), network.preprocessing, precision)
     if precision == "int8":
         raise FewlabelError("int8 runs on the CPU only. Add --device cpu.")
     from fewlabel.backbones.torch_engine import TorchEngine
 
-    return TorchEngine(network, precision, device)
+    return TorchEngine(build(network), network.preprocessing, precision, device)
 
 
-def graph_of(network: Network) -> Graph:
+def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:
     if graph := Graph.find(network.key):
         return graph
     if network.graph is not None and network.own_module is None:
         return _adopt(network.graph, network)
     log.info(f"Compiling {network.architecture.name} for the CPU, once.")
-    from fewlabel.backbones.modules import build_module, output_names
     from fewlabel.backbones.to_onnx import to_onnx, torch_answers
 
-    module = build_module(network)
-    onnx = network.graph or to_onnx(module, network.preprocessing, output_names(module))
+    module = build(network)
+    onnx = network.graph or to_onnx(module, network.preprocessing)
     return Graph.keep(network.key, onnx, torch_answers(module, network.preprocessing))
 
 
 def _adopt(onnx: bytes, network: Network) -> Graph:
     """With the user's module gone, the graph that was checked against it is the reference."""
     session = sessions.onnxruntime_session(onnx, streams=1)
-    answers = [session(picture)[0] for picture in sample_pictures(network.preprocessing)]
-    return Graph.keep(network.key, onnx, [np.stack(answers)])
+    answers = map(session, sample_pictures(network.preprocessing))
+    return Graph.keep(
+        network.key, onnx, [np.stack(output) for output in zip(*answers, strict=True)]
+    )

@@ -3,7 +3,6 @@
 import io
 import logging
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -17,9 +16,8 @@ from fewlabel.runtime.samples import sample_pictures
 _OPSET = 20  # the first with GELU as one operator
 
 
-def to_onnx(
-    module: nn.Module, preprocessing: Preprocessing, outputs: Sequence[str] = ("features",)
-) -> bytes:
+def to_onnx(module: nn.Module, preprocessing: Preprocessing) -> bytes:
+    outputs = getattr(module, "output_names", ["features"])
     pair = torch.zeros(2, preprocessing.height, preprocessing.width, 3)
     names = {"input_names": [INPUT], "output_names": list(outputs), "opset_version": _OPSET}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():

@@ -6,14 +6,12 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from fewlabel.backbones.modules import build_module
 from fewlabel.data.images import UnreadableImage
-from fewlabel.data.preprocess import Prepared
+from fewlabel.data.preprocess import Prepared, Preprocessing
 from fewlabel.devices import autocast, trains_in_bf16
 from fewlabel.parallel import batched, thread_map
 from fewlabel.runtime.engine import REDUCED_COSINE, Outputs, attempt, lowest_cosine
 from fewlabel.runtime.manifest import Precision
-from fewlabel.runtime.network import Network
 from fewlabel.runtime.samples import sample_pictures
 
 T = TypeVar("T")
@@ -22,9 +20,14 @@ _BATCH_PIXELS = 64 * 224 * 224
 
 
 class TorchEngine:
-    def __init__(self, network: Network, precision: Precision, device: str) -> None:
-        self._module, self._device = build_module(network).to(device), device
-        preprocessing = network.preprocessing
+    def __init__(
+        self,
+        module: torch.nn.Module,
+        preprocessing: Preprocessing,
+        precision: Precision,
+        device: str,
+    ) -> None:
+        self._module, self._device = module.to(device), device
         self._batch = max(1, _BATCH_PIXELS // (preprocessing.width * preprocessing.height))
         self._bf16 = trains_in_bf16(device, precision)
         if self._bf16 and precision == "auto":

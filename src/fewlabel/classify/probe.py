@@ -33,7 +33,9 @@ def fit_probe(
     weighting = fit_weighting(features, labels.ids, parts, seed)
     scaled = weighting.apply(features)
     folds = labels.folds(seed)
-    ridge = fit_ridge(scaled, labels.ids, labels.classes, folds, weighting.noise)
+    # More images bring more mislabeled and odd ones, which must not be fitted exactly.
+    penalty = float(np.clip(0.15 * (len(labels) / 100) ** 0.25, 0.1, 0.4))
+    ridge = fit_ridge(scaled, labels.ids, labels.classes, folds, penalty)
     fair = labels.learnable(folds)
     calibration = calibrate(
         ridge.out_of_fold[fair], labels.ids[fair], labels.counts, _RIDGE_SHARPNESS

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from fewlabel.runtime.manifest import Tower
 
-_NOISE = 0.15  # the ridge penalty, for features of unit length
+_NOISE = 0.15  # of the labels, beside features of unit length
 _DOUBT = 0.5  # how far the labels may move a weight: the deviation of its logarithm
 _EVIDENCE_IMAGES, _EVIDENCE_CLASSES = 300, 20
 _POOLING_WEIGHTS = {"class": 1.0, "mean": 0.22, "max": 0.12}
@@ -26,7 +26,6 @@ class Part:
 class Weighting:
     mean: np.ndarray
     scale: np.ndarray
-    noise: float
 
     def apply(self, features: np.ndarray) -> np.ndarray:
         scaled = features - self.mean
@@ -61,9 +60,9 @@ def fit_weighting(
     rows = _evidence_rows(labels, seed)
     blocks = np.split((features[rows] - mean) * np.concatenate(scales), bounds, axis=1)
     prior = np.array([part.weight for part in parts])
-    *weights, noise = _likeliest(blocks, labels[rows], np.append(prior / prior.sum(), _NOISE))
+    weights = _likeliest(blocks, labels[rows], np.append(prior / prior.sum(), _NOISE))
     scale = np.concatenate([s * np.sqrt(w) for s, w in zip(scales, weights, strict=True)])
-    return Weighting(mean.astype(np.float32), scale.astype(np.float32), noise)
+    return Weighting(mean.astype(np.float32), scale.astype(np.float32))
 
 
 def _evidence_rows(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -74,7 +73,7 @@ def _evidence_rows(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _likeliest(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) -> list[float]:
-    """The weights of the blocks, then the noise, that best explain the labels.
+    """The weights of the blocks that best explain the labels. `prior` ends with the noise.
 
     Ridge regression is a Gaussian process, whose marginal likelihood is smooth where
     cross-validation on a few labels is too coarse to choose anything.
@@ -82,7 +81,7 @@ def _likeliest(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) 
     targets = (labels[:, None] == np.unique(labels)).astype(np.float64)
     count, classes = targets.shape
     if count < 2 * classes or classes < 2:
-        return prior.tolist()
+        return prior[:-1].tolist()
     targets -= targets.mean(0)
     kernels = np.stack([block @ block.T for block in blocks] + [np.eye(count)])
     start = np.log(prior)
@@ -100,5 +99,5 @@ def _likeliest(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) 
 
     bounds = [(log - 4, log + 4) for log in start]
     found = minimize(surprise, start, jac=True, bounds=bounds, options={"maxiter": 10})
-    weights = np.exp(found.x)
-    return (weights / weights[:-1].sum()).tolist()
+    weights = np.exp(found.x[:-1])
+    return (weights / weights.sum()).tolist()

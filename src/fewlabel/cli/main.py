@@ -29,6 +29,9 @@ Group = Annotated[
     str | None,
     Option(help="What ties images together: a CSV column, a folder level or a file-name pattern."),
 ]
+Missing = Annotated[
+    Literal["unlabeled", "background"], Option(help="What an image with no file of boxes is.")
+]
 Precisions = Literal["auto", "float32", "bf16", "int8"]
 Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
@@ -36,10 +39,12 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 
 @app.command()
 def train(
-    data: Annotated[list[Path], Argument(help="Folders with a folder per class, or CSV files.")],
+    data: Annotated[
+        list[Path], Argument(help="Class folders, CSV files, or VOC, COCO or YOLO data.")
+    ],
     output: NewModel,
     test: Annotated[Path | None, Option(help="Labeled images to score on.")] = None,
-    method: Annotated[Literal["auto", "probe", "finetune"], Option()] = "auto",
+    method: Annotated[Literal["auto", "probe", "finetune", "yolo", "rcnn"], Option()] = "auto",
     backbone: Annotated[
         str | None, Option(help="A timm or torchvision name, a weights file or a model folder.")
     ] = None,
@@ -48,6 +53,9 @@ def train(
     head: Annotated[
         Literal["linear", "hidden"], Option(help="With or without a hidden layer.")
     ] = "linear",
+    scorer: Annotated[
+        Literal["svm", "softmax"] | None, Option(help="R-CNN's; svm by default.")
+    ] = None,
     size: Annotated[int | None, Option(help="The side of the network's input, in pixels.")] = None,
     normalize: Annotated[
         Literal["backbone", "dataset"], Option(help="Whose mean and deviation.")
@@ -70,6 +78,7 @@ def train(
     precision: Annotated[Precisions, Option()] = "auto",
     device: Device = "auto",
     group: Group = None,
+    missing_labels: Missing = "unlabeled",
     seed: int = 0,
     overwrite: Overwrite = False,
 ) -> None:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.request import load_backbone
 from fewlabel.classify.labels import FOLDS, interleaved
 from fewlabel.classify.metrics import ClassifierMetrics, headline, measure
 from fewlabel.classify.probe import cross_validate
 from fewlabel.classify.weighting import parts_of
-from fewlabel.data.statistics import channel_statistics
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+from fewlabel.recipes.backbone_choice import backbone_request
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import GOOD_ENOUGH, Plan, Stage
@@ -25,7 +25,6 @@ from fewlabel.recipes.stages import Candidate, Workshop
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network
-from fewlabel.store.folder import load_model
 
 _FEWEST_TO_HOLD_OUT = 100
 _MOST_TO_CROSS_VALIDATE = 4000  # past it, one fold gives as narrow an interval as is needed
@@ -37,7 +36,7 @@ def train_classifier(
 ) -> tuple[Model, ClassifierMetrics | None]:
     """`folder` keeps what a second run needs to go on where this one stopped."""
     device = choose_device(options.device)
-    request = _request(intake, options)
+    request = backbone_request(options, intake.train.samples, intake.window)
     own = load_backbone(request, intake.window) if options.backbone is not None else None
     planner = Planner(intake, options, own, device, deadline - time.monotonic())
     plan = stored_plan(folder, planner.plan)
@@ -61,27 +60,11 @@ def train_classifier(
         classes=tuple(intake.classes),
         architecture=network.architecture,
         preprocessing=network.preprocessing,
-        precision=options.precision if options.precision in ("float32", "int8") else "auto",
+        precision=options.prediction_precision,
         training=_history(best, plan, options),
         score=headline(metrics, source),
     )
     return Model(manifest, network, best.head), metrics
-
-
-def _request(intake: Intake, options: Options) -> Request:
-    backbone = options.backbone
-    if isinstance(backbone, str | Path):
-        path = Path(backbone).expanduser()
-        if path.is_dir() and (isinstance(backbone, Path) or any(path.glob("model.*"))):
-            backbone = load_model(path).network
-        elif path.is_file():
-            backbone = path
-        elif isinstance(backbone, Path):
-            raise FewlabelError(f"the backbone {backbone} does not exist.")
-    measured = options.normalize == "dataset"
-    statistics = channel_statistics(intake.train.samples, intake.window) if measured else None
-    seed = options.seed
-    return Request(backbone, options.size, options.weights, options.pretrained, seed, statistics)
 
 
 def _history(best: Candidate, plan: Plan, options: Options) -> dict[str, object]:
@@ -91,7 +74,7 @@ def _history(best: Candidate, plan: Plan, options: Options) -> dict[str, object]
         "why": best.stage.why,
         "images": best.images,
         "engine": best.embedder.engine.name,
-        "options": options.model_dump(mode="json", exclude={"backbone", "weights"}),
+        "options": options.as_history(),
         "plan": plan.model_dump(mode="json"),
         "losses": [round(loss, 4) for loss in best.losses[:: 1 + len(best.losses) // 200]],
     }

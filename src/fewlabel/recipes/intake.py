@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from unicodedata import normalize
 
 import numpy as np
 
 from fewlabel.data.copies import find_copies
-from fewlabel.data.dataset import Dataset, Role, Sample
+from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.images import Window
 from fewlabel.data.read import Data, read_dataset
 from fewlabel.data.splits import split_groups
-from fewlabel.data.survey import Unreadable, fit_window, survey
+from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+from fewlabel.recipes.options import Options
 
 MAX_CLASSES = 10_000
 _NAMED = 10  # files in one message
@@ -41,6 +43,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Intake:
+    task: str
     classes: list[str]
     train: Part
     val: Part
@@ -48,12 +51,15 @@ class Intake:
     window: Window | None
     unreadable: list[Unreadable]
     leaked: list[str]  # training images left out for their copy or group in val or test
+    category_ids: dict[str, int]  # COCO's
 
 
-def take_in(data: Sequence[Data], test: Data | None, group: str | None) -> Intake:
-    dataset = read_dataset(data, group=group)
+def take_in(data: Sequence[Data], test: Data | None, options: Options) -> Intake:
+    read = partial(read_dataset, group=options.group, missing_labels=options.missing_labels)
+    dataset = read(data)
+    options.check_task(dataset.task)
     if test is not None:
-        _use_as_test(dataset, read_dataset([test], group=group))
+        _use_as_test(dataset, read([test]))
     for role in dataset.roles:
         log.info(f"{role}{' (not used)' * (role.role == 'unlabeled')}")
     surveyed = survey(replace(dataset, unlabeled=[]))
@@ -65,7 +71,8 @@ def take_in(data: Sequence[Data], test: Data | None, group: str | None) -> Intak
         split[:] = [s for s in split if s.surveyed.deep == (window is not None)]
     for file in unreadable:
         log.warning(f"Skipping {file.name}: {file.reason}")
-    _check_classes(dataset.train, "")
+    note_mended_boxes(surveyed)
+    _check_classes(dataset, dataset.train, "")
 
     samples = list(dataset.samples())
     everything = Part(samples, split_groups(samples, find_copies(samples)))
@@ -78,9 +85,20 @@ def take_in(data: Sequence[Data], test: Data | None, group: str | None) -> Intak
             f"group: {listed(leaked)}."
         )
     train, val = train[~leaks], val[~np.isin(val.groups, held.groups)]
-    classes = _check_classes(train.samples, ", once copies of the test images are left out")
+    classes = _check_classes(
+        dataset, train.samples, ", once copies of the test images are left out"
+    )
     val, held = _known(val, classes, "validation"), _known(held, classes, "test")
-    return Intake(classes, train, val, held, window, unreadable, leaked)
+    ids = dataset.category_ids
+    return Intake(dataset.task, classes, train, val, held, window, unreadable, leaked, ids)
+
+
+def note_mended_boxes(surveyed: Survey) -> None:
+    if surveyed.clipped_boxes or surveyed.dropped_boxes:
+        log.info(
+            f"Boxes clipped to their image: {surveyed.clipped_boxes:,}. "
+            f"Dropped for having no area: {surveyed.dropped_boxes:,}."
+        )
 
 
 def held_out_samples(dataset: Dataset) -> tuple[str, list[Sample]]:
@@ -99,26 +117,47 @@ def listed(names: Sequence[str]) -> str:
 def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]:
     """Labels spelled as in `classes`, where they differ only in Unicode form."""
     spelling = {normalize("NFC", name): name for name in classes}
-    labels = (spelling.get(normalize("NFC", s.label or ""), s.label) for s in samples)
-    return [replace(s, label=label) for s, label in zip(samples, labels, strict=True)]
+
+    def respelled(sample: Sample) -> Sample:
+        labels = tuple(spelling.get(normalize("NFC", label), label) for label in sample.labels)
+        if labels == sample.labels:
+            return sample
+        if sample.annotation is None:
+            return replace(sample, label=labels[0])
+        return replace(sample, annotation=replace(sample.annotation, labels=labels))
+
+    return list(map(respelled, samples))
+
+
+def unknown_classes(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:
+    """Each with its number of images, or of boxes."""
+    known = set(classes)
+    return dict(Counter(label for s in samples for label in s.labels if label not in known))
 
 
 def _use_as_test(dataset: Dataset, given: Dataset) -> None:
     """A test split inside DATA is set aside, never trained on."""
+    if given.task != dataset.task:
+        raise FewlabelError("either both the training and the test data have boxes, or neither.")
     split, samples = held_out_samples(given)
     dataset.test = same_spelling(samples, dataset.classes)
     dataset.roles = [role for role in dataset.roles if role.role != "test"]
-    dataset.roles += [Role(r.place, "test", r.count) for r in given.roles if r.role == split]
+    dataset.roles += [replace(r, role="test") for r in given.roles if r.role == split]
 
 
-def _check_classes(samples: list[Sample], when: str) -> list[str]:
-    classes = sorted({sample.label for sample in samples if sample.label is not None})
+def _check_classes(dataset: Dataset, samples: list[Sample], when: str) -> list[str]:
+    classes = sorted({label for sample in samples for label in sample.labels})
+    if dataset.task == "detect":
+        if not any((~s.annotation.ignored).any() for s in samples if s.annotation):
+            raise FewlabelError(f"there is no box on a readable image to train on{when}.")
+        # A declared class keeps its id even with no box, so that the ids stay the user's.
+        classes = [*dataset.declared, *(name for name in classes if name not in dataset.declared)]
     if not classes:
         raise FewlabelError(
             f"there is no readable, labeled image to train on{when}. "
             "Give a folder per class, or a CSV of file and label."
         )
-    if len(classes) == 1:
+    if len(classes) == 1 and dataset.task == "classify":
         raise FewlabelError(
             f"there is only one class{when}, {classes[0]!r}. A classifier needs two or more: "
             "add images of what it must be told apart from."
@@ -129,8 +168,7 @@ def _check_classes(samples: list[Sample], when: str) -> list[str]:
 
 
 def _known(part: Part, classes: list[str], role: str) -> Part:
-    known = set(classes)
-    if unknown := Counter(s.label for s in part.samples if s.label not in known):
+    if unknown := unknown_classes(part.samples, classes):
         names = listed([f"{name!r} ({count:,})" for name, count in unknown.items()])
         log.warning(f"Not scored, since no training image has these {role} classes: {names}.")
-    return part[np.array([sample.label in known for sample in part.samples], bool)]
+    return part[np.array([sample.label not in unknown for sample in part.samples], bool)]

@@ -12,6 +12,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Precision, Record
 from fewlabel.training.schedule import Optimizer
 
+MethodName = Literal["auto", "probe", "finetune", "yolo", "rcnn"]
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _SECONDS = {"h": 3600, "m": 60, "min": 60, "s": 1, "": 1}
@@ -23,11 +24,12 @@ class Options(Record):
 
     model_config = ConfigDict(extra="forbid")
 
-    method: Literal["auto", "probe", "finetune"] = "auto"
+    method: MethodName = "auto"
     backbone: Any = None
     weights: Path | None = None
     pretrained: bool = True
     head: HeadKind = "linear"
+    scorer: Literal["svm", "softmax"] | None = None
     size: Annotated[int, Field(ge=8, le=2048)] | None = None
     normalize: Literal["backbone", "dataset"] = "backbone"
     lr: Rate | None = None
@@ -41,6 +43,7 @@ class Options(Record):
     precision: Precision = "auto"
     device: str = "auto"
     group: str | None = None
+    missing_labels: Literal["unlabeled", "background"] = "unlabeled"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     @field_validator("budget", mode="before")
@@ -58,6 +61,25 @@ class Options(Record):
         """The flags that were given and that only fine-tuning uses."""
         return [_flag(name) for name in _FINETUNE_ONLY if getattr(self, name) is not None]
 
+    @property
+    def prediction_precision(self) -> Precision:
+        """What the model stores. Not every machine has bf16, so that is left to each."""
+        return "auto" if self.precision == "bf16" else self.precision
+
+    def as_history(self) -> dict[str, Any]:
+        """Without the paths of the machine that trained."""
+        return self.model_dump(mode="json", exclude={"backbone", "weights"})
+
+    def check_task(self, task: str) -> None:
+        own = ("yolo", "rcnn") if task == "detect" else ("probe", "finetune")
+        if self.method not in ("auto", *own):
+            labels = "boxes" if task == "detect" else "a class for each image"
+            raise FewlabelError(
+                f"this data has {labels}, so the method is auto, {own[0]} or {own[1]}."
+            )
+        if task == "detect" and self.head != "linear":
+            raise FewlabelError("--head is for classifiers.")
+
     @classmethod
     def checked(cls, **values: Any) -> Self:
         try:
@@ -69,6 +91,8 @@ class Options(Record):
             raise FewlabelError(f"{flag} cannot be {first['input']!r}: {cause}.") from error
         if options.method == "probe" and (flags := options.finetune_settings):
             raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method finetune.")
+        if options.scorer and options.method != "rcnn":
+            raise FewlabelError("--scorer is for --method rcnn.")
         if options.weights and not (options.pretrained and options.backbone):
             raise FewlabelError("--weights needs --backbone NAME, and excludes --no-pretrained.")
         if options.weights and not options.weights.is_file():

@@ -11,12 +11,13 @@ GOOD_ENOUGH = 0.85  # balanced accuracy at which later stages are not worth thei
 class Stage(Record):
     """One model to try."""
 
-    method: Literal["probe", "finetune"]
+    method: Literal["probe", "finetune", "dense", "yolo", "rcnn"]
     backbone: str
     size: int
     why: str
     seconds: float  # on this machine, with no features cached
     schedule: Schedule | None = None
+    settings: dict[str, float] = {}  # the method's own
 
     def __str__(self) -> str:
         steps = f", {self.schedule.steps:,} steps" if self.schedule else ""

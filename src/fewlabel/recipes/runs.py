@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fewlabel.cache import cache_folder, digest
+from fewlabel.data.dataset import Sample
 from fewlabel.outputs import replacing
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
@@ -16,12 +17,19 @@ def run_folder(intake: Intake, options: Options, output: Path | None) -> Path:
     parts = [
         options.model_dump_json(exclude={"backbone"}),
         str(backbone if isinstance(backbone, str | Path) else type(backbone)),
+        repr(intake.classes),
         str(output and output.resolve()),
     ]
     for part in (intake.train, intake.val, intake.test):
         rows = zip(part.samples, part.groups.tolist(), strict=True)
-        parts.append(digest(*(f"{s.surveyed.digest} {group} {s.label}" for s, group in rows)))
+        parts.append(digest(*(_sample_key(sample, group) for sample, group in rows)))
     return cache_folder("runs") / digest(*parts)
+
+
+def _sample_key(sample: Sample, group: int) -> str:
+    boxes = sample.annotation
+    places = () if boxes is None else (boxes.boxes.tobytes(), boxes.ignored.tobytes())
+    return digest(f"{sample.surveyed.digest} {group} {sample.labels}", *places)
 
 
 def stored_plan(folder: Path, make: Callable[[], Plan]) -> Plan:

@@ -20,6 +20,7 @@ from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.samples import sample_pictures
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 EXACT_COSINE = 0.99999
 REDUCED_COSINE = 0.999
@@ -55,7 +56,9 @@ class CpuEngine:
     @cached_property
     def name(self) -> str:
         if self._precision == "int8":
-            return "onnxruntime int8"
+            # OpenVINO is the faster with fixed ranges, and slow without them.
+            fixed = self._int8.key.endswith("fixed")
+            return f"{'openvino' if fixed and sessions.has_openvino() else 'onnxruntime'} int8"
         exact = ["openvino float32"] * sessions.has_openvino() + ["onnxruntime float32"]
         if self._precision == "bf16" and not sessions.has_bf16():
             raise FewlabelError("this CPU has no bf16. Use --precision int8 or float32.")
@@ -91,11 +94,7 @@ class CpuEngine:
     def _session(self, name: str, streams: int) -> sessions.Session:
         if (name, streams) not in self._sessions:
             library, precision = name.split()
-            path = self._graph.path
-            if precision == "int8":
-                from fewlabel.runtime.quantize import quantized
-
-                path = quantized(self._graph).path
+            path = (self._int8 if precision == "int8" else self._graph).path
             open_session = (
                 partial(sessions.openvino_session, bf16=precision == "bf16")
                 if library == "openvino"
@@ -103,6 +102,16 @@ class CpuEngine:
             )
             self._sessions[name, streams] = open_session(path, streams)
         return self._sessions[name, streams]
+
+    @cached_property
+    def _int8(self) -> Graph:
+        keys = [f"{self._graph.key} int8", f"{self._graph.key} int8 fixed"]
+        if found := Graph.find(keys[0]) or Graph.find(keys[1]):
+            return found
+        from fewlabel.runtime.quantize import quantize
+
+        onnx, fixed = quantize(self._graph, self._preprocessing)
+        return Graph.keep(keys[fixed], onnx, self._graph.expected)
 
     def _reproduces_torch(self, name: str) -> bool:
         verdicts = Table("graphs", "verdicts")
@@ -123,7 +132,7 @@ class CpuEngine:
         return passed
 
 
-def attempt(load: Callable[[T], Prepared], item: T) -> Prepared | UnreadableImage:
+def attempt(load: Callable[[T], R], item: T) -> R | UnreadableImage:
     try:
         return load(item)
     except UnreadableImage as error:

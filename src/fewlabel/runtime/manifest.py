@@ -73,6 +73,22 @@ class Suppression(Record):
     distance_exponent: float | None = None
 
 
+class Tiling(Record):
+    """Images are scaled, then cut into tiles of the network's size."""
+
+    scale: Annotated[float, Field(gt=0, le=2)]
+    overlap: int  # px, after scaling
+
+
+class Regions(Record):
+    """R-CNN: proposals are warped to the network's size, and its head scores and moves them."""
+
+    proposals: int  # the most for one image
+    side: int  # the longer side at which the image is searched, in px
+    context: float  # the margin round a warped region, as a share of its size
+    scorer: Literal["svm", "softmax"]
+
+
 class Score(Record):
     """How good a model is, and how that is known."""
 
@@ -93,6 +109,9 @@ class Manifest(Record):
     preprocessing: Preprocessing
     precision: Precision = "auto"  # of prediction, unless the user says otherwise
     suppression: Suppression | None = None
+    tiling: Tiling | None = None
+    regions: Regions | None = None
+    category_ids: dict[str, int] = {}  # COCO's, by class
     training: dict[str, Any] = {}
     score: Score | None = None
 
@@ -103,4 +122,6 @@ class Manifest(Record):
             sides += [side for tower in self.architecture.towers for side in tower.size]
         if max(sides) > MAX_SIDE:
             raise ValueError(f"an input of {max(sides):,} px is over the limit of {MAX_SIDE:,}")
+        if self.tiling and not 0 <= self.tiling.overlap <= min(sides) / 2:
+            raise ValueError("tiles overlap by at most half of their size")
         return self

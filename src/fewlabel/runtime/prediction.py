@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
-from fewlabel.boxes.suppression import suppress
 from fewlabel.data.images import Size, Source, UnreadableImage
-from fewlabel.data.preprocess import boxes_to_source, prepare
+from fewlabel.data.preprocess import prepare
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.detection import Found, detections
 from fewlabel.runtime.engine import Engine, Outputs
-from fewlabel.runtime.manifest import Manifest, Suppression
 from fewlabel.runtime.model import Model
 
 
@@ -54,12 +53,17 @@ def predictions(
     manifest = model.manifest
     if threshold is not None and not 0 <= threshold <= 1:
         raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
-    for source, outputs in engine.run(sources, lambda s: prepare(s, manifest.preprocessing)):
+    results: Iterator[tuple[Source, Found | Outputs | UnreadableImage]]
+    if manifest.task == "detect":
+        results = detections(model, engine, sources, threshold)
+    else:
+        results = engine.run(sources, lambda source: prepare(source, manifest.preprocessing))
+    for source, outputs in results:
         path = source if isinstance(source, Path) else None
         if isinstance(outputs, UnreadableImage):
             yield Prediction(path, error=str(outputs))
-        elif manifest.task == "detect":
-            found = _named(_detect(outputs, manifest, threshold), manifest.classes)
+        elif isinstance(outputs, Found):
+            found = _named(outputs.detections, manifest.classes)
             yield Prediction(path, detections=found, size=outputs.size)
         else:
             yield _classify(path, outputs, model, threshold or 0)
@@ -76,24 +80,6 @@ def _classify(path: Path | None, outputs: Outputs, model: Model, threshold: floa
         return Prediction(path, None, confidence, None, probabilities, size=outputs.size)
     label = model.manifest.classes[best]
     return Prediction(path, label, confidence, best, probabilities, size=outputs.size)
-
-
-def _detect(outputs: Outputs, manifest: Manifest, threshold: float | None) -> Detections:
-    rule = manifest.suppression or Suppression()
-    boxes, scores = outputs.arrays
-    threshold = rule.threshold if threshold is None else threshold
-    likely = np.unique(np.flatnonzero(scores > threshold) // scores.shape[1])
-    # Darknet measures the distance between boxes in fractions of the source image.
-    size = np.tile(outputs.size, 2)
-    fractions = boxes_to_source(boxes[likely], outputs.size, manifest.preprocessing) / size
-    kept = suppress(
-        fractions,
-        scores[likely],
-        threshold=threshold,
-        overlap=rule.overlap,
-        distance_exponent=rule.distance_exponent,
-    )
-    return Detections(kept.boxes * size, kept.confidences, kept.class_ids).clipped(*outputs.size)
 
 
 def _named(found: Detections, classes: tuple[str, ...]) -> tuple[Detection, ...]:

@@ -90,7 +90,10 @@ def load_model(folder: Path) -> Model:
         raise FewlabelError(
             f"{folder} is incomplete or damaged ({error}). Copy it again."
         ) from error
-    if head and (not head.layers or len(head.layers[-1][1]) != len(manifest.classes)):
+    is_classifier = manifest.task == "classify"
+    if head and (
+        not head.layers or (is_classifier and len(head.layers[-1][1]) != len(manifest.classes))
+    ):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
     body = {name: tensor for name, tensor in tensors.items() if not name.startswith(_HEAD)}
     return Model(manifest, Network(architecture, manifest.preprocessing, body, graph), head)

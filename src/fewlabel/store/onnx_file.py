@@ -8,7 +8,6 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from fewlabel.backbones.engines import graph_of
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.runtime.graphs import INPUT
@@ -16,6 +15,7 @@ from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Suppression
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.samples import sample_pictures
+from fewlabel.store.engines import graph_for
 from fewlabel.store.exported import Exported, usage
 
 _TOLERANCE = 2e-3  # of a probability, a score, or a box as a share of its size or the image's
@@ -26,6 +26,8 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
     rule = model.manifest.suppression
     if model.manifest.task == "backbone":
         raise FewlabelError("this model has no head. Train with it first: --backbone MODEL.")
+    if model.manifest.regions:
+        raise FewlabelError("R-CNN needs selective search, which ONNX cannot hold. Export as .pth.")
     if suppress and rule is None:
         raise FewlabelError("--suppress is for detectors.")
     if suppress and rule and rule.distance_exponent is not None:
@@ -33,7 +35,7 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
             "this model's nms_kind also weighs the distance between boxes, and ONNX knows plain "
             "IoU only. Export without --suppress; docs/export.md has the rule."
         )
-    cached = graph_of(model.network)
+    cached = graph_for(model.network)
     file, expected = onnx.load(cached.path), cached.expected
     if model.head:
         _append_head(file.graph, model.head)

@@ -22,6 +22,9 @@ class DarknetModule(nn.Module):
     def __init__(self, net: DarknetNetwork, preprocessing: Preprocessing) -> None:
         super().__init__()
         self.normalize, self.net = Normalize(preprocessing), net
+        self.output_names = (
+            ["boxes", "scores"] if net.spec.kind == "detector" else ["probabilities"]
+        )
 
     def forward(self, pixels: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         raw = self.net(with_channels(self.normalize(pixels), self.net.spec.channels))
@@ -38,12 +41,6 @@ def build_module(network: Network) -> nn.Module:
     module = DarknetModule(DarknetNetwork(spec), network.preprocessing)
     load_tensors(module, network.tensors)
     return module.eval()
-
-
-def output_names(module: nn.Module) -> tuple[str, ...]:
-    if not isinstance(module, DarknetModule):
-        return ("features",)
-    return ("boxes", "scores") if module.net.spec.kind == "detector" else ("probabilities",)
 
 
 def layers_of(network: Network) -> list[Layer]:

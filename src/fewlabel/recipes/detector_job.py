@@ -1,0 +1,42 @@
+"""What a method of training a detector is given, and what it must do."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import Window
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.plan import Stage
+from fewlabel.runtime.model import Model
+
+
+@dataclass(frozen=True)
+class Job:
+    classes: list[str]
+    train: list[Sample]  # surveyed, each with an annotation
+    spare: list[Sample]  # held out of `train` to choose the threshold; empty beside a val split
+    scored: int  # the images that will be predicted once the method is done
+    window: Window | None
+    options: Options
+    device: str
+    speed: float  # of this machine, as a multiple of the reference in `costs`
+    folder: Path  # for checkpoints
+    deadline: float  # of the whole run, on the monotonic clock; infinite without a budget
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+class Method(Protocol):
+    def __init__(self, job: Job) -> None:
+        """Check the options and find the backbone."""
+
+    def plan(self) -> Stage:
+        """A resumed run is given the first run's stage, so all that timing decides goes in it."""
+
+    def fit(self, stage: Stage) -> Iterator[Model]:
+        """One model, or two: the first has not seen `spare`, and the last is the result."""
