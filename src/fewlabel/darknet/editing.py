@@ -2,7 +2,8 @@
 
 import re
 
-from fewlabel.darknet.sections import Section
+from fewlabel.darknet.sections import Section, split_sections
+from fewlabel.darknet.spec import NetworkSpec
 
 # Key, value, then trailing blanks and comment.
 _OPTION = re.compile(r"([^=]*=[ \t]*)([^#;\r\n]*[^#;\s]|)(.*)", re.DOTALL)
@@ -51,3 +52,18 @@ class CfgEditor:
         if not self._lines[number - 1].endswith("\n"):
             self._lines[number - 1] += self._newline
         self._lines[number - 1] += "".join(line + self._newline for line in lines)
+
+
+def resized_cfg(spec: NetworkSpec, width: int, height: int) -> CfgEditor:
+    editor, net = CfgEditor(spec.text), split_sections(spec.text)[0]
+    for key, old, new in (("width", spec.width, width), ("height", spec.height, height)):
+        if new != old:
+            editor.set(net, key, new)
+    return editor
+
+
+def load_all(editor: CfgEditor, spec: NetworkSpec, count: int | None = None) -> None:
+    """Clear the flags that would keep trained values of the first layers out of the file."""
+    for section in spec.sections[:count]:
+        for key in filter(section.flag, ("dontload", "dontloadscales")):
+            editor.set(section, key, 0)

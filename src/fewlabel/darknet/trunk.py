@@ -7,9 +7,8 @@ from torch import Tensor
 
 from fewlabel.darknet import layers
 from fewlabel.darknet.cutting import Cut, find_cut
-from fewlabel.darknet.editing import CfgEditor
+from fewlabel.darknet.editing import CfgEditor, load_all, resized_cfg
 from fewlabel.darknet.network import DarknetNetwork, LayerStack
-from fewlabel.darknet.sections import split_sections
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.errors import FewlabelError
 
@@ -62,14 +61,8 @@ def with_classifier_head(
     (classes,). The network is in evaluation mode, and its cfg is `network.spec.text`.
     """
     cut = find_cut(spec, layer_count)
-    editor = CfgEditor(spec.text)
-    net = split_sections(spec.text)[0]
-    for key, old, new in (("width", spec.width, width), ("height", spec.height, height)):
-        if new != old:
-            editor.set(net, key, new)
-    for section in spec.sections[: cut.kept + cut.reuses_head]:
-        for key in filter(section.flag, ("dontload", "dontloadscales")):
-            editor.set(section, key, 0)  # or the trained values would stay out of the file
+    editor = resized_cfg(spec, width, height)
+    load_all(editor, spec, cut.kept + cut.reuses_head)
     if cut.reuses_head:
         _edit_head(editor, spec, cut.kept, len(bias))
     else:

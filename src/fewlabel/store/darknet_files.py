@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -15,6 +16,7 @@ from fewlabel.darknet.sections import cfg_bytes, read_cfg
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.trunk import with_classifier_head
 from fewlabel.darknet.weights import read_weights, write_weights
+from fewlabel.data.images import Window
 from fewlabel.data.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import refuse_existing, replacing
@@ -35,30 +37,44 @@ def read_darknet(cfg: str | Path, weights: Path, names: Path | None, fit: str | 
             f"1 or 3 channels, and the limit is {MAX_SIDE} px a side."
         )
     covered = check_weights(weights, spec, allow_partial=True).layer_count
-    task = {"classifier": "classify", "detector": "detect"}.get(spec.kind, "backbone")
     if covered is not None:
-        task = "backbone"
         log.warning(
             f"{weights} covers layers 0 to {covered - 1} of the {len(spec.layers)} in the cfg. "
             "It cannot predict; train from it with --backbone."
         )
-    classes = _classes(spec, names) if task != "backbone" else []
+    classes = _classes(spec, names) if covered is None and spec.kind != "backbone" else []
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)  # for layers that the file does not cover
         net = DarknetNetwork(spec)
     record = read_weights(weights, net, allow_partial=True)
+    history = {"method": "import", "weights": weights.name}
+    return darknet_model(net, record, Path(cfg).stem, classes, history, fit)
+
+
+def darknet_model(
+    net: DarknetNetwork,
+    record: WeightsRecord,
+    name: str,
+    classes: list[str],
+    history: dict[str, Any],
+    fit: str | None = None,
+    window: Window | None = None,
+) -> Model:
+    """Without classes, it is only a backbone."""
+    spec = net.spec
+    task = "backbone" if not classes else "detect" if spec.kind == "detector" else "classify"
     source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))
     settings = {"width": spec.width, "height": spec.height, "fit": fit or _own_fit(spec)}
     manifest = Manifest(
         task=task,  # type: ignore[arg-type]
         classes=tuple(classes),
-        architecture=DarknetModel(name=Path(cfg).stem, darknet=source),
-        preprocessing=Preprocessing(**settings, interpolation="darknet"),  # type: ignore[arg-type]
+        architecture=DarknetModel(name=name, darknet=source),
+        preprocessing=Preprocessing(**settings, interpolation="darknet", window=window),  # type: ignore[arg-type]
         precision="float32",
         suppression=Suppression(distance_exponent=spec.distance_exponent)
         if task == "detect"
         else None,
-        training={"method": "import", "weights": weights.name},
+        training=history,
     )
     tensors = prefixed("net.", tensors_of(net))
     return Model(manifest, Network(manifest.architecture, manifest.preprocessing, tensors))
@@ -83,7 +99,8 @@ def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None,
     if isinstance(architecture, DarknetModel):
         net = DarknetNetwork(parse_cfg(architecture.darknet.text))
         load_tensors(net, under("net.", model.network.tensors))
-        return net.eval(), WeightsRecord(**architecture.darknet.weights), []
+        changes = model.manifest.training.get("cfg_changes", [])
+        return net.eval(), WeightsRecord(**architecture.darknet.weights), changes
     (tower, *others), head = architecture.towers, model.head
     if others or tower.darknet is None or head is None:
         raise FewlabelError(

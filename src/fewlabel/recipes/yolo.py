@@ -1,0 +1,177 @@
+"""`--method yolo`: a Darknet detector, fitted to the data's classes and boxes, and trained."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from fewlabel.darknet.layers import Convolutional
+from fewlabel.darknet.layout import WeightsRecord
+from fewlabel.darknet.network import DarknetNetwork
+from fewlabel.darknet.retargeting import anchor_slots, carry_over, retargeted_cfg
+from fewlabel.darknet.spec import NetworkSpec, parse_cfg
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import Size
+from fewlabel.detect.anchors import box_sides, fit_anchors
+from fewlabel.detect.views import Variety, Views
+from fewlabel.detect.yolo_task import YoloLearner, YoloTask
+from fewlabel.devices import trains_in_bf16
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+from fewlabel.recipes.costs import Cost
+from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.plan import Stage
+from fewlabel.recipes.yolo_start import find_start
+from fewlabel.runtime.model import Model
+from fewlabel.store.darknet_files import darknet_model
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.loop import train
+from fewlabel.training.schedule import Schedule
+
+_SECONDS = 200.0  # of training on the reference machine, within the bounds on epochs
+_EPOCHS = {True: (10, 200), False: (100, 1000)}  # by whether there are weights to start from
+_LAST_SHARE = 0.15  # of the steps, which also see the images that chose the threshold
+_LAST_RATE = 0.2
+_STEP_COST = 0.42  # as a share of `Cost.train`, which is set for classifiers' wider first layers
+
+
+class Yolo:
+    def __init__(self, job: Job) -> None:
+        options = job.options
+        if options.normalize == "dataset":
+            raise FewlabelError("a Darknet cfg has no place for --normalize dataset.")
+        self._job, self._start = job, find_start(options, len(job.classes))
+        start, size = self._start, _input_size(self._start.spec, options.size)
+        self._variety = Variety(
+            augmentation=Augmentation(flips=options.flips, colour=options.colour)
+        )
+        sides = box_sides(job.train, size, stretch=start.fit == "stretch")
+        if not len(sides):
+            raise FewlabelError("the training images have no box to fit anchors to.")
+        anchors = fit_anchors(sides, len(anchor_slots(start.spec)), self._variety.zoom)
+        self._cfg = retargeted_cfg(start.spec, len(job.classes), anchors.tolist(), size)
+        self._spec = parse_cfg(self._cfg.text)
+        self._cost = _cost(self._spec)
+
+    def plan(self) -> Stage:
+        job, options, start = self._job, self._job.options, self._start
+        count, pretrained = len(job.train) + len(job.spare), start.covered > 0
+        pace = _STEP_COST * self._cost.train
+        epochs = options.epochs or float(np.clip(_SECONDS / pace / count, *_EPOCHS[pretrained]))
+        around = self._scoring_seconds * (2 if job.spare else 1)
+        # The loop shortens a schedule that turns out too long, but cannot lengthen one.
+        views = min(epochs * count, 1.5 * max(0, job.seconds_left - around) * job.speed / pace)
+        batch_size = max(2, options.batch_size or 8)  # batch normalisation needs two
+        optimizer = options.optimizer or "adamw"
+        lr = {"adamw": 5e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
+        # Adam moves each weight by the rate, which is too much for layers with many inputs.
+        share = min(1, math.sqrt(3e5 / self._cost.parameters)) if optimizer == "adamw" else 1
+        lr *= share if options.lr is None else 1
+        schedule = Schedule(
+            steps=max(1, math.ceil(views / batch_size)),
+            batch_size=batch_size,
+            lr=lr,
+            backbone_lr=lr / 2 if options.backbone_lr is None else options.backbone_lr,
+            optimizer=optimizer,
+            weight_decay={"adamw": 0.05, "sgd": 5e-4}[optimizer],
+            frozen_statistics=False,
+            seed=options.seed,
+        )
+        why = (
+            "Its anchors are fitted to the boxes."
+            if pretrained
+            else "From random weights it needs long training and many images. An imported model as "
+            "--backbone learns far sooner, and so does the default method."
+        )
+        return Stage(
+            method="yolo",
+            backbone=start.name,
+            size=max(self._spec.width, self._spec.height),
+            why=why,
+            seconds=min(around + views * pace / job.speed, job.seconds_left),
+            schedule=schedule,
+        )
+
+    def fit(self, stage: Stage) -> Iterator[Model]:
+        job, start, schedule = self._job, self._start, stage.schedule
+        assert schedule
+        self._say_what_is_kept()
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(schedule.seed)
+            net = DarknetNetwork(self._spec)
+        known = {name: number for number, name in enumerate(start.classes)}
+        carry_over(start.source or net, start.covered, net, [known.get(c) for c in job.classes])
+        new = {index - 1 for index in self._spec.heads} | {*range(start.covered, len(net.layers))}
+        learner = YoloLearner(net, new)
+
+        end = job.deadline - self._scoring_seconds
+        last_steps = int(_LAST_SHARE * schedule.steps) if job.spare else 0
+        if not last_steps:
+            yield self._trained(learner, job.train, schedule, end)
+            return
+        now = time.monotonic()
+        first_end = now + (1 - _LAST_SHARE) * (end - self._scoring_seconds - now)
+        first = schedule.model_copy(update={"steps": schedule.steps - last_steps})
+        yield self._trained(learner, job.train, first, first_end)
+        rates = {"lr": _LAST_RATE * schedule.lr, "backbone_lr": _LAST_RATE * schedule.backbone_lr}
+        if time.monotonic() < end:
+            last = schedule.model_copy(update={"steps": last_steps, **rates})
+            yield self._trained(learner, job.train + job.spare, last, end)
+
+    def _trained(
+        self, learner: YoloLearner, samples: list[Sample], schedule: Schedule, deadline: float
+    ) -> Model:
+        job, size = self._job, (self._spec.width, self._spec.height)
+        stretch = self._start.fit == "stretch"
+        views = Views(samples, job.classes, size, self._variety, stretch=stretch, window=job.window)
+        train(
+            learner,
+            YoloTask(views, max(len(sample.annotation or ()) for sample in samples)),
+            schedule,
+            device=job.device,
+            bf16=trains_in_bf16(job.device, job.options.precision),
+            checkpoint=Checkpoint(job.folder / self._model(learner.net).network.key),
+            deadline=deadline,
+        )
+        return self._model(learner.net)
+
+    def _model(self, net: DarknetNetwork) -> Model:
+        job, start, history = self._job, self._start, {"cfg_changes": self._cfg.changes}
+        return darknet_model(
+            net, WeightsRecord(), start.name, job.classes, history, start.fit, job.window
+        )
+
+    @property
+    def _scoring_seconds(self) -> float:
+        return (self._cost.compile + self._job.scored * (self._cost.embed + 0.02)) / self._job.speed
+
+    def _say_what_is_kept(self) -> None:
+        known, wanted = self._start.classes, self._job.classes
+        if kept := [name for name in known if name in wanted]:
+            log.info(f"These classes keep their weights: {', '.join(kept)}.")
+        if dropped := [name for name in known if name not in wanted]:
+            log.warning(f"The new model will no longer find: {', '.join(dropped)}.")
+
+
+def _input_size(spec: NetworkSpec, side: int | None) -> Size:
+    if side is None:
+        return spec.width, spec.height
+    stride = max(round(spec.width / layer.shape.width) for layer in spec.heads.values())
+    if side % stride:
+        raise FewlabelError(
+            f"--size must be a multiple of this network's stride, {stride}: "
+            f"{math.ceil(side / stride) * stride}, say."
+        )
+    return side, side
+
+
+def _cost(spec: NetworkSpec) -> Cost:
+    multiply_adds = sum(
+        layer.arrays[-1].size * layer.shape.height * layer.shape.width
+        for layer in spec.layers
+        if isinstance(layer, Convolutional)
+    )
+    return Cost(multiply_adds, spec.width * spec.height, spec.parameter_count)

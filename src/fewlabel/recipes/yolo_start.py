@@ -1,0 +1,79 @@
+"""The network that `--method yolo` starts from."""
+
+from dataclasses import dataclass, replace
+
+from fewlabel.darknet.builtin import BUILTIN_NAMES, builtin_cfg, builtin_for_weights
+from fewlabel.darknet.layers import Layer, Shape
+from fewlabel.darknet.network import DarknetNetwork
+from fewlabel.darknet.retargeting import check_trainable
+from fewlabel.darknet.spec import NetworkSpec, parse_cfg
+from fewlabel.darknet.weights import read_weights
+from fewlabel.errors import FewlabelError
+from fewlabel.recipes.backbone_choice import given_backbone
+from fewlabel.recipes.options import Options
+from fewlabel.runtime.model import Model
+from fewlabel.store.darknet_files import darknet_network
+
+_DEFAULT = "yolov3"
+_DARKNET53_BODY = 75  # layers
+_CHOICES = (
+    "--method yolo takes as --backbone an imported [yolo] model or Darknet-53 (see `fewlabel "
+    "import`), or the name yolov3 or yolov3-tiny, with --weights FILE if you have one."
+)
+
+
+@dataclass(frozen=True)
+class Start:
+    name: str
+    spec: NetworkSpec  # the detector, before it is fitted to the data
+    source: DarknetNetwork | None = None
+    covered: int = 0  # the leading layers whose weights `source` holds
+    classes: tuple[str, ...] = ()  # that it knows by name
+    fit: str = "stretch"
+
+
+def find_start(options: Options, classes: int) -> Start:
+    backbone = given_backbone(options) or _DEFAULT
+    if isinstance(backbone, Model):
+        start = _from_model(backbone, options, classes)
+    elif not isinstance(backbone, str) or backbone not in BUILTIN_NAMES:
+        raise FewlabelError(_CHOICES)
+    elif options.weights:
+        net = DarknetNetwork(parse_cfg(builtin_for_weights(backbone, options.weights)))
+        record = read_weights(options.weights, net, allow_partial=True)
+        start = _from_network(backbone, net, record.layer_count, classes)
+    else:
+        name = backbone if backbone.startswith(_DEFAULT) else _DEFAULT
+        start = Start(name, parse_cfg(builtin_cfg(name, classes)))
+    check_trainable(start.spec)
+    return start if options.pretrained else Start(start.name, start.spec, fit=start.fit)
+
+
+def _from_model(model: Model, options: Options, classes: int) -> Start:
+    if options.weights:
+        raise FewlabelError("--weights goes with a name. An imported model has its own weights.")
+    manifest = model.manifest
+    if not all(tower.darknet for tower in model.network.towers):
+        raise FewlabelError(f"{manifest.architecture.name} is not a Darknet network. {_CHOICES}")
+    net, record, _ = darknet_network(model)
+    covered = record.layer_count if record else None
+    start = _from_network(manifest.architecture.name, net, covered, classes)
+    if net.spec.kind != "detector":
+        return start
+    return replace(start, classes=manifest.classes, fit=manifest.preprocessing.fit)
+
+
+def _from_network(name: str, net: DarknetNetwork, covered: int | None, classes: int) -> Start:
+    covered = len(net.layers) if covered is None else covered
+    if net.spec.kind == "detector":
+        return Start(name, net.spec, net, covered)
+    spec, covered = parse_cfg(builtin_cfg(_DEFAULT, classes)), min(covered, _DARKNET53_BODY)
+    if _at_any_size(net.spec, covered) != _at_any_size(spec, covered):
+        raise FewlabelError(f"{name} has no [yolo] head, and is not Darknet-53. {_CHOICES}")
+    return Start(_DEFAULT, spec, net, covered)
+
+
+def _at_any_size(spec: NetworkSpec, count: int) -> list[Layer]:
+    return [
+        replace(layer, shape=Shape(layer.shape.channels, 0, 0)) for layer in spec.layers[:count]
+    ]
