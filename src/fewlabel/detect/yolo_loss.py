@@ -14,12 +14,11 @@ from fewlabel.detect.views import CLASS, IGNORED, OBJECT, PADDING, STATE
 
 GOOD_FIT = 0.5  # the IoU of shapes from which an anchor learns an object, beside the best one
 BOX_WEIGHT = 2.0
-QUALITY = 1.0
 _LARGEST_OUTPUT = 10.0  # keeps `exp` of a wild size finite
 
 
 def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor) -> Tensor:
-    """For each object that an anchor learns. `targets` are (N, M, 6), as `Views` gives them."""
+    """The loss for each box that learns an object. `targets` are (N, M, 6), as from `Views`."""
     spec = net.spec
     boxes, _ = net.decode([raw.clamp(max=_LARGEST_OUTPUT) for raw in raw_heads])
     boxes = boxes * boxes.new_tensor([spec.width, spec.height] * 2)
@@ -33,7 +32,7 @@ def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor)
         counted[images, places] = True
         # Objectness learns how tight its box is, so that suppression keeps the best one.
         goals = torch.zeros_like(logits[..., 0])
-        tightness = 1 - QUALITY * looseness.clamp(max=1)
+        tightness = 1 - looseness.clamp(max=1)
         goals.view(-1).scatter_reduce_(0, images * goals.shape[1] + places, tightness, "amax")
         classes = functional.one_hot(objects[:, CLASS].long(), spec.classes).float()
     surprise = functional.binary_cross_entropy_with_logits

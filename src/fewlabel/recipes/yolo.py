@@ -16,7 +16,7 @@ from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size
 from fewlabel.detect.anchors import box_sides, fit_anchors
 from fewlabel.detect.views import Variety, Views
-from fewlabel.detect.yolo_task import YoloLearner, YoloTask
+from fewlabel.detect.yolo_task import YoloLearner, YoloTask, stem_length
 from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -35,7 +35,8 @@ _SECONDS = 200.0  # of training on the reference machine, within the bounds on e
 _EPOCHS = {True: (10, 200), False: (100, 1000)}  # by whether there are weights to start from
 _LAST_SHARE = 0.15  # of the steps, which also see the images that chose the threshold
 _LAST_RATE = 0.2
-_STEP_COST = 0.42  # as a share of `Cost.train`, which is set for classifiers' wider first layers
+_STEP_COST = 0.42  # as a share of `Cost.train`, with the first layers frozen
+_LIGHT_PARAMETERS = 4e5
 
 
 class Yolo:
@@ -45,9 +46,8 @@ class Yolo:
             raise FewlabelError("a Darknet cfg has no place for --normalize dataset.")
         self._job, self._start = job, find_start(options, len(job.classes))
         start, size = self._start, _input_size(self._start.spec, options.size)
-        self._variety = Variety(
-            augmentation=Augmentation(flips=options.flips, colour=options.colour)
-        )
+        augmentation = Augmentation(flips=options.flips, colour=options.colour)
+        self._variety = Variety(zoom=1.3, mosaic=0.25, augmentation=augmentation)
         sides = box_sides(job.train, size, stretch=start.fit == "stretch")
         if not len(sides):
             raise FewlabelError("the training images have no box to fit anchors to.")
@@ -55,21 +55,21 @@ class Yolo:
         self._cfg = retargeted_cfg(start.spec, len(job.classes), anchors.tolist(), size)
         self._spec = parse_cfg(self._cfg.text)
         self._cost = _cost(self._spec)
+        self._frozen = 0 if options.backbone_lr else stem_length(self._spec, start.covered)
 
     def plan(self) -> Stage:
         job, options, start = self._job, self._job.options, self._start
         count, pretrained = len(job.train) + len(job.spare), start.covered > 0
-        pace = _STEP_COST * self._cost.train
+        pace = self._cost.train * (_STEP_COST if self._frozen else 1)
         epochs = options.epochs or float(np.clip(_SECONDS / pace / count, *_EPOCHS[pretrained]))
         around = self._scoring_seconds * (2 if job.spare else 1)
         # The loop shortens a schedule that turns out too long, but cannot lengthen one.
         views = min(epochs * count, 1.5 * max(0, job.seconds_left - around) * job.speed / pace)
         batch_size = max(2, options.batch_size or 8)  # batch normalisation needs two
         optimizer = options.optimizer or "adamw"
-        lr = {"adamw": 5e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
-        # Adam moves each weight by the rate, which is too much for layers with many inputs.
-        share = min(1, math.sqrt(3e5 / self._cost.parameters)) if optimizer == "adamw" else 1
-        lr *= share if options.lr is None else 1
+        # Adam moves each weight by about the rate, so a wide network needs a lower one.
+        adam_lr = 5e-3 * min(1, math.sqrt(_LIGHT_PARAMETERS / self._cost.parameters))
+        lr = {"adamw": adam_lr, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
         schedule = Schedule(
             steps=max(1, math.ceil(views / batch_size)),
             batch_size=batch_size,
@@ -104,8 +104,7 @@ class Yolo:
             net = DarknetNetwork(self._spec)
         known = {name: number for number, name in enumerate(start.classes)}
         carry_over(start.source or net, start.covered, net, [known.get(c) for c in job.classes])
-        new = {index - 1 for index in self._spec.heads} | {*range(start.covered, len(net.layers))}
-        learner = YoloLearner(net, new)
+        learner = YoloLearner(net, self._frozen, start.covered)
 
         end = job.deadline - self._scoring_seconds
         last_steps = int(_LAST_SHARE * schedule.steps) if job.spare else 0
