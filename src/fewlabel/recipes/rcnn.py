@@ -1,0 +1,132 @@
+"""R-CNN: proposals, a fine-tuned backbone, and linear models on its features."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabel.backbones.assemble import network_of
+from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.trunk import build_trunk
+from fewlabel.classify.finetune import TrainableHead, fresh_head
+from fewlabel.data.dataset import Sample
+from fewlabel.detect.rcnn.features import embed_regions
+from fewlabel.detect.rcnn.finetune import RegionClassification
+from fewlabel.detect.rcnn.heads import fit_head
+from fewlabel.detect.rcnn.scenes import Scenes
+from fewlabel.devices import trains_in_bf16
+from fewlabel.errors import FewlabelError
+from fewlabel.parallel import thread_map
+from fewlabel.progress import track
+from fewlabel.recipes.backbone_choice import backbone_request
+from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.plan import Stage
+from fewlabel.recipes.planner import RESNET
+from fewlabel.recipes.rcnn_plan import Workload, plan_rcnn
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.manifest import Manifest, Regions, Suppression, Towers
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import Network
+from fewlabel.runtime.regions import Warper
+from fewlabel.runtime.selective_search import opencv
+from fewlabel.store.engines import engine_for
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.loop import train
+from fewlabel.training.task import Learner
+
+_SMALL_WARP, _WARP = 32, 64  # px; some backbones, such as AlexNet, do not run at the small one
+_CONTEXT = 0.2
+_OVERLAP = 0.4
+
+
+class Rcnn:
+    def __init__(self, job: Job) -> None:
+        opencv()
+        options = job.options
+        if options.batch_size and options.batch_size < 4:
+            raise FewlabelError("R-CNN needs a --batch-size of 4 or more: a quarter is positive.")
+        self._job, self._train = job, _in_order_of_use(job.train, options.seed)
+        if not any(sample.labels for sample in self._train):
+            raise FewlabelError("the training images have no boxes but difficult ones and crowds.")
+        request = backbone_request(options, job.train, job.window)
+        small = request.backbone in (None, RESNET) and job.device == "cpu"
+        size = options.size or (_SMALL_WARP if small else _WARP)
+        backbone = RESNET if request.backbone is None else request.backbone
+        self._start = load_backbone(replace(request, backbone=backbone, size=size), job.window)
+
+    def plan(self) -> Stage:
+        return plan_rcnn(self._job, self._train, self._start)
+
+    def fit(self, stage: Stage) -> Iterator[Model]:
+        job, options = self._job, self._job.options
+        work = Workload.of(stage)
+        regions = Regions(
+            proposals=work.proposals,
+            side=work.side,
+            context=_CONTEXT,
+            scorer=options.scorer or "svm",
+        )
+        learned, spare = self._train[: work.images], _in_order_of_use(job.spare, options.seed)
+        scenes = Scenes(learned + spare, job.classes, Warper(self._start.preprocessing, regions))
+        searches = thread_map(scenes.proposals, range(len(learned)))
+        for _ in track(searches, "Proposing regions", len(learned)):
+            pass
+        network, tuned = self._finetune(stage, scenes, len(learned))
+
+        engine = engine_for(network, options.prediction_precision, job.device)
+        # The held-out images join the linear models, which are quick to fit again.
+        images = range(len(scenes.samples))
+        if len(images) > work.embedded:
+            images = images[: min(work.embedded, len(learned))]
+        features, examples = embed_regions(
+            scenes, engine, images, work.each, options.seed, job.deadline - work.after_embedding
+        )
+        assert isinstance(network.architecture, Towers)
+        manifest = Manifest(
+            task="detect",
+            classes=tuple(job.classes),
+            architecture=network.architecture,
+            preprocessing=network.preprocessing,
+            suppression=Suppression(threshold=0.5, overlap=_OVERLAP),
+            regions=regions,
+        )
+        softmax = tuned if regions.scorer == "softmax" else None
+        for count in sorted({int((examples.images < len(learned)).sum()), len(features)}):
+            head = fit_head(features[:count], examples[np.arange(count)], softmax, options.seed)
+            yield Model(manifest, network, head)
+
+    def _finetune(self, stage: Stage, scenes: Scenes, images: int) -> tuple[Network, Head]:
+        job, options, work = self._job, self._job.options, Workload.of(stage)
+        trunk = build_trunk(self._start).requires_grad_()
+        outputs = len(job.classes) + 1 + 4
+        head = TrainableHead(fresh_head([self._start.width, outputs], options.seed))
+        augmentation = Augmentation(flips=options.flips, colour=options.colour)
+        assert stage.schedule
+        train(
+            Learner(trunk, head),
+            RegionClassification(
+                scenes, np.arange(images), stage.schedule.batch_size, augmentation
+            ),
+            stage.schedule.model_copy(update={"batch_size": 1}),  # the task gives whole batches
+            device=job.device,
+            bf16=trains_in_bf16(job.device, options.precision),
+            checkpoint=Checkpoint(job.folder / self._start.key),
+            deadline=job.deadline - work.after_training,
+        )
+        return network_of(trunk, self._start), head.plain()
+
+
+def _in_order_of_use(samples: Sequence[Sample], seed: int) -> list[Sample]:
+    """Shuffled, with an image of each class in front. Those with only ignored boxes are out."""
+    seen: set[str] = set()
+    first, rest = [], []
+    for index in np.random.default_rng(seed).permutation(len(samples)):
+        boxes = samples[index].annotation
+        assert boxes is not None
+        if not seen.issuperset(labels := boxes[~boxes.ignored].labels):
+            first.append(samples[index])
+            seen.update(labels)
+        elif labels or not boxes:
+            rest.append(samples[index])
+    return first + rest

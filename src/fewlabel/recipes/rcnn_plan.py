@@ -1,0 +1,143 @@
+"""How much R-CNN searches, trains and embeds, from the data, the network and any budget."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from fewlabel.data.dataset import Sample
+from fewlabel.detect.rcnn.sampling import BATCH_SIZE, POSITIVE_SHARE
+from fewlabel.recipes.costs import Cost
+from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.plan import Stage
+from fewlabel.runtime.manifest import Record
+from fewlabel.runtime.network import Network
+from fewlabel.runtime.regions import SMALLEST_OBJECT
+from fewlabel.training.schedule import Schedule
+
+_SIDES = range(96, 321, 16)  # of the search
+_USUAL_SIDE = 128  # only a budget goes lower
+_STEPS = (150, 3000)  # the least and the most by default
+_MOST_EPOCHS = 30
+_EMBEDDED = (64, 512)  # regions of one image
+_FEATURE_BYTES = 1 << 28
+# Seconds of the reference machine, in a default run.
+_SEARCHING, _TRAINING, _EMBEDDING, _FITTING = 100, 120, 20, 3
+
+
+class Workload(Record):
+    """The settings of a stage."""
+
+    side: int
+    proposals: int
+    images: int  # that are searched and trained on
+    embedded: int  # images, for the linear models
+    each: int  # regions of an embedded image
+    after_training: float  # seconds to leave
+    after_embedding: float
+
+    @classmethod
+    def of(cls, stage: Stage) -> Self:
+        return cls.model_validate(stage.settings)
+
+
+def plan_rcnn(job: Job, train: Sequence[Sample], network: Network) -> Stage:
+    options, cost = job.options, Cost.of(network)
+    on_cpu = job.device == "cpu"
+    typical, cpu_speed = (1, job.speed) if on_cpu else (job.speed, 1)
+    left = max(0, job.seconds_left - cost.compile - _FITTING)
+    sizes = _box_sizes(train)
+    # Regions run one at a time, so reading the weights counts beside the arithmetic.
+    region = cost.embed + cost.parameters * 2e-11
+
+    def searching(side: int) -> float:
+        return side**2 * 2.5e-6
+
+    def scoring(side: int) -> float:
+        return job.scored * (searching(side) / cpu_speed + _proposals(side) * region / job.speed)
+
+    smallest = min(np.quantile(of_class, 0.1) for of_class in sizes.values())
+    wanted = max(_USUAL_SIDE, SMALLEST_OBJECT / smallest)
+    side = max((s for s in _SIDES if s < wanted + 8 and scoring(s) < 0.4 * left), default=_SIDES[0])
+    after_embedding = min(scoring(side), 0.5 * left) + _FITTING
+    left -= after_embedding - _FITTING
+
+    # The leading images hold every class.
+    images = int(min(_SEARCHING, 0.2 * left * cpu_speed) / searching(side))
+    images = min(len(train), max(images, len(sizes), 8))
+    rows = min(_EMBEDDING * typical, 0.15 * left * job.speed) / region
+    rows = min(rows, _FEATURE_BYTES / (4 * (network.width + len(job.classes))))
+    each = int(np.clip(rows / (images + len(job.spare)), *_EMBEDDED))
+    embedded = min(images + len(job.spare), max(int(rows / each), len(sizes), 8))
+    embedding, proposing = (
+        embedded * each * region / job.speed,
+        images * searching(side) / cpu_speed,
+    )
+
+    batch_size = options.batch_size or BATCH_SIZE
+    step = batch_size * cost.train
+    epoch = sum(map(len, sizes.values())) / (batch_size * POSITIVE_SHARE)
+    usual = float(np.clip(min(_TRAINING * typical / step, _MOST_EPOCHS * epoch), *_STEPS))
+    steps = options.epochs * epoch if options.epochs else usual
+    steps = max(1, math.ceil(min(steps, (left - embedding - proposing) * job.speed / step)))
+
+    work = Workload(
+        side=side,
+        proposals=_proposals(side),
+        images=images,
+        embedded=embedded,
+        each=each,
+        after_training=cost.compile + embedding + after_embedding,
+        after_embedding=after_embedding,
+    )
+    some = f" It learns from {images:,} of the images." * (images < len(train))
+    return Stage(
+        method="rcnn",
+        backbone=network.architecture.name,
+        size=network.preprocessing.width,
+        why=f"Up to {work.proposals:,} regions an image, from a search at {side} px.{some}",
+        seconds=proposing + steps * step / job.speed + work.after_training,
+        schedule=_schedule(job, network, steps, batch_size),
+        settings=work.model_dump(),
+    )
+
+
+def _schedule(job: Job, network: Network, steps: int, batch_size: int) -> Schedule:
+    options = job.options
+    optimizer = options.optimizer or "adamw"
+    lr, decay = {"adamw": (2e-3, 0.05), "sgd": (0.02, 5e-4)}[optimizer]
+    lr = lr if options.lr is None else options.lr
+    share = 0.02 if options.pretrained else 0.1
+    if any(name.endswith("running_mean") for name in network.tensors):
+        # Batch normalisation bears large steps, and makes only their size beside the weights
+        # matter. Those differ tenfold between checkpoints.
+        spread = np.median([tensor.std() for tensor in network.tensors.values() if tensor.ndim > 1])
+        share = min(3, 12 * float(spread))
+    return Schedule(
+        steps=steps,
+        batch_size=batch_size,
+        lr=lr,
+        backbone_lr=lr * share if options.backbone_lr is None else options.backbone_lr,
+        optimizer=optimizer,
+        weight_decay=decay,
+        frozen_statistics=False,  # small warps are unlike the photos that it has seen
+        seed=options.seed,
+    )
+
+
+def _proposals(side: int) -> int:
+    """About all that a search finds: the last are the small ones, and no less needed."""
+    return min(2000, side**2 // 40)
+
+
+def _box_sizes(samples: Sequence[Sample]) -> dict[str, list[float]]:
+    """By class, as fractions of the image's longer side."""
+    sizes = defaultdict(list)
+    for sample in samples:
+        assert sample.annotation is not None
+        kept, info = sample.annotation[~sample.annotation.ignored], sample.surveyed
+        for label, (x1, y1, x2, y2) in zip(kept.labels, kept.boxes.tolist(), strict=True):
+            sizes[label].append(math.sqrt((x2 - x1) * (y2 - y1)) / max(info.width, info.height))
+    return sizes
