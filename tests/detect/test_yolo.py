@@ -92,6 +92,15 @@ def test_new_coords_heads_learn_from_a_partial_file_in_a_letterbox(boxes, tmp_pa
     assert trained.metrics.ap50 > 0.9
 
 
+def test_a_built_in_network_starts_from_random_weights_with_a_note(boxes, notes):
+    settings = {"backbone": "yolov3-tiny", "size": 64, "epochs": 0.5, "optimizer": "sgd"}
+    manifest = fewlabel.train(boxes, method="yolo", **settings).model.manifest
+    spec = parse_cfg(manifest.architecture.darknet.text)
+    assert (spec.width, spec.classes, len(spec.heads)) == (64, 2, 2)
+    assert max(side for head in spec.heads.values() for pair in head.anchors for side in pair) < 50
+    assert any("needs long training" in note for note in notes)
+
+
 def test_the_start_of_darknet53_becomes_the_backbone_of_yolov3(tmp_path):
     old = imported(tmp_path, builtin_cfg("darknet53", 2), layer_count=10)
     for given in (

@@ -33,7 +33,7 @@ def fit_anchors(sides: np.ndarray, count: int, zoom: float) -> np.ndarray:
     points = _by_area((logs[:, None] + zooms[:, None]).reshape(-1, 2))
     # Starting evenly over the range of areas, a rare size gets an anchor of its own.
     areas = points.sum(1)
-    steps = np.linspace(*np.quantile(areas, [0.005, 0.995]), count)
+    steps = np.linspace(np.quantile(areas, 0.005), np.quantile(areas, 0.995), count)
     start = points[np.searchsorted(areas, steps).clip(max=len(points) - 1)]
     centres, _ = kmeans(points, start)
     centres = np.resize(centres, (count, 2))  # `kmeans` drops a centre that is left with no box

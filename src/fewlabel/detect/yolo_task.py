@@ -31,7 +31,7 @@ class YoloLearner(Learner):
         backbone, head = nn.ModuleList(), nn.ModuleList()
         super().__init__(backbone, head)
         self.net, self._frozen = net, frozen
-        net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        net.to(memory_format=torch.channels_last)
         net.layers[:frozen].requires_grad_(False)
         for index, (layer, module) in enumerate(zip(net.spec.layers, net.layers, strict=True)):
             (head if index in outputs or index >= covered else backbone).append(module)
