@@ -26,7 +26,7 @@ def opencv_reader(cfg, weights, size):
 
 def rate(work, files):
     """The best of two passes, after a short one to warm up."""
-    work(files[:4])
+    work(files[:8])
     seconds = []
     for _ in range(2):
         start = time.perf_counter()
@@ -57,20 +57,30 @@ def models(darknet, scratch):
         cfg.write_text("\n".join(sides.get(line.split("=")[0].strip(), line) for line in lines))
         maker = [sys.executable, zoo / "make_weights.py", zoo / name / "layout.json", weights]
         subprocess.run(maker, check=True, capture_output=True)
-        quieten(cfg, weights)
+        quieten(cfg, weights, real / "images/dog.jpg")
         yield f"{name} (generated weights)", cfg, weights, count
 
 
-def quieten(cfg, weights):
+def quieten(cfg, weights, photo):
     """Generated weights see thousands of objects. Real ones see a few, so lower the objectness."""
+    import torch
+
     from fewlabel.darknet.network import DarknetNetwork
     from fewlabel.darknet.spec import parse_cfg
     from fewlabel.darknet.weights import read_weights, write_weights
 
     network = DarknetNetwork(parse_cfg(cfg.read_text()))
     read_weights(weights, network)
-    for index, head in network.spec.heads.items():
-        network.get_parameter(f"layers.{index - 1}.conv.bias").data[4 :: head.classes + 5] -= 4
+    pixels = torch.tensor(
+        cv2.dnn.blobFromImage(cv2.imread(str(photo)), 1 / 255, (416, 416), swapRB=True)
+    )
+    with torch.no_grad():
+        for (index, head), raw in zip(
+            network.spec.heads.items(), network.eval()(pixels), strict=True
+        ):
+            objectness = slice(4, None, head.classes + 5)
+            bias = network.get_parameter(f"layers.{index - 1}.conv.bias")
+            bias[objectness] -= raw[0, objectness].max() + 1
     write_weights(weights, network)
 
 

@@ -1,7 +1,10 @@
-"""The classification protocol: which images of a set are labeled."""
+"""The protocols: which images of a set are labeled."""
 
 import random
 from pathlib import Path
+
+from fewlabel.data.read import read_dataset
+from fewlabel.data.survey import survey
 
 SETS = ("intel", "cifar10", "eurosat", "mnist")
 
@@ -18,4 +21,31 @@ def link_classes(classes: dict[str, list[Path]], folder: Path) -> Path:
         (folder / name).mkdir(parents=True, exist_ok=True)
         for path in paths:
             (folder / name / path.name).symlink_to(path.resolve())
+    return folder
+
+
+def detection_split(folder: Path, count: int):
+    """The dataset, its `count` training images, and the images to score on."""
+    dataset = survey(read_dataset([folder])).dataset
+    listed = (folder / "ImageSets/Main/train.txt").exists()  # then the reader keeps that order
+    train = dataset.train if listed else sorted(dataset.train, key=lambda sample: sample.name)
+    return dataset, random.Random(0).sample(train, count), dataset.test or dataset.val
+
+
+def write_yolo(samples, classes, folder: Path) -> Path:
+    """The layout that both fewlabel and Ultralytics read."""
+    for part in ("images", "labels"):
+        (folder / part).mkdir(parents=True)
+    for sample in samples:
+        (folder / "images" / sample.source.name).symlink_to(sample.source.resolve())
+        corners = sample.annotation.boxes.reshape(-1, 2, 2) / (
+            sample.info.width,
+            sample.info.height,
+        )
+        rows = [
+            " ".join(map(str, [classes.index(label), *box.mean(0), *(box[1] - box[0])]))
+            for label, box in zip(sample.labels, corners, strict=True)
+        ]
+        (folder / "labels" / f"{sample.source.stem}.txt").write_text("\n".join(rows))
+    (folder / "classes.txt").write_text("\n".join(classes))
     return folder

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from fewlabel.api.models import load as load
     from fewlabel.api.porting import import_darknet as import_darknet
     from fewlabel.api.porting import transplant as transplant
+    from fewlabel.api.predicting import predict_to as predict_to
     from fewlabel.api.training import train as train
     from fewlabel.boxes.detections import Detections as Detections
+    from fewlabel.detect.rcnn.sampling import sample_regions as sample_regions
     from fewlabel.errors import FewlabelError as FewlabelError
     from fewlabel.runtime.prediction import Prediction as Prediction
     from fewlabel.transplanting.comparison import TransplantError as TransplantError
@@ -37,6 +39,8 @@ _HOMES = {
     "import_darknet": "api.porting",
     "inspect": "api.inspection",
     "load": "api.models",
+    "predict_to": "api.predicting",
+    "sample_regions": "detect.rcnn.sampling",
     "train": "api.training",
     "transplant": "api.porting",
 }

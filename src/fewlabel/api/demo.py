@@ -12,7 +12,7 @@ from fewlabel.api.models import PathLike, as_path, load
 from fewlabel.api.training import Trained, train
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.errors import FewlabelError
-from fewlabel.report.text import prediction_line, trained_text
+from fewlabel.report.text import prediction_line
 
 _SPLITS = {"digits/train": 10, "digits/test": 20}  # images of each digit
 _BUDGET = "100s"
@@ -27,7 +27,7 @@ def demo(folder: PathLike | None = None, say: Callable[[str], object] = print) -
     say("Handwritten digits by Alpaydin and Kaynak (UCI, CC BY 4.0), from scikit-learn.")
     say(f"\n$ cd {shlex.quote(str(root))}\n$ fewlabel train digits -o model --budget {_BUDGET}")
     trained = train(root / "digits", root / "model", budget=_BUDGET)
-    say(trained_text(trained.score, trained.seconds, Path("model"), len(trained.unreadable)))
+    say(trained.summary(Path("model")))
     say("\n$ fewlabel predict model new")
     for prediction in load(root / "model").predict(root / "new"):
         say(prediction_line(prediction).removeprefix(f"{root}/"))

@@ -4,14 +4,17 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from fewlabel.api.models import Predictor, as_path, as_predictor
+from fewlabel.boxes.sizes import box_sides
 from fewlabel.data.dataset import SPLITS, Role
 from fewlabel.data.images import Size, Window
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.statistics import Triple, channel_statistics
-from fewlabel.data.survey import Unreadable, fit_window, survey
+from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.store.folder import is_model
 
@@ -20,15 +23,24 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class BoxSummary:
+    most: int  # in one image
+    sides: tuple[float, ...]  # the least, median and greatest root of a box's area, in pixels
+    clipped: int
+    dropped: int
+
+
+@dataclass(frozen=True)
 class DataSummary:
     roles: list[Role]
-    classes: dict[str, dict[str, int]]  # the images of each class in each split
+    classes: dict[str, dict[str, int]]  # the images, or boxes, of each class in each split
     unlabeled: int
     sizes: dict[str, Size]  # the smallest, median and largest image
     mean: Triple | None  # on the 0..1 scale, of the training images if there are any
     std: Triple | None
     window: Window | None  # of images with more than 8 bits
     unreadable: list[Unreadable]
+    boxes: BoxSummary | None
 
 
 @dataclass(frozen=True)
@@ -40,16 +52,22 @@ class ModelSummary:
 
 
 def inspect(
-    subject: Predictor | Data | Sequence[Data], *, group: str | None = None
+    subject: Predictor | Data | Sequence[Data],
+    *,
+    group: str | None = None,
+    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
 ) -> DataSummary | ModelSummary:
     if isinstance(subject, Predictor) or (
         isinstance(subject, str | os.PathLike) and is_model(as_path(subject))
     ):
         return _inspect_model(as_predictor(subject))
-    surveyed = survey(read_dataset(as_sources(subject), group=group))
+    surveyed = survey(read_dataset(as_sources(subject), group=group, missing_labels=missing_labels))
     dataset = surveyed.dataset
-    counts = {split: Counter(s.label for s in dataset.split(split)) for split in SPLITS[:3]}
-    names = sorted({name for count in counts.values() for name in count if name is not None})
+    counts = {
+        split: Counter(label for s in dataset.split(split) for label in s.labels)
+        for split in SPLITS[:3]
+    }
+    names = dict.fromkeys([*dataset.classes, *sorted(counts["test"])])
     classes = {name: {split: c[name] for split, c in counts.items() if c} for name in names}
     sizes = [(sample.surveyed.width, sample.surveyed.height) for sample in dataset.samples()]
     sizes.sort(key=lambda size: size[0] * size[1])
@@ -66,7 +84,16 @@ def inspect(
         std,
         window,
         surveyed.unreadable,
+        _box_summary(surveyed),
     )
+
+
+def _box_summary(surveyed: Survey) -> BoxSummary | None:
+    found = [sample.annotation.boxes for sample in surveyed.dataset.samples() if sample.annotation]
+    if not found:
+        return None
+    sides = tuple(np.quantile(box_sides(np.concatenate(found)), [0, 0.5, 1]).tolist())
+    return BoxSummary(max(map(len, found)), sides, surveyed.clipped_boxes, surveyed.dropped_boxes)
 
 
 def _inspect_model(predictor: Predictor) -> ModelSummary:

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from fewlabel.api.models import PathLike, Predictor, as_path
@@ -18,6 +19,8 @@ from fewlabel.recipes.detector import train_detector
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.options import MethodName, Options
 from fewlabel.recipes.runs import run_folder
+from fewlabel.report.scores import counts_text, score_text
+from fewlabel.report.text import shown, skipped_text
 from fewlabel.runtime.manifest import Precision, Score
 from fewlabel.store.folder import check_destination, save_model
 from fewlabel.training.schedule import Optimizer
@@ -36,6 +39,13 @@ class Trained:
     unreadable: list[Unreadable]
     leaked: list[str]  # training images left out for their copy or group in the test data
     seconds: float
+
+    def summary(self, folder: Path) -> str:
+        lines = [score_text(self.score)]
+        if isinstance(self.metrics, DetectorMetrics) and self.score.value is not None:
+            lines.append(counts_text(self.metrics))
+        lines += [skipped_text(len(self.unreadable))] * bool(self.unreadable)
+        return "\n".join([*lines, f"Saved {shown(folder)} after {self.seconds:.0f} s."])
 
 
 def train(

@@ -57,7 +57,9 @@ class Embedder:
                     missing.append(row)
 
         preprocessing = self.network.preprocessing
-        results = self.engine.run(missing, lambda row: prepare(samples[row].source, preprocessing))
+        results = self.engine.run(
+            missing, lambda row: prepare(samples[row].source, preprocessing), repeatable=True
+        )
         fresh: dict[str, bytes] = {}
         try:
             for row, outputs in track(results, "Embedding", len(missing)):

@@ -54,7 +54,7 @@ def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:
 def _adopt(onnx: bytes, network: Network) -> Graph:
     """With the user's module gone, the graph that was checked against it is the reference."""
     session = sessions.onnxruntime_session(onnx, streams=1)
-    answers = map(session, sample_pictures(network.preprocessing))
+    answers = session(list(sample_pictures(network.preprocessing)))
     return Graph.keep(
         network.key, onnx, [np.stack(output) for output in zip(*answers, strict=True)]
     )

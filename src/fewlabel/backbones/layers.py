@@ -49,7 +49,7 @@ def list_layers(module: nn.Module, example: Tensor) -> list[Layer]:
             layers.append(Layer(names[part], type(part).__name__, shape, parameters, own))
 
     hooks = [part.register_forward_pre_hook(before) for part in names]
-    hooks += [part.register_forward_hook(after) for part in names]
+    hooks += [part.register_forward_hook(after, always_call=True) for part in names]
     with torch.no_grad(), multiply_adds() as so_far:
         module(example)
     for hook in hooks:

@@ -131,20 +131,24 @@ def build_trunk(network: Network) -> Trunk:
     """A new module with the network's weights, in evaluation mode."""
     towers = []
     for tower in network.towers:
-        if tower.source == "module" and network.own_module is None:
-            raise FewlabelError(
-                "this model was trained on your own module, whose code the folder does not hold. "
-                "It predicts and exports on the CPU; for more, pass the module again."
-            )
-        own = tower.source == "module"
-        towers.append(
-            TowerModule(tower, copy.deepcopy(network.own_module) if own else empty_network(tower))
-        )
+        towers.append(TowerModule(tower, untrained(tower, network.own_module)))
     trunk = Trunk(towers, network.preprocessing)
     load_tensors(trunk, network.tensors)
     if network.own_module is None:  # faster, but the user's `view` may not survive it
         trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return trunk.eval()
+
+
+def untrained(tower: Tower, own_module: nn.Module | None) -> nn.Module:
+    """The tower's network, to load weights into."""
+    if tower.source != "module":
+        return empty_network(tower)
+    if own_module is None:
+        raise FewlabelError(
+            "this model was trained on your own module, whose code the folder does not hold. "
+            "It predicts and exports on the CPU; for more, pass the module again."
+        )
+    return copy.deepcopy(own_module)
 
 
 def load_tensors(module: nn.Module, tensors: Tensors) -> None:

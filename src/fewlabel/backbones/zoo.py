@@ -82,7 +82,10 @@ def empty_network(tower: Tower) -> nn.Module:
     if not is_known(tower.name):
         raise FewlabelError(f"this {tower.source} has no {tower.name}. Upgrade {tower.source}.")
     if tower.source == "timm":
-        return _timm_network(tower.name, tower.size[0])
+        # Drawing a transformer's random weights takes longer than loading its real ones.
+        return _timm_network(
+            tower.name, tower.size[0], **({"weight_init": "skip"} if tower.taps else {})
+        )
     return _torchvision_network(tower.name)
 
 

@@ -84,10 +84,8 @@ def train(
 ) -> None:
     """Train a model on labeled images."""
     arguments = dict(locals())
-    from fewlabel.report.text import trained_text
-
     trained = fewlabel.train(**arguments)
-    print(trained_text(trained.score, trained.seconds, output, len(trained.unreadable)))
+    print(trained.summary(output))
 
 
 @app.command()
@@ -96,7 +94,11 @@ def predict(
     inputs: Annotated[list[Path], Argument(help="Images, or folders of them.", metavar="INPUT...")],
     as_json: Json = False,
     output: Annotated[
-        Path | None, Option("-o", "--output", help="A .csv, a .jsonl, or a folder for pictures.")
+        Path | None, Option("-o", "--output", help="A .csv, .json or .jsonl, or a folder.")
+    ] = None,
+    format: Annotated[
+        Literal["pictures", "jsonl", "csv", "counts", "coco", "voc", "yolo"] | None,
+        Option(help="Of the output, where its suffix does not tell."),
     ] = None,
     threshold: Annotated[float | None, Option(help="The least confidence to report.")] = None,
     precision: Precision = None,
@@ -104,26 +106,29 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Label images with a model."""
+    from fewlabel.cli.printing import Printer
     from fewlabel.data.files import find_images
-    from fewlabel.progress import log, track
-    from fewlabel.report.prediction_files import json_line, written
-    from fewlabel.report.text import prediction_line, skipped_text
 
     predictor = fewlabel.load(model, precision=precision, device=device)
     if not (paths := list(find_images(inputs))):
         raise FewlabelError(f"there are no images in {', '.join(map(str, inputs))}.")
-    predictions = predictor.stream(paths, threshold=threshold)
+    printer = Printer(len(paths), as_json)
     if output:
-        predictions = written(predictions, output, paths, predictor.manifest, overwrite)
-    if not sys.stdout.isatty():  # on a terminal, the lines are the progress
-        predictions = track(predictions, "Predicting", len(paths))
-    errors = 0
-    for prediction in predictions:
-        print(json_line(prediction) if as_json else prediction_line(prediction))
-        errors += prediction.error is not None
-    if errors:
-        log.warning(skipped_text(errors))
-        raise typer.Exit(1)
+        fewlabel.predict_to(
+            predictor,
+            paths,
+            output,
+            format=format,
+            threshold=threshold,
+            overwrite=overwrite,
+            watch=printer.watch,
+        )
+    elif format:
+        raise FewlabelError("--format needs -o.")
+    else:
+        for _ in printer.watch(predictor.stream(paths, threshold=threshold)):
+            pass
+    raise typer.Exit(printer.finish())
 
 
 @app.command()
@@ -131,23 +136,20 @@ def evaluate(
     model: Model,
     data: Annotated[list[Path], Argument(help="Labeled images. A test split is used if present.")],
     as_json: Json = False,
+    threshold: Annotated[float | None, Option(help="A detector's, for its counts.")] = None,
     group: Group = None,
+    missing_labels: Missing = "unlabeled",
     precision: Precision = None,
     device: Device = "cpu",
 ) -> None:
     """Score a model on labeled images."""
-    from fewlabel.report.text import metrics_text, shown, skipped_text
+    from fewlabel.cli.summaries import evaluation_text
 
     predictor = fewlabel.load(model, precision=precision, device=device)
-    evaluation = fewlabel.evaluate(predictor, data, group=group)
-    if as_json:
-        print(json.dumps(asdict(evaluation)))
-        return
-    print(metrics_text(evaluation))
-    for name, count in evaluation.unknown_classes.items():
-        print(f"Not scored: {count:,} images of '{shown(name)}', which the model does not know.")
-    if evaluation.unreadable:
-        print(skipped_text(len(evaluation.unreadable)))
+    evaluation = fewlabel.evaluate(
+        predictor, data, threshold=threshold, group=group, missing_labels=missing_labels
+    )
+    print(json.dumps(asdict(evaluation)) if as_json else evaluation_text(evaluation))
 
 
 @app.command("import")
@@ -190,12 +192,15 @@ def inspect(
     subject: Annotated[list[Path], Argument(help="Data, or a model folder.", metavar="DATA|MODEL")],
     as_json: Json = False,
     group: Group = None,
+    missing_labels: Missing = "unlabeled",
 ) -> None:
     """Show what a dataset or a model holds."""
     from fewlabel.api.inspection import DataSummary
     from fewlabel.cli.summaries import data_text, model_text
 
-    summary = fewlabel.inspect(subject[0] if len(subject) == 1 else subject, group=group)
+    summary = fewlabel.inspect(
+        subject[0] if len(subject) == 1 else subject, group=group, missing_labels=missing_labels
+    )
     if as_json:
         print(json.dumps(asdict(summary), default=lambda record: record.model_dump()))
     else:

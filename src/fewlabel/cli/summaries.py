@@ -1,8 +1,21 @@
-"""What `inspect` prints."""
+"""What `evaluate` and `inspect` print."""
 
+from fewlabel.api.evaluation import ClassifierEvaluation, DetectorEvaluation
 from fewlabel.api.inspection import DataSummary, ModelSummary
 from fewlabel.recipes.intake import listed
-from fewlabel.report.text import score_text, shown, skipped_text, table
+from fewlabel.report.scores import classifier_text, detector_text, score_text
+from fewlabel.report.text import shown, skipped_text, table
+
+
+def evaluation_text(evaluation: ClassifierEvaluation | DetectorEvaluation) -> str:
+    if isinstance(evaluation, DetectorEvaluation):
+        lines, things = [detector_text(evaluation)], "boxes"
+    else:
+        lines, things = [classifier_text(evaluation)], "images"
+    for name, count in evaluation.unknown_classes.items():
+        lines.append(f"Not scored: {count:,} {things} of '{shown(name)}', unknown to the model.")
+    lines += [skipped_text(len(evaluation.unreadable))] * bool(evaluation.unreadable)
+    return "\n".join(lines)
 
 
 def data_text(summary: DataSummary) -> str:
@@ -10,7 +23,14 @@ def data_text(summary: DataSummary) -> str:
     if summary.classes:
         splits = list(next(iter(summary.classes.values())))
         rows = [(name, *(f"{n:,}" for n in by.values())) for name, by in summary.classes.items()]
-        blocks.append(table([(f"{len(rows):,} classes", *splits), *rows]))
+        title = f"{'boxes of ' * bool(summary.boxes)}{len(rows):,} classes"
+        blocks.append(table([(title, *splits), *rows]))
+    if boxes := summary.boxes:
+        blocks.append(
+            f"Boxes: up to {boxes.most:,} an image; sides from {boxes.sides[0]:.0f} to "
+            f"{boxes.sides[2]:.0f} px, median {boxes.sides[1]:.0f}; {boxes.clipped:,} clipped to "
+            f"the image, {boxes.dropped:,} dropped for having no area"
+        )
     if summary.mean and summary.std:
         sizes = ", ".join(f"{name} {w}x{h}" for name, (w, h) in summary.sizes.items())
         lines = [f"Sizes: {sizes}"]
@@ -38,7 +58,8 @@ def model_text(summary: ModelSummary) -> str:
             f"{manifest.architecture.name}: {manifest.task}, by {manifest.training.get('method')}"
         ),
         shown(f"{len(manifest.classes):,} classes: {listed(manifest.classes)}"),
-        f"Input: {rule.width}x{rule.height}, {rule.fit}, {rule.interpolation}",
+        f"Input: {rule.width}x{rule.height}, {rule.fit}, {rule.interpolation}"
+        + (f"; in tiles, at {manifest.tiling.scale:.2f} of full size" if manifest.tiling else ""),
         f"{summary.parameters:,} parameters, {summary.multiply_adds:,} multiply-adds an image",
     ]
     return "\n".join(lines + ([score_text(manifest.score)] if manifest.score else []))

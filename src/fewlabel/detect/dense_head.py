@@ -1,71 +1,116 @@
-"""The default detector's head: it joins a backbone's maps, and each cell proposes one box."""
+"""The default detector's head: it joins the backbones' maps, and each cell proposes one box."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 _PRIOR = 0.01  # the confidence of an untrained cell
+_DROPOUT = 0.15  # of the backbones' channels
+_SHORTCUT_GAIN = 0.2
 
 
-def _convolution(inputs: int, outputs: int, size: int, dilation: int = 1) -> nn.Sequential:
-    padding = dilation * (size // 2)
-    convolution = nn.Conv2d(inputs, outputs, size, 1, padding, dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+class Cells(NamedTuple):
+    """What each cell of a (rows, columns) grid says. Positions are counted in cells."""
+
+    centres: Tensor  # (2, cells): x, y
+    rough: Tensor  # (N, cells, 4): x1, y1, x2, y2
+    boxes: Tensor  # the same, with each edge snapped to the object's
+    logits: Tensor  # (N, cells, classes)
 
 
-def _resized(maps: Tensor, size: Sequence[int]) -> Tensor:
-    return (
-        maps if tuple(maps.shape[2:]) == tuple(size) else functional.interpolate(maps, tuple(size))
-    )
+class Standardize(nn.Module):
+    """Some backbones have channels a hundred times larger than the rest."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(1, channels, 1, 1))
+        self.register_buffer("scale", torch.ones(1, channels, 1, 1))
+
+    def fit(self, maps: Tensor) -> None:
+        variance, self.mean = torch.var_mean(maps, (0, 2, 3), correction=0, keepdim=True)
+        floor = 0.1 * variance.mean().clamp(max=10 * variance.median()) + 1e-8
+        self.scale = (variance + floor).rsqrt()
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return (maps - self.mean) * self.scale
 
 
 class DenseHead(nn.Module):
-    """Maps, the finest first, to (N, classes + 4, rows, columns) on one `grid`."""
+    """Standardised maps, the finest first, to `Cells` on the grid of the first."""
 
-    def __init__(
-        self,
-        channels: Sequence[int],
-        classes: int,
-        grid: tuple[int, int],
-        width: int = 64,
-        drop: float = 0.0,
-    ) -> None:
+    def __init__(self, channels: Sequence[int], classes: int, width: int) -> None:
         super().__init__()
-        self.grid, self.drop = grid, drop
+        self.standardize = nn.ModuleList(Standardize(count) for count in channels)
         self.laterals = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width))
-            for count in channels
+            _normed(nn.Conv2d(count, width, 1, bias=False)) for count in channels
         )
-        # Coarse maps are cheap to convolve, and that is how a cell sees a large object whole.
-        self.mixers = nn.ModuleList(_convolution(width, width, 3) for _ in channels)
-        self.refine = _convolution(width, width, 3)
-        self.output = nn.Conv2d(width, classes + 4, 1)
+        self.mixers = nn.ModuleList(_block(width, dilation=1) for _ in channels)
+        self.context = _block(width, dilation=2)
+        # A class, four reaches from the cell to its box's edges, and four offsets to nearby edges.
+        self.output = nn.Conv2d(width, classes + 8, 1)
         nn.init.normal_(self.output.weight, std=0.01)
-        bias = [math.log(_PRIOR)] * classes + [1.0] * 4
-        self.output.bias = nn.Parameter(torch.tensor(bias))
+        self.output.bias = nn.Parameter(
+            torch.tensor([math.log(_PRIOR)] * classes + [1.0] * 4 + [0.0] * 4)
+        )
+        # A linear probe on the deepest map, which few labels teach better than they teach layers.
+        self.output_probe = nn.Conv2d(channels[-1], classes, 1, bias=False)
+        nn.init.zeros_(self.output_probe.weight)
 
-    def forward(self, maps: Sequence[Tensor]) -> Tensor:
+    def forward(self, maps: Sequence[Tensor]) -> Cells:
         joined = None
         for level in reversed(range(len(maps))):
-            own = self.laterals[level](functional.dropout2d(maps[level], self.drop, self.training))
-            own = _resized(own, self.grid) if level == 0 else own
-            own = own if joined is None else own + _resized(joined, own.shape[2:])
+            own = self.laterals[level](functional.dropout2d(maps[level], _DROPOUT, self.training))
+            own = own if joined is None else own + _resized(joined, own)
             joined = self.mixers[level](own.relu())
-        return self.output(joined + self.refine(joined))
+        assert joined is not None
+        output = self.output(joined + self.context(joined)).float()
+        logits = output[:, :-8] + _resized(
+            self.output_probe(maps[-1]).float() * _SHORTCUT_GAIN, output
+        )
+        rows, columns = (torch.arange(int(n), device=output.device) + 0.5 for n in output.shape[2:])
+        centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy")).flatten(1)
+        reaches = output[:, -8:-4].flatten(2).clamp(max=7).exp()
+        rough = torch.cat([centres - reaches[:, :2], centres + reaches[:, 2:]], dim=1)
+        boxes = _snapped(rough.detach(), output[:, -4:])
+        return Cells(centres, *(part.transpose(1, 2) for part in (rough, boxes, logits.flatten(2))))
 
 
-def cell_centres(grid: tuple[int, int]) -> Tensor:
-    """(2, rows * columns): x and y, in cells."""
-    rows, columns = (torch.arange(count) + 0.5 for count in grid)
-    return torch.stack(torch.meshgrid(columns, rows, indexing="xy")).flatten(1)
+def _snapped(boxes: Tensor, offsets: Tensor) -> Tensor:
+    """Move each edge of (N, 4, cells) by what its map in (N, 4, rows, columns) says at its middle.
+
+    A cell in the middle of an object is far from its edges. Those beside an edge see where it is.
+    """
+    rows, columns = map(int, offsets.shape[2:])
+    x1, y1, x2, y2 = boxes.unbind(1)
+    x, y = (x1 + x2) / 2, (y1 + y2) / 2
+    across, down = torch.stack([x1, x, x2, x], dim=1), torch.stack([y, y1, y, y2], dim=1)
+    places = torch.stack([across * (2 / columns) - 1, down * (2 / rows) - 1], dim=3)
+    moves = functional.grid_sample(
+        offsets.reshape(-1, 1, rows, columns),
+        places.reshape(-1, 1, rows * columns, 2),
+        padding_mode="border",
+        align_corners=False,
+    )
+    starts, ends = (boxes + moves.reshape(-1, 4, rows * columns)).split(2, dim=1)
+    return torch.cat([torch.minimum(starts, ends), torch.maximum(starts, ends)], dim=1)
 
 
-def split_output(output: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-    """The head's output as boxes (N, cells, 4) in cells, and logits (N, cells, classes)."""
-    cells = output.flatten(2).float()
-    logits, reaches = cells[:, :-4], cells[:, -4:].clamp(max=7).exp()
-    boxes = torch.cat([centres - reaches[:, :2], centres + reaches[:, 2:]], dim=1)
-    return boxes.transpose(1, 2), logits.transpose(1, 2)
+def _normed(convolution: nn.Conv2d, *more: nn.Module) -> nn.Sequential:
+    return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels), *more)
+
+
+def _block(width: int, dilation: int) -> nn.Sequential:
+    return _normed(
+        nn.Conv2d(width, width, 3, 1, dilation, dilation, bias=False), nn.ReLU(inplace=True)
+    )
+
+
+def _resized(maps: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(maps, tuple(map(int, like.shape[2:])), mode="bilinear")

@@ -1,46 +1,46 @@
-"""Task-aligned assignment, quality focal loss and GIoU, for one grid of cells."""
+"""Task-aligned assignment, cross-entropy against each box's quality, and GIoU."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
+from fewlabel.detect.dense_head import Cells
 from fewlabel.detect.views import CLASS, IGNORED, OBJECT, STATE
 
-TOP_CELLS = 10
-_BOX_WEIGHT = 2.0
-POWER = 6
+_TOP_CELLS = 10  # that learn each object
+_OVERLAP_POWER = 6
+_BOX_WEIGHT = 3.0
 
 
-def dense_loss(boxes: Tensor, logits: Tensor, centres: Tensor, targets: Tensor) -> Tensor:
-    """Boxes (N, cells, 4), logits (N, cells, classes) and targets (N, M, 6), all in cells."""
+def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
+    """`targets` (N, M, 6) are in cells. `class_weights` give rare classes' boxes more care."""
     with torch.no_grad():
-        confidences = logits.sigmoid()
-        qualities, goals = torch.zeros_like(logits), torch.zeros_like(boxes)
-        counted = torch.ones_like(logits[..., 0], dtype=torch.bool)
+        qualities, goals = torch.zeros_like(cells.logits), torch.zeros_like(cells.boxes)
+        counted = torch.ones_like(cells.logits[..., 0], dtype=torch.bool)
         for image, rows in enumerate(targets):
-            counted[image] = ~_inside(centres, rows[rows[:, STATE] == IGNORED]).any(0)
+            counted[image] = ~_inside(cells.centres, rows[rows[:, STATE] == IGNORED]).any(0)
             if len(objects := rows[rows[:, STATE] == OBJECT]):
-                cells, owners, quality = _assign(boxes[image], confidences[image], centres, objects)
-                qualities[image, cells, objects[owners, CLASS].long()] = quality
-                goals[image, cells] = objects[owners, :4]
-                counted[image, cells] = True
-        weights = qualities.amax(2)
-        chosen = weights > 0
-    surprise = functional.binary_cross_entropy_with_logits(logits, qualities, reduction="none")
-    focus = (logits.sigmoid() - qualities).square() * counted[..., None]
-    looseness = generalized_box_iou_loss(boxes[chosen], goals[chosen]) @ weights[chosen]
-    return ((surprise * focus).sum() + _BOX_WEIGHT * looseness) / weights.sum().clamp(min=1)
+                found = cells.boxes[image], cells.logits[image].sigmoid()
+                learners, owners, quality = assign(*found, cells.centres, objects)
+                qualities[image, learners, objects[owners, CLASS].long()] = quality
+                goals[image, learners] = objects[owners, :4]
+                counted[image, learners] = True
+        best, class_ids = qualities.max(2)
+        chosen = best > 0
+        weights = best[chosen] * class_weights[class_ids[chosen]]
+    surprise = functional.binary_cross_entropy_with_logits(
+        cells.logits, qualities, counted[..., None].float(), reduction="sum"
+    )
+    looseness = sum(
+        generalized_box_iou_loss(boxes[chosen], goals[chosen])
+        for boxes in (cells.rough, cells.boxes)
+    )
+    box_loss = (looseness * weights).sum() / weights.sum().clamp(min=1e-3)
+    return surprise / best.sum().clamp(min=1) + _BOX_WEIGHT * box_loss
 
 
-def _inside(centres: Tensor, rows: Tensor) -> Tensor:
-    """(M, cells). A box thinner than a cell still holds the nearest one."""
-    middles, sides = (rows[:, :2] + rows[:, 2:4]) / 2, rows[:, 2:4] - rows[:, :2]
-    within = (centres - middles[..., None]).abs() <= sides.clamp(min=1)[..., None] / 2
-    return within[:, 0] & within[:, 1]
-
-
-def _assign(
+def assign(
     boxes: Tensor, confidences: Tensor, centres: Tensor, objects: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The cells that learn an object, which one each learns, and the confidence that it is due.
@@ -48,12 +48,19 @@ def _assign(
     Each object takes the cells that already find it best, so that sure cells have tight boxes.
     """
     overlaps = (box_iou(objects[:, :4], boxes) + 1e-3) * _inside(centres, objects)
-    fitness = confidences.T[objects[:, CLASS].long()].clamp(min=1e-8).sqrt() * overlaps**POWER
-    best = fitness.topk(min(TOP_CELLS, len(boxes))).indices
+    sureness = confidences.T[objects[:, CLASS].long()].clamp(min=1e-8).sqrt()
+    fitness = sureness * overlaps**_OVERLAP_POWER
+    best = fitness.topk(min(_TOP_CELLS, len(boxes))).indices
     claims = torch.zeros_like(overlaps).scatter_(1, best, overlaps.gather(1, best))
     strongest, owners = claims.max(0)
-    (cells,) = strongest.nonzero(as_tuple=True)
-    owners = owners[cells]
-    peak = fitness.amax(1).clamp(min=1e-30)
-    quality = (fitness[owners, cells] / peak[owners]) ** (1 / POWER) * claims.amax(1)[owners]
-    return cells, owners, quality.clamp(max=1)
+    (learners,) = strongest.nonzero(as_tuple=True)
+    owners = owners[learners]
+    share = fitness[owners, learners] / fitness.amax(1)[owners]
+    return learners, owners, (share.sqrt() * claims.amax(1)[owners]).clamp(max=1)
+
+
+def _inside(centres: Tensor, rows: Tensor) -> Tensor:
+    """(M, cells). A box thinner than a cell still holds the nearest one."""
+    middles, sides = (rows[:, :2] + rows[:, 2:4]) / 2, rows[:, 2:4] - rows[:, :2]
+    within = (centres - middles[..., None]).abs() <= sides.clamp(min=1)[..., None] / 2
+    return within[:, 0] & within[:, 1]

@@ -30,7 +30,10 @@ class Variety:
 
 
 class Views:
-    """`scale` is that of tiles. Without one, each image is scaled to fit `size`."""
+    """`scale` is that of tiles. Without one, each image is scaled to fit `size`.
+
+    A view has that size too, or the smaller one of `crop`.
+    """
 
     def __init__(
         self,
@@ -41,9 +44,10 @@ class Views:
         *,
         scale: float | None = None,
         stretch: bool = False,
+        crop: Size | None = None,
         window: Window | None = None,
     ) -> None:
-        self.size, self._samples, self._variety = size, samples, variety
+        self.size, self._samples, self._variety = crop or size, samples, variety
         self._tiled, self._window = scale is not None, window
         sizes = np.array([(s.surveyed.width, s.surveyed.height) for s in samples])
         fits = size / sizes if stretch else (size / sizes).min(1, keepdims=True)

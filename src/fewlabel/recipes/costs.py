@@ -13,7 +13,7 @@ import numpy as np
 from fewlabel.runtime.network import Network
 from fewlabel.runtime.sessions import has_bf16
 
-_REFERENCE_GFLOPS = 190.0  # of NumPy's float32 matrix product
+_REFERENCE_GFLOPS = 135.0  # of NumPy's float32 matrix product
 _GPU_SPEED = 40.0
 
 

@@ -1,13 +1,14 @@
 """From data and options to a scored detector with its threshold."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from fewlabel.data.splits import assign_folds
 from fewlabel.detect.metrics import DetectorMetrics, best_threshold
-from fewlabel.devices import choose_device
+from fewlabel.devices import choose_device, trains_in_bf16
 from fewlabel.progress import log
 from fewlabel.recipes.costs import machine_speed
 from fewlabel.recipes.detector_job import Job, Method
@@ -57,12 +58,13 @@ def train_detector(
     )
     log.info(str(plan))
 
-    models = method.fit(plan.stages[0])
-    model = first = next(models)
-    engine = _engine(first, options, device)
-    judged = find_all(first, engine, judges, deadline) if judges else None
-    for model in models:
-        engine = _engine(model, options, device)
+    models = list(method.fit(plan.stages[0]))
+    first, model = models[0], models[-1]
+    final_engine = cache(lambda: engine_for(model.network, options.prediction_precision, device))
+    judged = None
+    if judges:
+        engine = final_engine() if first is model else _uncompiled(first, options, device)
+        judged = find_all(first, engine, judges, deadline)
 
     assert model.manifest.suppression
     threshold = model.manifest.suppression.threshold
@@ -73,7 +75,7 @@ def train_detector(
     source = f"{whose}, on {'the validation images' if intake.val else 'a held-out part'}"
     if intake.test:
         shown, source = (
-            find_all(model, engine, intake.test, deadline),
+            find_all(model, final_engine(), intake.test, deadline),
             "this model, on the test images",
         )
     metrics = shown.measure(intake.classes, threshold) if shown else None
@@ -104,8 +106,13 @@ def _method(name: str) -> type[Method]:
     return Dense
 
 
-def _engine(model: Model, options: Options, device: str) -> Engine:
-    return engine_for(model.network, options.prediction_precision, device)
+def _uncompiled(model: Model, options: Options, device: str) -> Engine:
+    """For a model that predicts a few images once."""
+    from fewlabel.backbones.torch_engine import TorchEngine
+    from fewlabel.store.modules import build_module
+
+    precision = "bf16" if trains_in_bf16(device, options.precision) else "float32"
+    return TorchEngine(build_module(model.network), model.manifest.preprocessing, precision, device)  # type: ignore[arg-type]
 
 
 def _held_out(train: Part, seed: int) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from fewlabel.runtime.manifest import Record
 from fewlabel.training.schedule import Schedule
 
@@ -17,7 +19,7 @@ class Stage(Record):
     why: str
     seconds: float  # on this machine, with no features cached
     schedule: Schedule | None = None
-    settings: dict[str, float] = {}  # the method's own
+    settings: dict[str, float] = Field(default_factory=dict)  # the method's own
 
     def __str__(self) -> str:
         steps = f", {self.schedule.steps:,} steps" if self.schedule else ""

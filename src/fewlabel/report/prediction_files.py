@@ -1,11 +1,13 @@
-"""What `predict -o` writes: a CSV, JSON lines, or a folder of pictures with the answers drawn."""
+"""What `predict -o` writes: a table, JSON lines, labels, counts, or pictures with the answers."""
 
 import csv
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
+from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.data.images import decode
 from fewlabel.errors import FewlabelError
@@ -15,30 +17,61 @@ from fewlabel.report.drawing import draw_prediction
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.prediction import Prediction
 
+Format = Literal["pictures", "jsonl", "csv", "counts", "coco", "voc", "yolo"]
+
 _SMALLEST_PICTURE = 160  # px; room for a label
 
 
-def written(
+def write_predictions(
     predictions: Iterable[Prediction],
-    output: Path,
     paths: Sequence[Path],
     manifest: Manifest,
+    output: Path,
+    format: Format | None,
     overwrite: bool,
-) -> Iterator[Prediction]:
-    """Pass on the predictions of `paths`, writing each to `output` on the way."""
-    suffix = "" if output.is_dir() else output.suffix.lower()
-    if suffix in (".csv", ".json", ".jsonl"):
+    image_ids: Mapping[Path, int],
+) -> None:
+    """`predictions` are those of `paths`. The output is checked before the first is drawn."""
+    detects = manifest.task == "detect"
+    by_suffix: dict[str, Format] = {"": "pictures", ".csv": "csv", ".jsonl": "jsonl"}
+    by_suffix[".json"] = "coco" if detects else "jsonl"
+    format = format or by_suffix.get("" if output.is_dir() else output.suffix.lower())
+    if format is None:
+        raise FewlabelError(f"cannot write {output}. Give a .csv, .json or .jsonl, or a folder.")
+    if format == "pictures":
+        _write_pictures(predictions, paths, manifest, output, overwrite)
+    elif format == "jsonl":
         refuse_existing(output, overwrite=overwrite)
-        return (
-            _to_csv(predictions, output, manifest)
-            if suffix == ".csv"
-            else _to_json(predictions, output)
+        with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
+            file.writelines(json_line(prediction) + "\n" for prediction in predictions)
+    elif detects:
+        from fewlabel.data.write import LabeledImage, write_counts, write_labels
+
+        names = _relative_names(paths)
+        images = (
+            LabeledImage(
+                p.path,
+                names[p.path].as_posix(),
+                p.size or (0, 0),
+                _as_arrays(p),
+                p.error,
+                image_ids.get(p.path.resolve()),
+            )
+            for p in predictions
+            if p.path
         )
-    if suffix:
-        raise FewlabelError(
-            f"cannot write {output}. Give a .csv, a .jsonl, or a folder for pictures."
-        )
-    return _to_pictures(predictions, _picture_paths(output, paths, overwrite), output, manifest)
+        if format == "counts":
+            write_counts(output, images, manifest.classes, overwrite)
+        else:
+            ids = manifest.category_ids
+            write_labels(
+                format, output, images, manifest.classes, category_ids=ids, overwrite=overwrite
+            )
+    elif format == "csv":
+        refuse_existing(output, overwrite=overwrite)
+        _write_table(predictions, output)
+    else:
+        raise FewlabelError(f"the format {format} is for detectors.")
 
 
 def json_line(prediction: Prediction) -> str:
@@ -46,69 +79,63 @@ def json_line(prediction: Prediction) -> str:
     return line.encode(errors="backslashreplace").decode()  # for names that are not UTF-8
 
 
-def _to_json(predictions: Iterable[Prediction], output: Path) -> Iterator[Prediction]:
-    with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
-        for prediction in predictions:
-            file.write(json_line(prediction) + "\n")
-            yield prediction
+def _as_arrays(prediction: Prediction) -> Detections:
+    found = prediction.detections or ()
+    return Detections(
+        [d.box for d in found], [d.confidence for d in found], [d.class_id for d in found]
+    )  # type: ignore[arg-type]
 
 
-def _to_csv(
-    predictions: Iterable[Prediction], output: Path, manifest: Manifest
-) -> Iterator[Prediction]:
-    corners = ["x1", "y1", "x2", "y2"] * (manifest.task == "detect")
+def _write_table(predictions: Iterable[Prediction], output: Path) -> None:
     # The byte-order mark tells a spreadsheet that this is UTF-8.
     with (
         replacing(output) as draft,
         draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(["path", "predicted_label", "confidence", *corners, "error"])
-        for prediction in predictions:
-            for answer in prediction.detections or [prediction]:
-                box = (
-                    [f"{v:.1f}" for v in answer.box]
-                    if hasattr(answer, "box")
-                    else [""] * len(corners)
-                )
-                confidence = "" if answer.confidence is None else f"{answer.confidence:.4f}"
-                cells = [inert(str(prediction.path)), inert(answer.label or ""), confidence]
-                writer.writerow([*cells, *box, prediction.error or ""])
-            yield prediction
+        writer.writerow(["path", "predicted_label", "confidence", "error"])
+        for p in predictions:
+            confidence = "" if p.confidence is None else f"{p.confidence:.4f}"
+            writer.writerow([inert(str(p.path)), inert(p.label or ""), confidence, p.error or ""])
 
 
-def _picture_paths(output: Path, paths: Sequence[Path], overwrite: bool) -> dict[Path, Path]:
-    """Each image keeps its place below the folder that all of them share."""
+def _relative_names(paths: Sequence[Path]) -> dict[Path, Path]:
+    """Each image's place below the folder that all of them share."""
+    absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
+    root = os.path.commonpath([path.parent for path in absolute]) if paths else ""
+    return {path: full.relative_to(root) for path, full in zip(paths, absolute, strict=True)}
+
+
+def _write_pictures(
+    predictions: Iterable[Prediction],
+    paths: Sequence[Path],
+    manifest: Manifest,
+    output: Path,
+    overwrite: bool,
+) -> None:
     taken = output.exists() and (not output.is_dir() or any(output.iterdir()))
     if taken and not (output / OUTPUT_MARKER).exists():
         raise FewlabelError(f"{output} holds files that are not ours. Give a new folder.")
-    absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
-    root = os.path.commonpath([path.parent for path in absolute])
-    if any(path.is_relative_to(output.absolute()) for path in absolute):
+    if taken and any(path.resolve().is_relative_to(output.resolve()) for path in paths):
         raise FewlabelError(f"{output} holds the images to be read. Give a new folder.")
-    targets: dict[Path, Path] = {}
-    known = set(absolute)
-    for path, full in zip(paths, absolute, strict=True):
-        name = full.name if full.suffix == ".jpg" else f"{full.name}.jpg"
-        while name != full.name and full.with_name(name) in known:
-            name += ".jpg"
-        targets[path] = output / full.relative_to(root).with_name(name)
+    names = _relative_names(paths)
+    used, targets = set(names.values()), {}
+    for path, name in names.items():
+        target = name
+        while target.suffix != ".jpg" or (target != name and target in used):
+            target = target.with_name(f"{target.name}.jpg")
+        targets[path] = output / target
     refuse_existing(*targets.values(), overwrite=overwrite)
-    return targets
 
-
-def _to_pictures(
-    predictions: Iterable[Prediction], targets: dict[Path, Path], output: Path, manifest: Manifest
-) -> Iterator[Prediction]:
-    def save(prediction: Prediction) -> Prediction:
+    def save(prediction: Prediction) -> None:
         if prediction.path and prediction.error is None:
             image = decode(prediction.path, window=manifest.preprocessing.window).image
             if manifest.task == "classify" and (factor := _SMALLEST_PICTURE // image.width) > 1:
                 image = image.resize((image.width * factor, image.height * factor))
             with replacing(targets[prediction.path], durable=False) as draft:
                 draw_prediction(image, prediction).save(draft, quality=90)
-        return prediction
 
     output.mkdir(parents=True, exist_ok=True)
     (output / OUTPUT_MARKER).touch()
-    return thread_map(save, predictions)
+    for _ in thread_map(save, predictions):
+        pass

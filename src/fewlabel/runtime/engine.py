@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.metadata import version
 from itertools import chain, islice
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fewlabel.cache import Table
 from fewlabel.data.images import Size, UnreadableImage
 from fewlabel.data.preprocess import Prepared, Preprocessing
 from fewlabel.errors import FewlabelError
-from fewlabel.parallel import cores, thread_map
+from fewlabel.parallel import batched, cores, thread_map
 from fewlabel.runtime import sessions
 from fewlabel.runtime.graphs import Graph
 from fewlabel.runtime.manifest import Precision
@@ -22,8 +22,8 @@ from fewlabel.runtime.samples import sample_pictures
 T = TypeVar("T")
 R = TypeVar("R")
 
-EXACT_COSINE = 0.99999
-REDUCED_COSINE = 0.999
+_BATCH_PIXELS = 30_000
+_FEW = 8  # images that do not pay for loading a Winograd graph's larger weights
 
 
 @dataclass(frozen=True)
@@ -38,70 +38,75 @@ class Engine(Protocol):
         """The library and the precision, which together decide the last digits."""
 
     def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared]
+        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
-        """Each item with its outputs, in order."""
+        """Each item with its outputs, in order.
+
+        With `repeatable`, even the last digits do not depend on how many items there are.
+        """
+
+
+class _Way(NamedTuple):
+    library: str
+    precision: str
+    winograd: bool = False
 
 
 class CpuEngine:
-    """Each core decodes and runs an image of its own.
-
-    That beats sharing a batch between cores, and no answer depends on the images around it.
-    """
+    """Each core decodes and runs images of its own, which beats sharing a batch between them."""
 
     def __init__(self, graph: Graph, preprocessing: Preprocessing, precision: Precision) -> None:
         self._graph, self._preprocessing, self._precision = graph, preprocessing, precision
-        self._sessions: dict[tuple[str, int], sessions.Session] = {}
+        # Tiny images one by one would spend their time on fetching the weights.
+        self._batch = min(32, max(1, _BATCH_PIXELS // (preprocessing.width * preprocessing.height)))
+        self._sessions: dict[tuple[_Way, int], sessions.Session] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self._way.library} {self._way.precision}"
+
+    def run(
+        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
+    ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
+        items = iter(items)
+        first = list(islice(items, _FEW))
+        if not first:
+            return
+        lone = len(first) == 1 and not repeatable  # a lone image gets every core
+        way = self._way if len(first) < _FEW and not repeatable else self._way_for_many
+        session = self._session(way, 1 if lone else cores())
+
+        def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
+            return run_loaded([(item, attempt(load, item)) for item in batch], session)
+
+        batches = batched(chain(first, items), self._batch)
+        yield from chain.from_iterable((map if lone else thread_map)(work, batches))
 
     @cached_property
-    def name(self) -> str:
+    def _way(self) -> _Way:
+        openvino = sessions.has_openvino()
         if self._precision == "int8":
             # OpenVINO is the faster with fixed ranges, and slow without them.
             fixed = self._int8.key.endswith("fixed")
-            return f"{'openvino' if fixed and sessions.has_openvino() else 'onnxruntime'} int8"
-        exact = ["openvino float32"] * sessions.has_openvino() + ["onnxruntime float32"]
-        if self._precision == "bf16" and not sessions.has_bf16():
-            raise FewlabelError("this CPU has no bf16. Use --precision int8 or float32.")
+            return _Way("openvino" if fixed and openvino else "onnxruntime", "int8")
         if self._precision == "bf16":
-            return "openvino bf16"
-        reduced = ["openvino bf16"] * (self._precision == "auto" and sessions.has_bf16())
-        for name in reduced + exact:
-            if self._reproduces_torch(name):
-                return name
+            if not sessions.has_bf16():
+                raise FewlabelError("this CPU has no bf16. Use --precision int8 or float32.")
+            return _Way("openvino", "bf16")
+        ways = [_Way("openvino", "bf16")] * (self._precision == "auto" and sessions.has_bf16())
+        ways += [_Way("openvino", "float32")] * openvino + [_Way("onnxruntime", "float32")]
+        for way in filter(self._reproduces_torch, ways):
+            return way
         raise FewlabelError(
             "this network gives other answers as an ONNX graph than in torch. "
             "Does its forward pass branch on its input, or draw random numbers?"
         )
 
-    def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared]
-    ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
-        items = iter(items)
-        first = list(islice(items, 2))
-        if not first:
-            return
-        lone = len(first) == 1  # a lone image gets every core
-        session = self._session(self.name, 1 if lone else cores())
-
-        def work(item: T) -> tuple[T, Outputs | UnreadableImage]:
-            prepared = attempt(load, item)
-            if isinstance(prepared, UnreadableImage):
-                return item, prepared
-            return item, Outputs(prepared.size, session(prepared.pixels))
-
-        yield from map(work, first) if lone else thread_map(work, chain(first, items))
-
-    def _session(self, name: str, streams: int) -> sessions.Session:
-        if (name, streams) not in self._sessions:
-            library, precision = name.split()
-            path = (self._int8 if precision == "int8" else self._graph).path
-            open_session = (
-                partial(sessions.openvino_session, bf16=precision == "bf16")
-                if library == "openvino"
-                else sessions.onnxruntime_session
-            )
-            self._sessions[name, streams] = open_session(path, streams)
-        return self._sessions[name, streams]
+    @cached_property
+    def _way_for_many(self) -> _Way:
+        faster = _Way("openvino", "float32", winograd=True)
+        applies = self._batch == 1 and self._way == faster._replace(winograd=False)
+        return faster if applies and self._reproduces_torch(faster) else self._way
 
     @cached_property
     def _int8(self) -> Graph:
@@ -113,23 +118,55 @@ class CpuEngine:
         onnx, fixed = quantize(self._graph, self._preprocessing)
         return Graph.keep(keys[fixed], onnx, self._graph.expected)
 
-    def _reproduces_torch(self, name: str) -> bool:
+    def _winograd(self) -> Graph:
+        if found := Graph.find(key := f"{self._graph.key} winograd"):
+            return found
+        from fewlabel.runtime.winograd import with_winograd
+
+        return Graph.keep(key, with_winograd(self._graph.path), self._graph.expected)
+
+    def _session(self, way: _Way, streams: int) -> sessions.Session:
+        if (way, streams) not in self._sessions:
+            graph = self._int8 if way.precision == "int8" else self._graph
+            path = (self._winograd() if way.winograd else graph).path
+            self._sessions[way, streams] = (
+                sessions.openvino_session(path, streams, self._batch, bf16=way.precision == "bf16")
+                if way.library == "openvino"
+                else sessions.onnxruntime_session(path, streams)
+            )
+        return self._sessions[way, streams]
+
+    def _reproduces_torch(self, way: _Way) -> bool:
         verdicts = Table("graphs", "verdicts")
-        key = f"{self._graph.path.stem} {name} {version(name.split()[0])}"
+        key = f"{self._graph.path.stem} {tuple(way)} {version(way.library)}"
         if known := verdicts.get([key]):
             return known[key] == b"yes"
         try:
-            session = self._session(name, cores())
-            answers = list(thread_map(session, sample_pictures(self._preprocessing)))
+            session = self._session(way, cores())
+            pictures = batched(sample_pictures(self._preprocessing), self._batch)
+            answers = chain.from_iterable(thread_map(session, pictures))
+            outputs = [np.stack(output) for output in zip(*answers, strict=True)]
+        except (OSError, MemoryError):
+            raise
         except Exception:  # a missing operator, say; the libraries' errors share no class
-            return False
-        outputs = [np.stack(output) for output in zip(*answers, strict=True)]
-        needed = REDUCED_COSINE if name.endswith("bf16") else EXACT_COSINE
-        passed = lowest_cosine(outputs, self._graph.expected) >= needed
+            outputs = []
+        passed = agrees(outputs, self._graph.expected, reduced=way.precision == "bf16")
         verdicts.put({key: b"yes" if passed else b"no"})
         if not passed:
-            self._sessions.clear()
+            self._sessions.pop((way, cores()), None)
         return passed
+
+
+def run_loaded(
+    batch: list[tuple[T, Prepared | UnreadableImage]], session: sessions.Session
+) -> list[tuple[T, Outputs | UnreadableImage]]:
+    """Run the readable ones, and give each item its outputs or its error."""
+    images = [loaded.pixels for _, loaded in batch if isinstance(loaded, Prepared)]
+    rows = iter(session(images) if images else [])
+    return [
+        (item, Outputs(loaded.size, next(rows)) if isinstance(loaded, Prepared) else loaded)
+        for item, loaded in batch
+    ]
 
 
 def attempt(load: Callable[[T], R], item: T) -> R | UnreadableImage:
@@ -137,6 +174,15 @@ def attempt(load: Callable[[T], R], item: T) -> R | UnreadableImage:
         return load(item)
     except UnreadableImage as error:
         return error.with_traceback(None)  # the frames hold pixels
+
+
+def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool) -> bool:
+    """A detector's second output, its scores, is nearly all zeros, so a cosine says little of it."""
+    cosine, gap = (0.999, 0.1) if reduced else (0.99999, 1e-3)
+    pairs = zip(outputs[1:], expected[1:], strict=True)
+    return lowest_cosine(outputs[:1], expected[:1]) >= cosine and all(
+        abs(a - b).max() <= gap for a, b in pairs
+    )
 
 
 def lowest_cosine(outputs: list[np.ndarray], expected: list[np.ndarray]) -> float:

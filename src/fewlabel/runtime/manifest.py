@@ -62,7 +62,30 @@ class DarknetModel(Record):
     darknet: DarknetSource
 
 
-Architecture = Annotated[Towers | DarknetModel, Field(discriminator="kind")]
+class MapSource(Record):
+    tower: Tower
+    modules: tuple[str, ...] = ()  # whose outputs are read; none for a transformer's last block
+    scale: float = 1  # of the image that a transformer sees
+
+
+class DenseDetector(Record):
+    """An anchor-free head on the maps of frozen backbones."""
+
+    kind: Literal["dense"] = "dense"
+    sources: tuple[MapSource, ...]
+    stride: int
+    width: int  # of the head
+    classes: int
+    channels: tuple[int, ...] = ()  # of each map
+    map_values: int = 0  # for one image
+    multiply_adds: int = 0  # of the backbones
+
+    @property
+    def name(self) -> str:
+        return "+".join(source.tower.name for source in self.sources)
+
+
+Architecture = Annotated[Towers | DarknetModel | DenseDetector, Field(discriminator="kind")]
 
 
 class Suppression(Record):
@@ -83,8 +106,10 @@ class Tiling(Record):
 class Regions(Record):
     """R-CNN: proposals are warped to the network's size, and its head scores and moves them."""
 
-    proposals: int  # the most for one image
-    side: int  # the longer side at which the image is searched, in px
+    proposals: Annotated[int, Field(gt=0, le=10_000)]  # the most for one image
+    side: Annotated[
+        int, Field(gt=0, le=MAX_SIDE)
+    ]  # the longer side at which the image is searched, in px
     context: float  # the margin round a warped region, as a share of its size
     scorer: Literal["svm", "softmax"]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.cache import digest
 from fewlabel.data.preprocess import Preprocessing
-from fewlabel.runtime.manifest import Architecture, Tower, Towers
+from fewlabel.runtime.manifest import Architecture, DenseDetector, Tower, Towers
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -28,6 +28,8 @@ class Network:
     @property
     def towers(self) -> tuple[Tower, ...]:
         """Empty for a whole Darknet network."""
+        if isinstance(self.architecture, DenseDetector):
+            return tuple(source.tower for source in self.architecture.sources)
         return self.architecture.towers if isinstance(self.architecture, Towers) else ()
 
     @property

@@ -1,8 +1,8 @@
-"""OpenVINO and ONNX Runtime behind one call: an image in, the graph's outputs out."""
+"""OpenVINO and ONNX Runtime behind one call: images in, the graph's outputs out."""
 
 import importlib.util
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 from fewlabel.parallel import cores
 from fewlabel.runtime.graphs import INPUT
 
-# (H, W, 3) to the outputs, without their batch axis. Safe to call from several threads.
-Session = Callable[[np.ndarray], list[np.ndarray]]
+# Up to a batch of (H, W, 3) images to each one's outputs. Safe to call from several threads.
+Session = Callable[[Sequence[np.ndarray]], list[list[np.ndarray]]]
 
 
 def has_openvino() -> bool:
@@ -26,10 +26,10 @@ def has_bf16() -> bool:
     return has_openvino() and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def openvino_session(path: Path, streams: int, bf16: bool) -> Session:
-    """`streams` images at a time share the cores."""
+def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Session:
+    """`streams` batches at a time share the cores."""
     graph = _core().read_model(path)
-    graph.reshape([1, *list(graph.input().partial_shape)[1:]])
+    graph.reshape([batch, *list(graph.input().partial_shape)[1:]])
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "NUM_STREAMS": streams,
@@ -39,12 +39,16 @@ def openvino_session(path: Path, streams: int, bf16: bool) -> Session:
     compiled = _core().compile_model(graph, "CPU", settings)
     local = threading.local()
 
-    def run(pixels: np.ndarray) -> list[np.ndarray]:
+    def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
         if not hasattr(local, "request"):
             local.request = compiled.create_infer_request()
-        local.request.get_input_tensor().data[0] = pixels
+        rows = local.request.get_input_tensor().data
+        rows[len(images) :] = 0
+        for row, pixels in zip(rows, images, strict=False):
+            row[:] = pixels
         local.request.infer(share_outputs=True)
-        return [tensor.data[0].copy() for tensor in local.request.output_tensors]
+        outputs = [tensor.data for tensor in local.request.output_tensors]
+        return [[output[row].copy() for output in outputs] for row in range(len(images))]
 
     return run
 
@@ -57,9 +61,10 @@ def onnxruntime_session(path: Path | bytes, streams: int) -> Session:
     settings.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
-    def run(pixels: np.ndarray) -> list[np.ndarray]:
-        outputs = session.run(None, {INPUT: np.asarray(pixels, np.float32)[None]})
-        return [output[0] for output in outputs]
+    def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        # One by one, or int8's scales would depend on the other images.
+        feeds = ({INPUT: np.asarray(pixels, np.float32)[None]} for pixels in images)
+        return [[output[0] for output in session.run(None, feed)] for feed in feeds]
 
     return run
 

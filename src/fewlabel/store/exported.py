@@ -20,6 +20,8 @@ def usage(manifest: Manifest) -> dict[str, Any]:
         "classes": manifest.classes,
         "preprocessing": manifest.preprocessing.model_dump(),
     }
+    if manifest.tiling:
+        facts["tiling"] = manifest.tiling.model_dump()
     return facts | (
         {"suppression": manifest.suppression.model_dump()} if manifest.suppression else {}
     )

@@ -78,14 +78,16 @@ def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
 def load_model(folder: Path) -> Model:
     manifest = _read_manifest(folder)
     architecture = manifest.architecture
-    towers = architecture.towers if isinstance(architecture, Towers) else ()
+    towers = Network(architecture, manifest.preprocessing, {}).towers
     try:
         if _current(folder, WEIGHTS).stat().st_size > MAX_BYTES:
             raise FewlabelError(f"the weights in {folder} are over the limit of 2 GB.")
         tensors = safetensors.numpy.load_file(_current(folder, WEIGHTS))
         own = any(tower.source == "module" for tower in towers)
         graph = _current(folder, GRAPH).read_bytes() if own else None
-        head = Head.from_tensors(under(_HEAD, tensors)) if towers else None
+        head = (
+            Head.from_tensors(under(_HEAD, tensors)) if isinstance(architecture, Towers) else None
+        )
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         raise FewlabelError(
             f"{folder} is incomplete or damaged ({error}). Copy it again."

@@ -10,7 +10,8 @@ from fewlabel.backbones.trunk import Normalize, build_trunk, load_tensors, with_
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.data.preprocess import Preprocessing
-from fewlabel.runtime.manifest import DarknetModel
+from fewlabel.detect.dense_network import DenseModule
+from fewlabel.runtime.manifest import DarknetModel, DenseDetector
 from fewlabel.runtime.network import Network
 
 _STATISTIC = re.compile(r"(running_mean|running_var|num_batches_tracked)$")
@@ -35,6 +36,8 @@ class DarknetModule(nn.Module):
 
 def build_module(network: Network) -> nn.Module:
     """A new module with the network's weights, in evaluation mode."""
+    if isinstance(network.architecture, DenseDetector):
+        return DenseModule(network).eval()
     if not isinstance(network.architecture, DarknetModel):
         return build_trunk(network)
     spec = parse_cfg(network.architecture.darknet.text)

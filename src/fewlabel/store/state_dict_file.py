@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from fewlabel.outputs import refuse_existing, replacing
-from fewlabel.runtime.manifest import Towers
+from fewlabel.runtime.manifest import DenseDetector, Towers
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import prefixed, under
 from fewlabel.store.exported import Exported, usage
@@ -28,10 +28,15 @@ def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
 def _named_as_at_home(model: Model) -> tuple[dict[str, np.ndarray], str]:
     """Under the backbone's own names, with the head in its classifier's place where it fits."""
     architecture, tensors = model.manifest.architecture, model.network.tensors
+    if isinstance(architecture, DenseDetector):
+        return dict(tensors), "The backbones are under towers.<n>.net, and the head under dense."
     if not isinstance(architecture, Towers) or model.head is None:
         return under("net.", tensors), "The names are layers.<index>, as in the cfg."
     (tower, *others), head = architecture.towers, model.head
     body = dict(tensors) if others else under("towers.0.net.", tensors)
+    if model.manifest.regions:
+        note = "The head is under new_head: a score for each class, then four box deltas for each."
+        return body | prefixed("new_head.", head.tensors()), note
     if others or len(head.layers) > 1 or not tower.head_shape:
         note = f"The head is under new_head, on the features of {architecture.name}."
         return body | prefixed("new_head.", head.tensors()), note

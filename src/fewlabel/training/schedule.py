@@ -13,7 +13,7 @@ class Schedule(Record):
     batch_size: int
     lr: float
     backbone_lr: float
-    optimizer: Optimizer = "adamw"
+    optimizer: Optimizer | Literal["muon"] = "adamw"
     weight_decay: float = 0.05
     warmup: float = 0.1  # of the steps
     frozen_statistics: bool = True  # of the backbone's batch normalisation

@@ -1,0 +1,59 @@
+"""The detection peer's times. Give a YOLO folder, the epochs, and a folder of images to predict.
+
+Its time does not depend on its weights, so a few epochs from random ones are timed and scaled up.
+Ultralytics is AGPL and no dependency of ours: install it apart, or put it on PYTHONPATH.
+"""
+
+import contextlib
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TIMED_EPOCHS = 3
+
+
+def main(folder, epochs, images, scratch):
+    os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(scratch), YOLO_AUTOINSTALL="false")
+    os.environ["OMP_NUM_THREADS"] = str(threads := os.cpu_count())
+    import torch
+    import ultralytics
+
+    (ultralytics.utils.USER_CONFIG_DIR / "Arial.ttf").touch()  # or it would fetch one
+    names = (folder / "classes.txt").read_text().splitlines()
+    data = {"path": str(folder), "train": "images", "val": "images", "names": names}
+    (scratch / "data.yaml").write_text(json.dumps(data))
+    model, starts, ends = ultralytics.YOLO("yolov5n.yaml"), [], []
+
+    def begin(_):
+        torch.set_num_threads(threads)  # it takes one less
+        starts.append(time.perf_counter())
+
+    def end(_):
+        ends.append(time.perf_counter())
+        if len(ends) == TIMED_EPOCHS:
+            raise StopIteration
+
+    model.add_callback("on_train_epoch_start", begin)
+    model.add_callback("on_train_epoch_end", end)
+    recipe = {"imgsz": 448, "batch": 8, "nbs": 8, "cache": True, "val": False, "plots": False}
+    with contextlib.suppress(StopIteration):
+        model.train(
+            data=scratch / "data.yaml", epochs=epochs, project=scratch, save=False, **recipe
+        )
+    each = (ends[-1] - ends[0]) / (TIMED_EPOCHS - 1)
+
+    model, files = ultralytics.YOLO("yolov5n.yaml"), sorted(images.iterdir())
+    model.predict(files[0], imgsz=448, verbose=False)
+    torch.set_num_threads(threads)
+    start = time.perf_counter()
+    count = sum(1 for _ in model.predict(images, imgsz=448, verbose=False, stream=True))
+    return {"seconds": each * epochs, "rate": count / (time.perf_counter() - start)}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(sys.stderr):
+        result = main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), Path(temporary))
+    print(json.dumps(result))

@@ -1,0 +1,87 @@
+"""The default detector's input size, stride and tiles, from the sizes of the boxes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.boxes.sizes import box_sides
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import Size
+from fewlabel.runtime.manifest import Tiling
+
+# The side of a small object in the network's input, in px.
+_COMFORTABLE, _IN_TILES, _LEAST = 24, 18, 12
+# The side of a square with the input's area.
+_SMALLEST, _USUAL, _LARGEST = 288, 416, 640
+_VIEW = 320
+
+
+@dataclass(frozen=True)
+class Geometry:
+    size: Size
+    stretch: bool
+    stride: int
+    tiling: Tiling | None
+    view: Size  # of the crops that training sees
+    small_side: float  # of a small object, in the input
+
+
+def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -> Geometry:
+    """A `longer_side` that the user gives is that of the whole image: there are then no tiles."""
+    sizes = np.array([(sample.surveyed.width, sample.surveyed.height) for sample in samples])
+    aspects = np.log(sizes[:, 0] / sizes[:, 1])
+    low, high = np.quantile(aspects, [0.1, 0.9])
+    shape = np.exp(np.clip((low + high) / 2, -1.6, 1.6) * np.array([0.5, -0.5]))
+    # Where shapes are mixed, margins would waste much of the input, and training sees the stretch.
+    stretch = bool(0.3 < high - low < 1.4)
+    scales = np.sqrt((shape / sizes).prod(1)) if stretch else (shape / sizes).min(1)
+    small, large = _small_and_large(samples, scales)
+    native = 1 / np.median(scales)
+
+    side = float(np.clip(_COMFORTABLE / small, _SMALLEST, _USUAL))
+    side = min(max(side, min(_LEAST / small, _LARGEST)), max(2 * native, 128))
+    tiling = None
+    if longer_side:
+        side = longer_side / shape.max()
+    elif side * small < 0.99 * _LEAST and native > 1.2 * side:
+        small, large = _small_and_large(samples, np.ones(len(samples)))
+        scale = min(1.0, _IN_TILES / small)
+        overlap = round(min(1.25 * large * scale + 16, _LARGEST / 2))
+        side, shape, stretch = max(_USUAL, 2 * overlap + 32), np.ones(2), False
+        tiling, small, large = (
+            Tiling(scale=scale, overlap=overlap),
+            small * scale / side,
+            large * scale / side,
+        )
+    width, height = (32 * max(1, round(length / 32)) for length in (side * shape).tolist())
+    view = max(_VIEW, 32 * math.ceil(1.5 * large * side / 32))
+    stride = 4 if side * small < 0.9 * _LEAST else 8
+    return Geometry(
+        (width, height),
+        stretch,
+        stride,
+        tiling,
+        (min(width, view), min(height, view)),
+        side * small,
+    )
+
+
+def _small_and_large(samples: Sequence[Sample], scales: np.ndarray) -> tuple[float, float]:
+    """The side of a smallish box of the smallest class, and the longer side of a large box."""
+    boxes, labels = [], []
+    for sample, scale in zip(samples, scales, strict=True):
+        assert sample.annotation is not None
+        objects = sample.annotation[~sample.annotation.ignored]
+        boxes.append(objects.boxes * scale)
+        labels += objects.labels
+    corners = np.concatenate(boxes)
+    sides, (_, class_ids, counts) = (
+        box_sides(corners),
+        np.unique(labels, return_inverse=True, return_counts=True),
+    )
+    # A class of a few boxes must not decide the size for all.
+    common = np.flatnonzero(counts >= min(counts.max(), max(5, len(labels) / 50)))
+    small = min(np.quantile(sides[class_ids == index], 0.35) for index in common)
+    return float(small), float(np.quantile((corners[:, 2:] - corners[:, :2]).max(1), 0.97))

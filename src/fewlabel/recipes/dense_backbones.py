@@ -1,0 +1,67 @@
+"""Which backbones the default detector reads, and where."""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from fewlabel.backbones.layers import multiply_adds
+from fewlabel.backbones.maps import find_maps
+from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.trunk import build_trunk
+from fewlabel.detect.dense_network import Maps
+from fewlabel.detect.geometry import Geometry
+from fewlabel.recipes.backbone_choice import backbone_request
+from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.planner import DINO, MOBILENET
+from fewlabel.runtime.manifest import DenseDetector, MapSource
+from fewlabel.runtime.network import Network
+
+_PATCHES = 180  # of a transformer beside a convolutional network; each costs prediction time
+_WIDTH = 64
+
+
+def dense_outline(job: Job, geometry: Geometry) -> Network:
+    """The detector without its head's weights.
+
+    By default a light convolutional network places the boxes, and DINOv2, on a smaller image,
+    says what is in them.
+    """
+    request = replace(backbone_request(job.options, job.train, job.window), size=None)
+    if request.backbone is None:
+        request = replace(
+            request, backbone=f"{MOBILENET}+{DINO}" if request.pretrained else MOBILENET
+        )
+    backbone = load_backbone(request, job.window)
+    width, height = geometry.size
+    paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
+    strides = [
+        stride for stride in (4, 8, 16, 32) if geometry.stride <= stride <= (16 if paired else 32)
+    ]
+    sources = []
+    for tower, module in zip(backbone.towers, build_trunk(backbone).towers, strict=True):
+        if tower.taps:
+            patch = module.net.patch_embed.patch_size[0]
+            scale = min(1, patch * math.sqrt(_PATCHES / (width * height))) if paired else 1
+            sources.append(MapSource(tower=tower, scale=scale))
+        else:
+            sources.append(
+                MapSource(tower=tower, modules=find_maps(module.net, tower.channels, strides))
+            )
+
+    fit = "stretch" if geometry.stretch else "letterbox"
+    changes = {"width": width, "height": height, "fit": fit, "interpolation": "bilinear"}
+    preprocessing = backbone.preprocessing.model_copy(update=changes)
+    architecture = DenseDetector(
+        sources=tuple(sources), stride=geometry.stride, width=_WIDTH, classes=len(job.classes)
+    )
+    outline = replace(backbone, architecture=architecture, preprocessing=preprocessing, graph=None)
+    maps = Maps(outline, preprocessing).eval()
+    with torch.no_grad(), multiply_adds() as counted:
+        outputs = maps(torch.zeros(1, height, width, 3))
+    measured = {
+        "channels": tuple(output.shape[1] for output in outputs),
+        "map_values": sum(output.numel() for output in outputs),
+        "multiply_adds": counted(),
+    }
+    return replace(outline, architecture=architecture.model_copy(update=measured))
