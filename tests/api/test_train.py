@@ -168,3 +168,20 @@ def test_the_demo(hub, tmp_path):
     lines = []
     assert fewlabel.demo(tmp_path, lines.append).score.value > 0.8
     assert "\n$ fewlabel predict model new" in lines
+
+
+def test_what_a_backbone_has_learned_gives_no_score(colours, tmp_path):
+    tuned = fewlabel.train(colours / "train", tmp_path / "m", **QUICK | TUNE)
+    assert fewlabel.evaluate(tmp_path / "m", colours / "train").learned == 24
+    assert fewlabel.evaluate(tmp_path / "m", colours / "test").learned == 0
+    probe = fewlabel.train(colours / "train", method="probe", backbone=tuned.model)
+    assert probe.score.value is None
+    more = [colours / "train", write_classes(tmp_path / "more", 4, first_seed=300)]
+    assert fewlabel.train(more, method="probe", backbone=probe.model).score.images == 12
+
+
+def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours):
+    settings = TUNE | {"lr": 1000, "optimizer": "sgd", "epochs": 6}
+    model = fewlabel.train(colours / "train", backbone=SmallNet(), **settings).model
+    assert model.manifest.training["method"] == "probe"
+    assert fewlabel.evaluate(model, colours).accuracy == 1

@@ -13,7 +13,7 @@ from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Unreadable, survey
-from fewlabel.detect.metrics import DetectorMetrics
+from fewlabel.detect.metrics import FLOOR, DetectorMetrics
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log, track
 from fewlabel.recipes.detector_scores import find_all
@@ -25,21 +25,23 @@ from fewlabel.recipes.intake import (
     same_spelling,
     unknown_classes,
 )
+from fewlabel.recipes.learned import marks_of
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class Caveats:
     unknown_classes: dict[str, int]  # with their counts of images or boxes, which were not scored
     unreadable: list[Unreadable]
+    learned: int  # images that the model was trained on. They were scored, and flatter it
 
 
 @dataclass(frozen=True)
-class ClassifierEvaluation(LeftOut, ClassifierMetrics):
+class ClassifierEvaluation(Caveats, ClassifierMetrics):
     pass
 
 
 @dataclass(frozen=True)
-class DetectorEvaluation(LeftOut, DetectorMetrics):
+class DetectorEvaluation(Caveats, DetectorMetrics):
     pass
 
 
@@ -77,23 +79,27 @@ def evaluate(
             f"Its own are {listed(names)}."
         )
 
+    surveyed = survey(Dataset(test=samples, task=dataset.task))
+    note_mended_boxes(surveyed)
+    samples = surveyed.dataset.test
+    learned = int(np.isin(marks_of(samples), predictor.model.learned).sum())
+
     evaluation: ClassifierEvaluation | DetectorEvaluation
     if detects:
-        surveyed = survey(Dataset(test=samples, task="detect"))
-        note_mended_boxes(surveyed)
-        findings = find_all(predictor.model, engine, _grouped(surveyed.dataset.test))
         assert predictor.manifest.suppression
-        own = predictor.manifest.suppression.threshold
-        figures = findings.measure(names, own if threshold is None else threshold)
+        threshold = predictor.manifest.suppression.threshold if threshold is None else threshold
+        findings = find_all(predictor.model, engine, _grouped(samples), floor=min(FLOOR, threshold))
+        figures = findings.measure(names, threshold)
         unreadable = surveyed.unreadable + findings.unreadable
         evaluation = DetectorEvaluation(
-            **vars(figures), unknown_classes=unknown, unreadable=unreadable
+            **vars(figures), unknown_classes=unknown, unreadable=unreadable, learned=learned
         )
     else:
         known = [sample for sample in samples if sample.label not in unknown]
-        metrics, unreadable = _classify(predictor, known, names)
+        metrics, refused = _classify(predictor, known, names)
+        unreadable = surveyed.unreadable + refused
         evaluation = ClassifierEvaluation(
-            **vars(metrics), unknown_classes=unknown, unreadable=unreadable
+            **vars(metrics), unknown_classes=unknown, unreadable=unreadable, learned=learned
         )
     for file in unreadable:
         log.warning(f"Skipped {file.name}: {file.reason}")

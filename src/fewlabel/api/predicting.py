@@ -28,20 +28,4 @@ def predict_to(
     if not all(isinstance(source, Path) for source in sources):
         raise FewlabelError("only files can be written about. For images in memory, use predict.")
     predictions = watch(predictor.stream(paths, threshold=threshold))
-    ids = _coco_image_ids(paths) if predictor.manifest.category_ids else {}
-    write_predictions(
-        predictions, paths, predictor.manifest, as_path(output), format, overwrite, ids
-    )
-
-
-def _coco_image_ids(paths: list[Path]) -> dict[Path, int]:
-    """Those of a COCO file that lies beside the images, so that COCO's tools can score ours."""
-    from fewlabel.data.read import read_dataset
-
-    folders = {path.parent for path in paths}
-    files = list(folders.pop().glob("*.coco.json")) if len(folders) == 1 else []
-    if len(files) != 1:
-        return {}
-    samples = read_dataset(files).samples()
-    pairs = ((s.source, s.annotation.image_id) for s in samples if s.annotation is not None)
-    return {path.resolve(): i for path, i in pairs if isinstance(path, Path) and i is not None}
+    write_predictions(predictions, paths, predictor.manifest, as_path(output), format, overwrite)

@@ -4,9 +4,11 @@ import math
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from fewlabel.api.models import PathLike, Predictor, as_path
 from fewlabel.classify.metrics import ClassifierMetrics
@@ -14,9 +16,11 @@ from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
 from fewlabel.data.survey import Unreadable
 from fewlabel.detect.metrics import DetectorMetrics
+from fewlabel.recipes.backbone_choice import given_backbone
 from fewlabel.recipes.classifier import train_classifier
 from fewlabel.recipes.detector import train_detector
 from fewlabel.recipes.intake import take_in
+from fewlabel.recipes.learned import in_backbone, marks_of
 from fewlabel.recipes.options import MethodName, Options
 from fewlabel.recipes.runs import run_folder
 from fewlabel.report.scores import counts_text, score_text
@@ -88,11 +92,18 @@ def train(
     folder = None if output is None else as_path(output)
     if folder:
         check_destination(folder, overwrite)
-    intake = take_in(as_sources(data), test, options)
+    inherited = in_backbone(given_backbone(options))
+    intake = take_in(as_sources(data), test, options, inherited)
     deadline = started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
     work = run_folder(intake, options, folder)
     recipe = train_detector if intake.task == "detect" else train_classifier
     model, metrics = recipe(intake, options, work, deadline)
+    history = model.manifest.training | {"tuned_backbone": bool(len(inherited))}
+    model = replace(
+        model,
+        manifest=model.manifest.model_copy(update={"training": history}),
+        learned=np.union1d(inherited, marks_of(intake.train.samples)),
+    )
     if folder:
         save_model(model, folder, overwrite)
     shutil.rmtree(work, ignore_errors=True)

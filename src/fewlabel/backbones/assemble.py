@@ -32,6 +32,8 @@ def assemble(request: Request) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(request.seed)
         backbone = request.backbone
+        if request.weights and isinstance(backbone, Network | Path):
+            raise FewlabelError("this backbone has its weights. Leave --weights out.")
         if isinstance(backbone, Network):
             return _from_model(backbone, request)
         if isinstance(backbone, nn.Module):
@@ -43,7 +45,7 @@ def assemble(request: Request) -> Network:
 
 def _from_names(backbone: str | Path, request: Request) -> Network:
     file = backbone if isinstance(backbone, Path) else request.weights
-    state = read_state(file) if file else None
+    state = read_state(file) if file and request.pretrained else None
     first, *others = (architecture_of(backbone) if isinstance(backbone, Path) else backbone).split(
         "+"
     )
@@ -60,7 +62,7 @@ def _from_names(backbone: str | Path, request: Request) -> Network:
 def _from_module(module: nn.Module, request: Request) -> Network:
     net = copy.deepcopy(module).cpu().float().eval()
     if request.weights:
-        load_tensors(net, {k: v.numpy() for k, v in read_state(request.weights).items()})
+        load_tensors(net, {k: v.float().numpy() for k, v in read_state(request.weights).items()})
     if not request.pretrained:
         for layer in net.modules():
             getattr(layer, "reset_parameters", lambda: None)()

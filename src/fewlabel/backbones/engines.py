@@ -53,7 +53,10 @@ def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:
 
 def _adopt(onnx: bytes, network: Network) -> Graph:
     """With the user's module gone, the graph that was checked against it is the reference."""
-    session = sessions.onnxruntime_session(onnx, streams=1)
+    try:
+        session = sessions.onnxruntime_session(onnx, streams=1)
+    except Exception as error:  # ONNX Runtime's errors share no class
+        raise FewlabelError("this model's graph.onnx is damaged. Copy the folder again.") from error
     answers = session(list(sample_pictures(network.preprocessing)))
     return Graph.keep(
         network.key, onnx, [np.stack(output) for output in zip(*answers, strict=True)]

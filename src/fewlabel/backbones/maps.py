@@ -1,6 +1,7 @@
 """Feature maps from any backbone, for detectors."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -16,26 +17,29 @@ class _Enough(Exception):
 
 def find_maps(net: nn.Module, channels: int, strides: Sequence[int]) -> tuple[str, ...]:
     """For each of the strides that the network has, the module that ends its stage."""
-    side = 256
-    last: dict[int, str] = {}
+    height, width = 256, 320  # unequal, so that a map with its channels last is not mistaken
     names = {module: name for name, module in net.named_modules()}
+    calls: list[tuple[str, int | None]] = []
 
     def record(module: nn.Module, _: object, output: object) -> None:
-        if (
-            isinstance(output, Tensor)
-            and output.ndim == 4
-            and output.shape[2] == output.shape[3] > 1
-        ):
-            stride, name = 2 ** round(math.log2(side / output.shape[2])), names[module]
-            is_inner = name.count(".") > last.get(stride, name).count(".")
-            if max(last, default=0) <= stride and not is_inner:  # a neck may climb back
-                last[stride] = name
+        rows, columns = (
+            output.shape[2:] if isinstance(output, Tensor) and output.ndim == 4 else (0, 0)
+        )
+        is_map = 1 < rows < columns and abs(columns - rows * width / height) < 2
+        calls.append((names[module], 2 ** round(math.log2(height / rows)) if is_map else None))
 
     hooks = [module.register_forward_hook(record) for module in names]
-    with suppress(RuntimeError), torch.no_grad():  # a head of fixed size may fail; the maps are in
-        net.eval()(torch.zeros(1, channels, side, side))
+    # A head of fixed size may fail, but by then the maps are in.
+    with suppress(RuntimeError, AssertionError), torch.no_grad():
+        net.eval()(torch.zeros(1, channels, height, width))
     for hook in hooks:
         hook.remove()
+    uses = Counter(name for name, _ in calls)
+    last: dict[int, str] = {}
+    for name, stride in calls:
+        if stride and uses[name] == 1 and stride >= max(last, default=0):  # a neck may climb back
+            is_inner = name.count(".") > last.get(stride, name).count(".")
+            last[stride] = last[stride] if is_inner else name
     if not (found := tuple(last[stride] for stride in strides if stride in last)):
         raise FewlabelError(
             "this backbone gives no feature maps. Use a convolutional one, or a ViT."

@@ -38,7 +38,10 @@ def architecture_of(path: Path) -> str:
     """The name of a file's network: from timm's `config.json` beside it, or its own name."""
     config = path.with_name("config.json")
     if config.is_file() and path.stem in ("model", "pytorch_model"):
-        settings = json.loads(config.read_bytes())
+        try:
+            settings = json.loads(config.read_bytes())
+        except ValueError as error:
+            raise FewlabelError(f"{config} is not valid JSON: {error}.") from error
         if name := settings.get("architecture"):
             tag = settings.get("pretrained_cfg", {}).get("tag")
             return f"{name}.{tag}" if tag else name

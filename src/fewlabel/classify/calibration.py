@@ -48,4 +48,4 @@ def calibrate(
 
     bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
     best = minimize(surprise, start, jac=True, bounds=bounds).x if len(labels) else start
-    return Calibration(float(np.exp(best[0])), best[1] * rarity)
+    return Calibration(float(np.exp(best[0])), (best[1] * rarity).astype(np.float32))

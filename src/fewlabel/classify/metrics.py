@@ -10,7 +10,7 @@ from fewlabel.runtime.manifest import Score
 Interval = tuple[float, float]
 
 _Z = 1.959964  # 95%
-_FEWEST_IMAGES = 10
+FEWEST_IMAGES = 10
 _WIDEST_INTERVAL = 0.5
 _UNEVEN = 3  # times; past it, plain accuracy hides the rare classes
 
@@ -72,7 +72,7 @@ def headline(metrics: ClassifierMetrics | None, source: str) -> Score:
     if max(counts) > _UNEVEN * min(counts):
         metric = "balanced accuracy"
         value, interval = metrics.balanced_accuracy, metrics.balanced_accuracy_interval
-    if metrics.images < _FEWEST_IMAGES or interval[1] - interval[0] > _WIDEST_INTERVAL:
+    if metrics.images < FEWEST_IMAGES or interval[1] - interval[0] > _WIDEST_INTERVAL:
         return Score(metric=metric, value=None, interval=None, images=metrics.images, source=source)
     if unseen := len(metrics.classes) - len(seen):
         source += f"; {unseen} of the {len(metrics.classes)} classes could not be scored"

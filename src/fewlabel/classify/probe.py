@@ -42,7 +42,7 @@ def fit_probe(
     )
     out_of_fold = np.where(fair[:, None], calibration.apply(ridge.out_of_fold), np.nan)
     linear = (calibration.sharpness * ridge.weight, calibration.apply(ridge.bias))
-    first, *rest = _with_hidden_layer(scaled, labels, seed) if kind == "hidden" else [linear]
+    first, *rest = _hidden_head(scaled, labels, folds, seed) if kind == "hidden" else [linear]
     return Probe(Head((weighting.fold_into(*first), *rest)), out_of_fold)
 
 
@@ -68,6 +68,22 @@ def cross_validate(
     return guesses
 
 
+def _hidden_head(
+    scaled: np.ndarray, labels: Labels, folds: np.ndarray, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    hidden, (weight, bias) = _with_hidden_layer(scaled, labels, seed)
+    halves = folds % 2
+    fair = labels.learnable(halves)
+    if labels.counts.max() > 2 * labels.counts.min() and fair.any():  # even classes need no care
+        scores = np.zeros((len(labels), labels.classes), np.float32)
+        for held in (halves == half for half in np.unique(halves[fair])):
+            layers = _with_hidden_layer(scaled[~held], labels[~held], seed)
+            scores[held] = Head(tuple(layers)).logits(scaled[held])
+        calibration = calibrate(scores[fair], labels.ids[fair], labels.counts, 1.0)
+        weight, bias = calibration.sharpness * weight, calibration.apply(bias)
+    return [hidden, (weight, bias)]
+
+
 def _with_hidden_layer(
     scaled: np.ndarray, labels: Labels, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -77,7 +93,7 @@ def _with_hidden_layer(
     gain = np.float32(np.sqrt(scaled.shape[1]) / 4)
     rows = labels.evened(power=1.0)
     batch = min(128, len(rows))
-    epochs = max(2, min(60, 600 * batch // len(rows)))
+    epochs = max(2, min(60, 400 * batch // len(rows)))
     network = MLPClassifier(
         (HIDDEN_UNITS,), alpha=0.05, batch_size=batch, max_iter=epochs, random_state=seed
     )

@@ -1,7 +1,7 @@
 """The `fewlabel` command. Each function imports what it uses, so that `--help` is quick."""
 
+import io
 import json
-import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -112,7 +112,7 @@ def predict(
     predictor = fewlabel.load(model, precision=precision, device=device)
     if not (paths := list(find_images(inputs))):
         raise FewlabelError(f"there are no images in {', '.join(map(str, inputs))}.")
-    printer = Printer(len(paths), as_json)
+    printer = Printer(len(paths), as_json, must_finish=output is not None)
     if output:
         fewlabel.predict_to(
             predictor,
@@ -218,11 +218,10 @@ def demo(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except BrokenPipeError:  # as in `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except (FewlabelError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -14,6 +14,10 @@ def evaluation_text(evaluation: ClassifierEvaluation | DetectorEvaluation) -> st
         lines, things = [classifier_text(evaluation)], "images"
     for name, count in evaluation.unknown_classes.items():
         lines.append(f"Not scored: {count:,} {things} of '{shown(name)}', unknown to the model.")
+    if evaluation.learned:
+        lines.append(
+            f"The model was trained on {evaluation.learned:,} of these images: the figures are too good."
+        )
     lines += [skipped_text(len(evaluation.unreadable))] * bool(evaluation.unreadable)
     return "\n".join(lines)
 

@@ -58,7 +58,12 @@ def boxes_to_source(boxes_xyxy: np.ndarray, size: Size, preprocessing: Preproces
     network = np.tile([preprocessing.width, preprocessing.height], 2)
     resized = np.tile(_resized_size(size, preprocessing), 2)
     # Darknet pastes at the rounded margin but maps back through the unrounded one.
-    return (np.asarray(boxes_xyxy) * network - (network - resized) / 2) / resized * np.tile(size, 2)
+    margin = (
+        (network - resized) / 2
+        if preprocessing.interpolation == "darknet"
+        else (network - resized) // 2
+    )
+    return (np.asarray(boxes_xyxy) * network - margin) / resized * np.tile(size, 2)
 
 
 def _resized_size(size: Size, preprocessing: Preprocessing) -> Size:

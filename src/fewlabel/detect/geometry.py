@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.boxes.sizes import box_sides
+from fewlabel.boxes.sizes import box_lengths, box_sides
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size
 from fewlabel.runtime.manifest import Tiling
@@ -16,6 +16,7 @@ _COMFORTABLE, _IN_TILES, _LEAST = 24, 18, 12
 # The side of a square with the input's area.
 _SMALLEST, _USUAL, _LARGEST = 288, 416, 640
 _VIEW = 320
+LONGEST_IN_TILES = 240  # px; a longer object is left to a look at the whole image
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -
     # Where shapes are mixed, margins would waste much of the input, and training sees the stretch.
     stretch = bool(0.3 < high - low < 1.4)
     scales = np.sqrt((shape / sizes).prod(1)) if stretch else (shape / sizes).min(1)
-    small, large = _small_and_large(samples, scales)
+    small, lengths = _small_and_lengths(samples, scales)
+    large = float(np.quantile(lengths, 0.97))
     native = 1 / np.median(scales)
 
     side = float(np.clip(_COMFORTABLE / small, _SMALLEST, _USUAL))
@@ -46,15 +48,9 @@ def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -
     if longer_side:
         side = longer_side / shape.max()
     elif side * small < 0.99 * _LEAST and native > 1.2 * side:
-        small, large = _small_and_large(samples, np.ones(len(samples)))
-        scale = min(1.0, _IN_TILES / small)
-        overlap = round(min(1.25 * large * scale + 16, _LARGEST / 2))
-        side, shape, stretch = max(_USUAL, 2 * overlap + 32), np.ones(2), False
-        tiling, small, large = (
-            Tiling(scale=scale, overlap=overlap),
-            small * scale / side,
-            large * scale / side,
-        )
+        tiling, small, large = _tiles(samples)
+        side, shape, stretch = max(_USUAL, 2 * tiling.overlap + 32), np.ones(2), False
+        small, large = small / side, large / side
     width, height = (32 * max(1, round(length / 32)) for length in (side * shape).tolist())
     view = max(_VIEW, 32 * math.ceil(1.5 * large * side / 32))
     stride = 4 if side * small < 0.9 * _LEAST else 8
@@ -68,8 +64,23 @@ def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -
     )
 
 
-def _small_and_large(samples: Sequence[Sample], scales: np.ndarray) -> tuple[float, float]:
-    """The side of a smallish box of the smallest class, and the longer side of a large box."""
+def _tiles(samples: Sequence[Sample]) -> tuple[Tiling, float, float]:
+    """With it, the sides of a small and a large object in a tile."""
+    small, lengths = _small_and_lengths(samples, np.ones(len(samples)))
+    scale = min(1.0, _IN_TILES / small)
+    fits = lengths * scale <= LONGEST_IN_TILES
+    large = float(np.max(lengths[fits], initial=small)) * scale
+    # A little under the limit, since a predicted box may come out short.
+    whole_from = None if fits.all() else 0.7 * LONGEST_IN_TILES / scale
+    return (
+        Tiling(scale=scale, overlap=round(1.2 * large + 16), whole_from=whole_from),
+        small * scale,
+        large,
+    )
+
+
+def _small_and_lengths(samples: Sequence[Sample], scales: np.ndarray) -> tuple[float, np.ndarray]:
+    """The side of a smallish box of the smallest class, and the longer side of every box."""
     boxes, labels = [], []
     for sample, scale in zip(samples, scales, strict=True):
         assert sample.annotation is not None
@@ -84,4 +95,4 @@ def _small_and_large(samples: Sequence[Sample], scales: np.ndarray) -> tuple[flo
     # A class of a few boxes must not decide the size for all.
     common = np.flatnonzero(counts >= min(counts.max(), max(5, len(labels) / 50)))
     small = min(np.quantile(sides[class_ids == index], 0.35) for index in common)
-    return float(small), float(np.quantile((corners[:, 2:] - corners[:, :2]).max(1), 0.97))
+    return float(small), box_lengths(corners)

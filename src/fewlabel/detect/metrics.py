@@ -9,6 +9,7 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.detect.matching import HIT, IGNORED, Matches, match
 
+FLOOR = 0.01  # the least confidence at which detections are gathered for scoring
 _OVERLAPS = np.linspace(0.5, 0.95, 10).tolist()
 _AT_50, _AT_75 = 0, 5
 _RECALLS = np.linspace(0, 1, 101)
@@ -85,7 +86,7 @@ def best_threshold(
 
     On few images the very best is an accident of one or two boxes.
     """
-    candidates = np.arange(1, 1000) / 1000
+    candidates = np.arange(round(1000 * FLOOR), 1000) / 1000
     hits, sizes = np.zeros((2, len(candidates)))
     for of_class in match(truths, found, classes, [0.5]):
         outcomes = of_class.outcomes[:, 0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.backbones.request import load_backbone
 from fewlabel.classify.labels import FOLDS, interleaved
-from fewlabel.classify.metrics import ClassifierMetrics, headline, measure
+from fewlabel.classify.metrics import FEWEST_IMAGES, ClassifierMetrics, headline, measure
 from fewlabel.classify.probe import cross_validate
 from fewlabel.classify.weighting import parts_of
 from fewlabel.devices import choose_device
@@ -28,6 +28,7 @@ from fewlabel.runtime.network import Network
 
 _FEWEST_TO_HOLD_OUT = 100
 _MOST_TO_CROSS_VALIDATE = 4000  # past it, one fold gives as narrow an interval as is needed
+_MOST_JUDGES = 500  # validation images that choose between models
 _FEWEST_SCORED = 50  # even when the budget has run out
 
 
@@ -90,23 +91,37 @@ class _Run:
     def __post_init__(self) -> None:
         self.intake, self.labels = self.workshop.intake, self.workshop.labels
         self.rows = np.arange(len(self.labels))
-        folds = self.labels.folds(self.workshop.options.seed)
+        folds, groups = self.labels.folds(self.workshop.options.seed), self.labels.groups
         # What a fine-tune leaves out when it has no validation split to be judged on.
-        self.held = (folds == 0) & self.labels.learnable(folds)
-        self.trains_beside_held = folds != 0
+        unfit = ~self.labels.learnable(folds) | self.intake.spoiled
+        self.held = (folds == 0) & ~np.isin(groups, groups[unfit])
+        self.val, self.test = (
+            part if len(part) >= FEWEST_IMAGES else part[:0]
+            for part in (self.intake.val, self.intake.test)
+        )
 
     def carry_out(self, stage: Stage, network: Network, compared: bool = False) -> Candidate:
-        workshop, intake = self.workshop, self.intake
+        workshop = self.workshop
         if stage.method == "probe":
             return workshop.probe(stage, network, self.rows)
         pretrained = workshop.options.pretrained
         plenty = len(self.rows) >= _FEWEST_TO_HOLD_OUT or not pretrained
-        needs_judge = not intake.val and (compared or not intake.test)
-        keeps_classes = self.labels[self.trains_beside_held].counts.all()
-        holds_out = needs_judge and plenty and keeps_classes and self.held.sum() >= 10
-        rows = self.rows[self.trains_beside_held] if holds_out else self.rows
+        needs_judge = not self.val and (compared or not self.test)
+        holds_out = needs_judge and plenty and self.held.sum() >= FEWEST_IMAGES
+        rows = self.rows[~self.held] if holds_out else self.rows
         start = workshop.probe(stage, network, rows, share=0.35) if pretrained else None
-        return workshop.finetune(stage, network, rows, start)
+        tuned = workshop.finetune(stage, network, rows, start)
+        if start and needs_judge and not holds_out and self._fit(tuned) < self._fit(start) - 0.1:
+            # It would be given its probe's score.
+            log.warning(
+                "The fine-tune fits even its own images badly, so its probe is kept. Lower --lr."
+            )
+            return replace(start, stage=stage.model_copy(update={"method": "probe"}))
+        return tuned
+
+    def _fit(self, candidate: Candidate) -> float:
+        guesses = candidate.guesses(self.intake.train, self.workshop.deadline, _FEWEST_SCORED)
+        return _balanced(self.labels.ids[: len(guesses)], guesses)
 
     def is_good_enough(self, candidate: Candidate) -> bool:
         guesses = self._unseen_guesses(candidate)
@@ -120,7 +135,8 @@ class _Run:
         except FewlabelError as error:
             log.warning(f"Given up: {error}")
             return best
-        if val := self.intake.val:
+        if val := self.val:
+            val = val[interleaved(val.ids(self.intake.classes), 0)[:_MOST_JUDGES]]
             truths, old, new = val.ids(self.intake.classes), best.guesses(val), rival.guesses(val)
         else:
             old, new = self._unseen_guesses(best), self._unseen_guesses(rival)
@@ -139,10 +155,10 @@ class _Run:
     def score(self, best: Candidate) -> tuple[ClassifierMetrics | None, str]:
         intake, options = self.intake, self.workshop.options
         owning_up = ", which also chose the method" * self.chose
-        if intake.test:
-            return self._score_on(best, intake.test, "the test images")
-        if intake.val:
-            return self._score_on(best, intake.val, f"the validation images{owning_up}")
+        if self.test:
+            return self._score_on(best, self.test, "the test images")
+        if self.val:
+            return self._score_on(best, self.val, f"the validation images{owning_up}")
         if best.images < len(self.rows) and best.stage.method == "finetune":
             return self._score_on(best, intake.train[self.held], f"a held-out fifth{owning_up}")
         if best.features is None:
@@ -157,7 +173,7 @@ class _Run:
         if best.stage.method == "finetune":
             of_what = "the probe that this model started from"
         source = f"{of_what}, by {how}{owning_up}"
-        if not (known := guesses >= 0).any():
+        if not (known := (guesses >= 0) & ~intake.spoiled[best.rows]).any():
             return None, source
         return measure(
             labels.ids[known], guesses[known], labels.groups[known], intake.classes
@@ -180,6 +196,7 @@ class _Run:
             guesses[candidate.rows[known]] = candidate.out_of_fold[known].argmax(1)
         elif candidate.images < len(self.rows):
             guesses[self.held] = candidate.guesses(self.intake.train[self.held])
+        guesses[self.intake.spoiled] = -1
         return guesses
 
 

@@ -11,12 +11,11 @@ from torch import nn
 
 from fewlabel.backbones.to_onnx import to_onnx
 from fewlabel.backbones.trunk import tensors_of
-from fewlabel.data.dataset import Sample
 from fewlabel.detect.dense_head import DenseHead
 from fewlabel.detect.dense_network import DenseModule, Maps
 from fewlabel.detect.dense_task import DenseDetection, SeenView, see
+from fewlabel.detect.dense_views import DenseViews
 from fewlabel.detect.geometry import choose_geometry
-from fewlabel.detect.views import Variety, Views
 from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
@@ -59,7 +58,7 @@ class Dense:
 
     def plan(self) -> Stage:
         job, geometry, options = self._job, self._geometry, self._job.options
-        batch_size, count = options.batch_size or 8, len(self._samples)
+        batch_size, count = max(2, options.batch_size or 8), len(self._samples)
         view_bytes = 2 * self._architecture.map_values * self._view_share
         views = min(400 + 3 * count * min(self._tiles, 4), MAP_BYTES / view_bytes)
         shown = (options.epochs or _PASSES) * views
@@ -127,19 +126,12 @@ class Dense:
     ) -> tuple[list[SeenView], list[SeenView]]:
         """The views of the training images, and apart from them those of the spare ones."""
         job, geometry = self._job, self._geometry
-        variety = Variety(
-            mosaic=0.25,
-            augmentation=Augmentation(flips=job.options.flips, colour=job.options.colour),
-        )
-
-        def views_of(samples: list[Sample]) -> Views:
-            scale = geometry.tiling.scale if geometry.tiling else None
-            settings = {"scale": scale, "stretch": geometry.stretch, "crop": geometry.view}
-            return Views(
-                samples, job.classes, geometry.size, variety, window=job.window, **settings
-            )  # type: ignore[arg-type]
-
-        sources = [views_of(samples) for samples in (job.train, job.spare) if samples]
+        augmentation = Augmentation(flips=job.options.flips, colour=job.options.colour)
+        sources = [
+            DenseViews(samples, job.classes, geometry, augmentation, job.window)
+            for samples in (job.train, job.spare)
+            if samples
+        ]
         order = np.resize(
             np.random.default_rng(job.options.seed).permutation(len(self._samples)), count
         )

@@ -13,7 +13,7 @@ from fewlabel.progress import log
 from fewlabel.recipes.costs import machine_speed
 from fewlabel.recipes.detector_job import Job, Method
 from fewlabel.recipes.detector_scores import Findings, find_all, headline
-from fewlabel.recipes.intake import Intake, Part
+from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Plan
 from fewlabel.recipes.runs import stored_plan
@@ -29,9 +29,7 @@ def train_detector(
     intake: Intake, options: Options, folder: Path, deadline: float
 ) -> tuple[Model, DetectorMetrics | None]:
     device = choose_device(options.device)
-    held = (
-        np.zeros(len(intake.train), bool) if intake.val else _held_out(intake.train, options.seed)
-    )
+    held = np.zeros(len(intake.train), bool) if intake.val else _held_out(intake, options.seed)
     train, spare = intake.train[~held], intake.train[held]
     judges = intake.val or spare
     if intake.test or options.budget:
@@ -115,14 +113,14 @@ def _uncompiled(model: Model, options: Options, device: str) -> Engine:
     return TorchEngine(build_module(model.network), model.manifest.preprocessing, precision, device)  # type: ignore[arg-type]
 
 
-def _held_out(train: Part, seed: int) -> np.ndarray:
+def _held_out(intake: Intake, seed: int) -> np.ndarray:
     """A fifth, or less of a large set, and never the only images of a class."""
-    held = np.zeros(len(train), bool)
+    train = intake.train
     if len(train) < _FEWEST_TO_HOLD_OUT:
-        return held
+        return np.zeros(len(train), bool)
     with_boxes = np.array([bool(sample.labels) for sample in train.samples])
     folds = assign_folds(with_boxes, train.groups, max(5, len(train) // _MOST_JUDGES), seed)
     held = folds == folds.max()
     learned = {label for sample in train[~held].samples for label in sample.labels}
     needed = [not learned.issuperset(sample.labels) for sample in train.samples]
-    return held & ~np.isin(train.groups, train.groups[needed])
+    return held & ~np.isin(train.groups, train.groups[intake.spoiled | needed])

@@ -12,7 +12,7 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.images import UnreadableImage
 from fewlabel.data.survey import Unreadable
-from fewlabel.detect.metrics import DetectorMetrics, measure
+from fewlabel.detect.metrics import FLOOR, DetectorMetrics, measure
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import track
 from fewlabel.recipes.intake import Part
@@ -21,7 +21,6 @@ from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
 
-_FLOOR = 0.01  # the least confidence that counts towards AP
 _COCO_CAP = 100
 _FEWEST_IMAGES, _FEWEST_BOXES = 3, 10
 
@@ -42,12 +41,14 @@ class Findings:
         )
 
 
-def find_all(model: Model, engine: Engine, part: Part, deadline: float = math.inf) -> Findings:
+def find_all(
+    model: Model, engine: Engine, part: Part, deadline: float = math.inf, floor: float = FLOOR
+) -> Findings:
     """Past `deadline` it stops, with a random sample."""
     if deadline < math.inf:
         part = part[np.random.default_rng(0).permutation(len(part))]
     truths, found, groups, unreadable = [], [], [], []
-    results = detections(model, engine, (sample.source for sample in part.samples), _FLOOR)
+    results = detections(model, engine, (sample.source for sample in part.samples), floor)
     rows = zip(part.samples, part.groups, track(results, "Predicting", len(part)), strict=True)
     for sample, group, (_, result) in rows:
         if isinstance(result, UnreadableImage):

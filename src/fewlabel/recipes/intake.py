@@ -16,6 +16,7 @@ from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 
 MAX_CLASSES = 10_000
@@ -52,9 +53,13 @@ class Intake:
     unreadable: list[Unreadable]
     leaked: list[str]  # training images left out for their copy or group in val or test
     category_ids: dict[str, int]  # COCO's
+    spoiled: np.ndarray  # for each training image: the backbone has learned it, so it cannot score
 
 
-def take_in(data: Sequence[Data], test: Data | None, options: Options) -> Intake:
+def take_in(
+    data: Sequence[Data], test: Data | None, options: Options, learned: np.ndarray
+) -> Intake:
+    """`learned` marks the images that the backbone was trained on."""
     read = partial(read_dataset, group=options.group, missing_labels=options.missing_labels)
     dataset = read(data)
     options.check_task(dataset.task)
@@ -89,8 +94,11 @@ def take_in(data: Sequence[Data], test: Data | None, options: Options) -> Intake
         dataset, train.samples, ", once copies of the test images are left out"
     )
     val, held = _known(val, classes, "validation"), _known(held, classes, "test")
-    ids = dataset.category_ids
-    return Intake(dataset.task, classes, train, val, held, window, unreadable, leaked, ids)
+    spoiled, *in_splits = (np.isin(marks_of(p.samples), learned) for p in (train, val, held))
+    if count := sum(int(flags.sum()) for flags in (spoiled, *in_splits)):
+        log.info(f"The backbone was trained on {count:,} of these images, so they give no score.")
+    val, held, ids = val[~in_splits[0]], held[~in_splits[1]], dataset.category_ids
+    return Intake(dataset.task, classes, train, val, held, window, unreadable, leaked, ids, spoiled)
 
 
 def note_mended_boxes(surveyed: Survey) -> None:

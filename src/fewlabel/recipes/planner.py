@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fewlabel.backbones.request import Request, is_cached
+from fewlabel.progress import log
 from fewlabel.recipes.costs import Cost, fit_seconds, machine_speed
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
@@ -99,7 +100,8 @@ class Planner:
             tuned = self._finetune(left, "Frozen features may not suit these images.")
             assert tuned.schedule
             views = tuned.schedule.steps * tuned.schedule.batch_size
-            if views >= 3 * len(self.intake.train):  # fewer passes do not catch up with a probe
+            # Fewer passes do not catch up with a probe.
+            if views >= 3 * len(self.intake.train) and tuned.seconds <= left:
                 stages.append(tuned)
         return stages
 
@@ -115,7 +117,7 @@ class Planner:
         seconds = (count + scored) * cost.embed / self._speed + fitting * (1 if scored else 4)
         if not self.own and is_cached(Request(backbone, size)):
             return seconds + 1 + cost.parameters * 3e-8
-        return seconds + cost.compile + _TORCH_IMPORT_SECONDS
+        return seconds + cost.compile + _TORCH_IMPORT_SECONDS * (not self.own)
 
     def _finetune(self, seconds: float, why: str) -> Stage:
         options, intake = self.options, self.intake
@@ -135,8 +137,16 @@ class Planner:
             views = float(
                 np.clip(affordable, 2 * count, (20 if options.pretrained else 60) * count)
             )
-        around = self._probe_seconds(backbone, size) + cost.compile
-        views = min(views, max(0, 0.9 * seconds - around) * self._speed / cost.train)
+        scoring = (len(intake.test) or len(intake.val) or count / 5) * cost.embed / self._speed
+        around = cost.compile + (
+            self._probe_seconds(backbone, size) if options.pretrained else scoring
+        )
+        room = max(0.9 * seconds - around, seconds / 4) * self._speed / cost.train
+        if options.epochs and room < views:
+            log.warning(
+                f"The budget has room for {room / count:.1f} of the {options.epochs:g} epochs."
+            )
+        views = min(views, room)
 
         optimizer = options.optimizer or "adamw"
         lr = {"adamw": 2e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
@@ -163,7 +173,8 @@ class Planner:
         )
 
     def _most_images(self, backbone: str) -> int:
-        return min(len(self.intake.train), _FEATURE_BYTES // (4 * self._width(backbone)))
+        values = self._width(backbone) + len(self.intake.classes)  # features and scores
+        return min(len(self.intake.train), _FEATURE_BYTES // (4 * values))
 
     def _cost(self, backbone: str, size: int) -> Cost:
         if self.own:

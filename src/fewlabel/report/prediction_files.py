@@ -3,9 +3,11 @@
 import csv
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import OUTPUT_MARKER
@@ -29,7 +31,6 @@ def write_predictions(
     output: Path,
     format: Format | None,
     overwrite: bool,
-    image_ids: Mapping[Path, int],
 ) -> None:
     """`predictions` are those of `paths`. The output is checked before the first is drawn."""
     detects = manifest.task == "detect"
@@ -43,11 +44,13 @@ def write_predictions(
     elif format == "jsonl":
         refuse_existing(output, overwrite=overwrite)
         with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
-            file.writelines(json_line(prediction) + "\n" for prediction in predictions)
+            file.writelines(json.dumps(p.as_json()) + "\n" for p in predictions)
     elif detects:
+        from fewlabel.data.image_ids import coco_image_ids
         from fewlabel.data.write import LabeledImage, write_counts, write_labels
 
         names = _relative_names(paths)
+        image_ids = coco_image_ids(paths) if format == "coco" else {}
         images = (
             LabeledImage(
                 p.path,
@@ -74,16 +77,10 @@ def write_predictions(
         raise FewlabelError(f"the format {format} is for detectors.")
 
 
-def json_line(prediction: Prediction) -> str:
-    line = json.dumps(prediction.as_json(), ensure_ascii=False)
-    return line.encode(errors="backslashreplace").decode()  # for names that are not UTF-8
-
-
 def _as_arrays(prediction: Prediction) -> Detections:
     found = prediction.detections or ()
-    return Detections(
-        [d.box for d in found], [d.confidence for d in found], [d.class_id for d in found]
-    )  # type: ignore[arg-type]
+    columns = ([getattr(d, name) for d in found] for name in ("box", "confidence", "class_id"))
+    return Detections(*map(np.array, columns))
 
 
 def _write_table(predictions: Iterable[Prediction], output: Path) -> None:

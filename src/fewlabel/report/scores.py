@@ -18,7 +18,7 @@ def with_interval(share: float, interval: Interval) -> str:
 
 def score_text(score: Score) -> str:
     if score.value is None or score.interval is None:
-        return "Score: too few labels to tell. About 5 separate images a class give a first figure."
+        return "Score: too few labels to tell. Label more, or give a test set with --test."
     lines = [
         f"{score.metric[0].upper()}{score.metric[1:]}: {with_interval(score.value, score.interval)}",
         f"  of {score.source} ({score.images:,} images)",

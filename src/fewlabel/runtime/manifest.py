@@ -101,6 +101,7 @@ class Tiling(Record):
 
     scale: Annotated[float, Field(gt=0, le=2)]
     overlap: int  # px, after scaling
+    whole_from: float | None = None  # objects longer than this, in source px, need the whole image
 
 
 class Regions(Record):

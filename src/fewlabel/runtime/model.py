@@ -1,6 +1,8 @@
 """A model in memory: what a model folder holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest
@@ -12,3 +14,5 @@ class Model:
     manifest: Manifest
     network: Network
     head: Head | None = None  # None where the network gives the answers itself
+    # Of the images that it learned from; see `recipes.learned`.
+    learned: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))

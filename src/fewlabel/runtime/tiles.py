@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.data.images import Decoded, Size, Source, UnreadableImage, decode
-from fewlabel.data.preprocess import Prepared
+from fewlabel.data.preprocess import Prepared, boxes_to_source, fit_image
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs, attempt
 from fewlabel.runtime.model import Model
@@ -65,6 +65,15 @@ def propose_in_tiles(
                 (centres >= (x.core_start, y.core_start)) & (centres < (x.core_end, y.core_end))
             ).all(1)
             parts.append((corners[own] * decoded.size / image.size, scores[own]))
+        if tiling.whole_from:
+            ((_, outputs),) = engine.run(
+                [image], lambda whole: Prepared(fit_image(whole, rule), tile)
+            )
+            assert isinstance(outputs, Outputs)
+            boxes, scores = likely(*outputs.arrays, threshold=threshold)
+            corners = boxes_to_source(boxes, decoded.size, rule).reshape(-1, 2, 2)
+            large = np.ptp(corners, axis=1).max(1) > tiling.whole_from
+            parts.append((corners[large], scores[large]))
         corners, scores = map(np.concatenate, zip(*parts, strict=True))
         yield source, Proposed(decoded.size, corners.reshape(-1, 4), scores)
 

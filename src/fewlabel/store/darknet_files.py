@@ -101,7 +101,9 @@ def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None,
         load_tensors(net, under("net.", model.network.tensors))
         changes = model.manifest.training.get("cfg_changes", [])
         return net.eval(), WeightsRecord(**architecture.darknet.weights), changes
-    (tower, *others), head = architecture.towers, model.head
+    if model.manifest.task == "detect":
+        raise FewlabelError("this detector is not a Darknet network. Train one with --method yolo.")
+    (tower, *others), head = model.network.towers, model.head
     if others or tower.darknet is None or head is None:
         raise FewlabelError(
             f"{architecture.name} is not a Darknet network. Export it as .onnx or .pth, or train "

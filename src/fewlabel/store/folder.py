@@ -23,7 +23,7 @@ from fewlabel.runtime.network import Network, prefixed, under
 MANIFEST, WEIGHTS, GRAPH = "model.json", "model.safetensors", "graph.onnx"
 MAX_BYTES = 2_000_000_000  # of weights; what one ONNX file can hold
 _NEW, _READY = ".new", ".ready"
-_HEAD = "head."
+_HEAD, _LEARNED = "head.", "learned_images"
 
 
 def is_model(folder: Path) -> bool:
@@ -32,7 +32,7 @@ def is_model(folder: Path) -> bool:
 
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Refuse before the work is done, not after."""
-    if is_model(folder):
+    if _is_ours(folder):
         if not overwrite:
             raise FewlabelError(
                 f"{folder} holds a model. Choose another name, or pass --overwrite."
@@ -52,6 +52,7 @@ def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
         **model.network.tensors,
         **prefixed(_HEAD, model.head.tensors() if model.head else {}),
     }
+    tensors[_LEARNED] = model.learned
     description = json.dumps(model.manifest.model_dump(), indent=2, ensure_ascii=False) + "\n"
     # A file name that is not UTF-8 leaves surrogates, which JSON can spell only as escapes.
     files = {MANIFEST: description.encode(errors="backslashreplace")}
@@ -83,6 +84,7 @@ def load_model(folder: Path) -> Model:
         if _current(folder, WEIGHTS).stat().st_size > MAX_BYTES:
             raise FewlabelError(f"the weights in {folder} are over the limit of 2 GB.")
         tensors = safetensors.numpy.load_file(_current(folder, WEIGHTS))
+        learned = tensors.pop(_LEARNED)
         own = any(tower.source == "module" for tower in towers)
         graph = _current(folder, GRAPH).read_bytes() if own else None
         head = (
@@ -98,7 +100,14 @@ def load_model(folder: Path) -> Model:
     ):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
     body = {name: tensor for name, tensor in tensors.items() if not name.startswith(_HEAD)}
-    return Model(manifest, Network(architecture, manifest.preprocessing, body, graph), head)
+    return Model(
+        manifest, Network(architecture, manifest.preprocessing, body, graph), head, learned
+    )
+
+
+def _is_ours(folder: Path) -> bool:
+    """Other programs write a `model.json` too."""
+    return is_model(folder) and b'"preprocessing"' in _current(folder, MANIFEST).read_bytes()
 
 
 def _read_manifest(folder: Path) -> Manifest:

@@ -53,7 +53,10 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
                 f"the ONNX graph differs from the torch model by {error:.2g}, so it was not "
                 "written. Does the forward pass loop over the batch, or branch on its input?"
             )
-    return Exported([path], [f"Checked against torch: the largest difference is {error:.1g}."])
+    notes = [f"Checked against torch: the largest difference is {error:.1g}."]
+    if model.manifest.tiling:
+        notes.append("This network takes tiles, not whole images; see docs/export.md.")
+    return Exported([path], notes)
 
 
 def _largest_error(path: Path, pictures: np.ndarray, expected: list[np.ndarray]) -> float:

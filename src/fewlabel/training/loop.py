@@ -85,6 +85,8 @@ def train(
                 parts = {"learner": learner.state_dict(), "optimizers": states}
                 checkpoint.save(step + 1, parts | {"losses": losses, "steps": steps})
                 saved = time.monotonic()
+    if len(losses) < 0.9 * schedule.steps:
+        log.warning(f"The budget had room for {len(losses):,} of {schedule.steps:,} steps.")
     if not all(tensor.isfinite().all() for tensor in learner.state_dict().values()):
         raise Diverged("the weights are not finite after training. Lower --lr.")
     learner.cpu().eval()
