@@ -36,7 +36,7 @@ MAP_BYTES = 2 << 30
 _PASSES = 16  # over the views
 _FIRST_SHARE = 0.65  # of the steps, before the held-out images join
 _RATES = {"muon": 0.01, "adamw": 0.015, "sgd": 0.02}
-_OVERLAP = 0.5
+_OVERLAP = 0.55
 # Seconds on the reference machine.
 _VIEW_SECONDS, _CELL_SECONDS, _COMPILE_SECONDS = 1 / 90e9, 4.5e-6, 8
 

@@ -17,7 +17,7 @@ from fewlabel.recipes.planner import DINO, MOBILENET
 from fewlabel.runtime.manifest import DenseDetector, MapSource
 from fewlabel.runtime.network import Network
 
-_PATCHES = 180  # of a transformer beside a convolutional network; each costs prediction time
+_PATCHES = 160  # of a transformer beside a convolutional network; each costs prediction time
 _WIDTH = 64
 
 
