@@ -1,6 +1,6 @@
 """The detection peer's times. Give a YOLO folder, the epochs, and a folder of images to predict.
 
-Its time does not depend on its weights, so a few epochs from random ones are timed and scaled up.
+Its time does not depend on its weights, so the quicker of two epochs is scaled up.
 Ultralytics is AGPL and no dependency of ours: install it apart, or put it on PYTHONPATH.
 """
 
@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TIMED_EPOCHS = 3
+TIMED_EPOCHS = 2
 
 
 def main(folder, epochs, images, scratch):
@@ -43,7 +43,7 @@ def main(folder, epochs, images, scratch):
         model.train(
             data=scratch / "data.yaml", epochs=epochs, project=scratch, save=False, **recipe
         )
-    each = (ends[-1] - ends[0]) / (TIMED_EPOCHS - 1)
+    each = min(end - start for start, end in zip(starts, ends, strict=True))
 
     model, files = ultralytics.YOLO("yolov5n.yaml"), sorted(images.iterdir())
     model.predict(files[0], imgsz=448, verbose=False)

@@ -15,6 +15,8 @@ from fewlabel.runtime.graphs import INPUT
 # Up to a batch of (H, W, 3) images to each one's outputs. Safe to call from several threads.
 Session = Callable[[Sequence[np.ndarray]], list[list[np.ndarray]]]
 
+_setting_up, _set_up = threading.Lock(), threading.Event()
+
 
 def has_openvino() -> bool:
     return importlib.util.find_spec("openvino") is not None
@@ -50,7 +52,7 @@ def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Sessio
         outputs = [tensor.data for tensor in local.request.output_tensors]
         return [[output[row].copy() for output in outputs] for row in range(len(images))]
 
-    return run
+    return _first_call_alone(run)
 
 
 def onnxruntime_session(path: Path | bytes, streams: int) -> Session:
@@ -65,6 +67,20 @@ def onnxruntime_session(path: Path | bytes, streams: int) -> Session:
         # One by one, or int8's scales would depend on the other images.
         feeds = ({INPUT: np.asarray(pixels, np.float32)[None]} for pixels in images)
         return [[output[0] for output in session.run(None, feed)] for feed in feeds]
+
+    return run
+
+
+def _first_call_alone(session: Session) -> Session:
+    """OpenVINO's bindings set themselves up on first use, and two threads can deadlock in that."""
+
+    def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        with _setting_up:
+            if not _set_up.is_set():
+                outputs = session(images)
+                _set_up.set()
+                return outputs
+        return session(images)
 
     return run
 
