@@ -38,7 +38,11 @@ class MapTower(nn.Module):
             )
         smaller = functional.interpolate(images, self._shape, mode="bilinear")
         return self.net.forward_intermediates(
-            smaller, indices=1, norm=True, intermediates_only=True
+            smaller,
+            indices=[self._source.block],
+            stop_early=True,
+            norm=True,
+            intermediates_only=True,
         )  # type: ignore[operator]
 
 

@@ -17,7 +17,8 @@ from fewlabel.recipes.planner import DINO, MOBILENET
 from fewlabel.runtime.manifest import DenseDetector, MapSource
 from fewlabel.runtime.network import Network
 
-_PATCHES = 160  # of a transformer beside a convolutional network; each costs prediction time
+# Of a transformer beside a convolutional network, where it takes most of the prediction time.
+_PATCHES, _SKIPPED_BLOCKS = 150, 2
 _WIDTH = 64
 
 
@@ -43,7 +44,8 @@ def dense_outline(job: Job, geometry: Geometry) -> Network:
         if tower.taps:
             patch = module.net.patch_embed.patch_size[0]
             scale = min(1, patch * math.sqrt(_PATCHES / (width * height))) if paired else 1
-            sources.append(MapSource(tower=tower, scale=scale))
+            block = len(module.net.blocks) - 1 - _SKIPPED_BLOCKS * paired
+            sources.append(MapSource(tower=tower, scale=scale, block=block))
         else:
             sources.append(
                 MapSource(tower=tower, modules=find_maps(module.net, tower.channels, strides))

@@ -64,7 +64,8 @@ class DarknetModel(Record):
 
 class MapSource(Record):
     tower: Tower
-    modules: tuple[str, ...] = ()  # whose outputs are read; none for a transformer's last block
+    modules: tuple[str, ...] = ()  # whose outputs are read; none for a transformer
+    block: int = -1  # at which a transformer is read
     scale: float = 1  # of the image that a transformer sees
 
 
