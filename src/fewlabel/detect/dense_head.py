@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _PRIOR = 0.01  # the confidence of an untrained cell
-_DROPOUT = 0.15  # of the backbones' channels
+_DROPOUT = 0.3  # of the backbones' channels
 _SHORTCUT_GAIN = 0.2
 
 

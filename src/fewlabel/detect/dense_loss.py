@@ -8,13 +8,14 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 from fewlabel.detect.dense_head import Cells
 from fewlabel.detect.views import CLASS, IGNORED, OBJECT, STATE
 
-_TOP_CELLS = 10  # that learn each object
+_TOP_CELLS = 16  # that learn each object
 _OVERLAP_POWER = 6
-_BOX_WEIGHT = 3.0
+_BOX_WEIGHT = 4.0
+_MOST_CARE = 3.0  # for a rare class, against the commonest
 
 
 def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
-    """`targets` (N, M, 6) are in cells. `class_weights` give rare classes' boxes more care."""
+    """`targets` (N, M, 6) are in cells. `class_weights` give rare classes more care."""
     with torch.no_grad():
         qualities, goals = torch.zeros_like(cells.logits), torch.zeros_like(cells.boxes)
         counted = torch.ones_like(cells.logits[..., 0], dtype=torch.bool)
@@ -29,8 +30,9 @@ def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
         best, class_ids = qualities.max(2)
         chosen = best > 0
         weights = best[chosen] * class_weights[class_ids[chosen]]
+    care = (class_weights / class_weights.min()).sqrt().clamp(max=_MOST_CARE)
     surprise = functional.binary_cross_entropy_with_logits(
-        cells.logits, qualities, counted[..., None].float(), reduction="sum"
+        cells.logits, qualities, counted[..., None] * care, reduction="sum"
     )
     looseness = sum(
         generalized_box_iou_loss(boxes[chosen], goals[chosen])
@@ -56,7 +58,8 @@ def assign(
     (learners,) = strongest.nonzero(as_tuple=True)
     owners = owners[learners]
     share = fitness[owners, learners] / fitness.amax(1)[owners]
-    return learners, owners, (share.sqrt() * claims.amax(1)[owners]).clamp(max=1)
+    # Low powers: a confidence should say first that there is an object, then how tight its box is.
+    return learners, owners, (share**0.2 * claims.amax(1)[owners].sqrt()).clamp(max=1)
 
 
 def _inside(centres: Tensor, rows: Tensor) -> Tensor:

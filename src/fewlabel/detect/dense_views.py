@@ -24,7 +24,7 @@ class DenseViews:
         augmentation: Augmentation,
         window: Window | None,
     ) -> None:
-        variety = Variety(mosaic=0.25, augmentation=augmentation)
+        variety = Variety(mosaic=0.25, least_visible=0.8, augmentation=augmentation)
 
         def views(of: Sequence[Sample], scale: float | None = None) -> Views:
             size, stretch, crop = geometry.size, geometry.stretch, geometry.view

@@ -19,13 +19,13 @@ CLASS, STATE = 4, 5
 PADDING, OBJECT, IGNORED = 0, 1, 2
 
 _GREY = (128, 128, 128)
-_LEAST_VISIBLE = 0.4  # of a box's area; less is neither an object nor background
 
 
 @dataclass(frozen=True)
 class Variety:
     zoom: float = 1.3  # the most, in or out
     mosaic: float = 0.5  # the share of views
+    least_visible: float = 0.4  # of a box's area; less is neither an object nor background
     augmentation: Augmentation = Augmentation()  # noqa: RUF009 (frozen)
 
 
@@ -101,7 +101,7 @@ class Views:
         clipped = corners.clip(0, shown)
         whole, left = (np.diff(c, axis=1)[:, 0] for c in (corners, clipped))
         targets[:, :4] = (clipped + place).reshape(-1, 4)
-        targets[left.prod(1) < _LEAST_VISIBLE * whole.prod(1), STATE] = IGNORED
+        targets[left.prod(1) < self._variety.least_visible * whole.prod(1), STATE] = IGNORED
         return targets[left.min(1) >= 1]
 
     def _load(self, index: int) -> Image.Image:

@@ -195,7 +195,9 @@ class Dense:
     @property
     def _closing_seconds(self) -> float:
         """For compiling, choosing the threshold and scoring."""
-        return _COMPILE_SECONDS + self._job.scored * self._tiles * self._image_seconds
+        job = self._job
+        compiling = _COMPILE_SECONDS if job.tested or not job.spare else 1
+        return compiling + job.scored * self._tiles * self._image_seconds
 
 
 def _part_way(end: float, share: float) -> float:

@@ -48,6 +48,7 @@ def train_detector(
         speed,
         folder,
         deadline,
+        tested=bool(intake.test),
     )
     method = _method(options.method)(job)
     plan = stored_plan(

@@ -25,6 +25,7 @@ class Job:
     speed: float  # of this machine, as a multiple of the reference in `costs`
     folder: Path  # for checkpoints
     deadline: float  # of the whole run, on the monotonic clock; infinite without a budget
+    tested: bool = False  # whether some of those images are a test split
 
     @property
     def seconds_left(self) -> float:

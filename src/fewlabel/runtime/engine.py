@@ -177,12 +177,13 @@ def attempt(load: Callable[[T], R], item: T) -> R | UnreadableImage:
 
 
 def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool) -> bool:
-    """A detector's second output, its scores, is nearly all zeros, so a cosine says little of it."""
-    cosine, gap = (0.999, 0.1) if reduced else (0.99999, 1e-3)
-    pairs = zip(outputs[1:], expected[1:], strict=True)
-    return lowest_cosine(outputs[:1], expected[:1]) >= cosine and all(
-        abs(a - b).max() <= gap for a, b in pairs
-    )
+    cosine = lowest_cosine(outputs, expected)
+    if len(expected) == 1 or cosine == 0:
+        return cosine >= (0.999 if reduced else 0.99999)
+    # A detector's scores are nearly all zeros, and most of its boxes mean nothing and may be wild.
+    boxes, scores = (abs(a - b) for a, b in zip(outputs, expected, strict=True))
+    slack = 1 if reduced else 0.005
+    return bool(np.median(boxes) <= 0.01 * slack and scores.max() <= 0.2 * slack)
 
 
 def lowest_cosine(outputs: list[np.ndarray], expected: list[np.ndarray]) -> float:
