@@ -60,7 +60,8 @@ def measure(name, count, epochs, given, options, scratch):
     if given.peer:
         script = Path(__file__).with_name("ultralytics_peer.py")
         peer = json.loads(timed(sys.executable, script, train, epochs, scored / "images")[1])
-    return 100 * figures["ap50"], 100 * figures["ap"], seconds, rate, peer["seconds"], peer["rate"]
+    aps = (f"{100 * figures[name]:.2f}" for name in ("ap50", "ap"))
+    return *aps, seconds, rate, peer["seconds"], peer["rate"]
 
 
 if __name__ == "__main__":

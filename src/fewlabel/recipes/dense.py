@@ -60,8 +60,11 @@ class Dense:
         job, geometry, options = self._job, self._geometry, self._job.options
         batch_size, count = max(2, options.batch_size or 8), len(self._samples)
         view_bytes = 2 * self._architecture.map_values * self._view_share
-        views = min(400 + 3 * count * min(self._tiles, 4), MAP_BYTES / view_bytes)
-        shown = (options.epochs or _PASSES) * views
+        scenes, most = count * min(self._tiles, 4), MAP_BYTES / view_bytes
+        fewer = min(400 + 3 * scenes, most)
+        # Where there are images enough, a new view teaches more than an old one seen again.
+        views = min(fewer + 4 * max(0, scenes - 50), most)
+        shown = options.epochs * views if options.epochs else _PASSES * fewer
         view_seconds = self._image_seconds * self._view_share
         shown_seconds = _CELL_SECONDS * math.prod(geometry.view) / geometry.stride**2 / job.speed
         work = views * view_seconds + shown * shown_seconds
