@@ -221,7 +221,7 @@ def test_one_large_object_among_many_small_ones_in_tiles(tmp_path):
     trained = fewlabel.train(data, test=test, **SMALL | {"size": None}, epochs=2)
     assert trained.model.manifest.tiling.whole_from
     assert trained.metrics.cap == 240
-    assert min(figures.ap50 for figures in trained.metrics.classes) > 0.9
+    assert [figures.ap50 > 0.9 for figures in trained.metrics.classes] == [True, True]
 
 
 def test_a_layer_that_runs_twice_is_never_read():

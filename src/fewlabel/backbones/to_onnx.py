@@ -22,7 +22,7 @@ def to_onnx(module: nn.Module, preprocessing: Preprocessing) -> bytes:
     names = {"input_names": [INPUT], "output_names": list(outputs), "opset_version": _OPSET}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         try:  # tracing takes a quarter of the time, but knows fewer operators
-            torch._C._jit_set_onnx_log_enabled(False)  # type: ignore[attr-defined]
+            torch._C._jit_set_onnx_log_enabled(False)
             file = io.BytesIO()
             axes = {name: {0: "batch"} for name in (INPUT, *outputs)}
             torch.onnx.export(module, (pair[:1],), file, dynamo=False, dynamic_axes=axes, **names)  # type: ignore[arg-type]

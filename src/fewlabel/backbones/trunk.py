@@ -135,7 +135,7 @@ def build_trunk(network: Network) -> Trunk:
     trunk = Trunk(towers, network.preprocessing)
     load_tensors(trunk, network.tensors)
     if network.own_module is None:  # faster, but the user's `view` may not survive it
-        trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        trunk.to(memory_format=torch.channels_last)
     return trunk.eval()
 
 

@@ -83,9 +83,8 @@ def empty_network(tower: Tower) -> nn.Module:
         raise FewlabelError(f"this {tower.source} has no {tower.name}. Upgrade {tower.source}.")
     if tower.source == "timm":
         # Drawing a transformer's random weights takes longer than loading its real ones.
-        return _timm_network(
-            tower.name, tower.size[0], **({"weight_init": "skip"} if tower.taps else {})
-        )
+        settings: dict[str, Any] = {"weight_init": "skip"} if tower.taps else {}
+        return _timm_network(tower.name, tower.size[0], **settings)
     return _torchvision_network(tower.name)
 
 

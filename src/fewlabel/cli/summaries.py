@@ -16,7 +16,8 @@ def evaluation_text(evaluation: ClassifierEvaluation | DetectorEvaluation) -> st
         lines.append(f"Not scored: {count:,} {things} of '{shown(name)}', unknown to the model.")
     if evaluation.learned:
         lines.append(
-            f"The model was trained on {evaluation.learned:,} of these images: the figures are too good."
+            f"The model was trained on {evaluation.learned:,} of these images: "
+            "the figures are too good."
         )
     lines += [skipped_text(len(evaluation.unreadable))] * bool(evaluation.unreadable)
     return "\n".join(lines)

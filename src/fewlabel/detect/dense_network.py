@@ -1,6 +1,7 @@
 """The default detector as a torch module: frozen backbones, and the head on their maps."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,13 +24,14 @@ class MapTower(nn.Module):
     ) -> None:
         super().__init__()
         tower = source.tower
-        self.net = TowerModule(tower, untrained(tower, own)).net
+        net: Any = TowerModule(tower, untrained(tower, own)).net
+        self.net = net
         load_tensors(self.net, tensors)
-        self._source, self._shape = source, None
+        self._source = source
         if not source.modules:
-            patch = self.net.patch_embed.patch_size[0]  # type: ignore[union-attr, index]
+            patch = net.patch_embed.patch_size[0]
             self._shape = tuple(patch * max(2, round(n * source.scale / patch)) for n in size[::-1])
-            self.net.set_input_size(self._shape)  # type: ignore[operator]
+            net.set_input_size(self._shape)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         if self._source.modules:
@@ -43,7 +45,7 @@ class MapTower(nn.Module):
             stop_early=True,
             norm=True,
             intermediates_only=True,
-        )  # type: ignore[operator]
+        )
 
 
 class Maps(nn.Module):
@@ -71,7 +73,7 @@ class Maps(nn.Module):
 
 
 class DenseModule(nn.Module):
-    """(N, H, W, 3) in 0..255 to boxes (N, cells, 4) as fractions, and scores (N, cells, classes)."""
+    """(N, H, W, 3) in 0..255 to fractional boxes (N, cells, 4) and scores (N, cells, classes)."""
 
     output_names: Sequence[str] = ("boxes", "scores")
 

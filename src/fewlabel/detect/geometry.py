@@ -81,7 +81,8 @@ def _tiles(samples: Sequence[Sample]) -> tuple[Tiling, float, float]:
 
 def _small_and_lengths(samples: Sequence[Sample], scales: np.ndarray) -> tuple[float, np.ndarray]:
     """The side of a smallish box of the smallest class, and the longer side of every box."""
-    boxes, labels = [], []
+    boxes: list[np.ndarray] = []
+    labels: list[str] = []
     for sample, scale in zip(samples, scales, strict=True):
         assert sample.annotation is not None
         objects = sample.annotation[~sample.annotation.ignored]
@@ -90,7 +91,7 @@ def _small_and_lengths(samples: Sequence[Sample], scales: np.ndarray) -> tuple[f
     corners = np.concatenate(boxes)
     sides, (_, class_ids, counts) = (
         box_sides(corners),
-        np.unique(labels, return_inverse=True, return_counts=True),
+        np.unique(np.array(labels), return_inverse=True, return_counts=True),
     )
     # A class of a few boxes must not decide the size for all.
     common = np.flatnonzero(counts >= min(counts.max(), max(5, len(labels) / 50)))

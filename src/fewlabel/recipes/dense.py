@@ -89,7 +89,8 @@ class Dense:
             method="dense",
             backbone=self._architecture.name,
             size=max(geometry.size),
-            why=f"Small objects are {geometry.small_side:.0f} px in {where}; the stride is {geometry.stride}.",
+            why=f"Small objects are {geometry.small_side:.0f} px in {where}; "
+            f"the stride is {geometry.stride}.",
             seconds=work * share + self._closing_seconds,
             schedule=schedule,
             settings={
@@ -108,7 +109,7 @@ class Dense:
         seen = self._seen(
             head, int(stage.settings["views"]), _part_way(end, 1.2 * stage.settings["view_share"])
         )
-        head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        head.to(memory_format=torch.channels_last)
 
         phases = [(seen[0], _FIRST_SHARE, 1.0), (seen[0] + seen[1], 1 - _FIRST_SHARE, 0.5)]
         for number, (views, share, rate) in enumerate(phases if seen[1] else [(seen[0], 1.0, 1.0)]):

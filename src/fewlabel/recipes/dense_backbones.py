@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -41,15 +42,14 @@ def dense_outline(job: Job, geometry: Geometry) -> Network:
     ]
     sources = []
     for tower, module in zip(backbone.towers, build_trunk(backbone).towers, strict=True):
+        net: Any = module.net
         if tower.taps:
-            patch = module.net.patch_embed.patch_size[0]
+            patch = net.patch_embed.patch_size[0]
             scale = min(1, patch * math.sqrt(_PATCHES / (width * height))) if paired else 1
-            block = len(module.net.blocks) - 1 - _SKIPPED_BLOCKS * paired
+            block = len(net.blocks) - 1 - _SKIPPED_BLOCKS * paired
             sources.append(MapSource(tower=tower, scale=scale, block=block))
         else:
-            sources.append(
-                MapSource(tower=tower, modules=find_maps(module.net, tower.channels, strides))
-            )
+            sources.append(MapSource(tower=tower, modules=find_maps(net, tower.channels, strides)))
 
     fit = "stretch" if geometry.stretch else "letterbox"
     changes = {"width": width, "height": height, "fit": fit, "interpolation": "bilinear"}

@@ -19,8 +19,9 @@ def with_interval(share: float, interval: Interval) -> str:
 def score_text(score: Score) -> str:
     if score.value is None or score.interval is None:
         return "Score: too few labels to tell. Label more, or give a test set with --test."
+    metric = score.metric[0].upper() + score.metric[1:]
     lines = [
-        f"{score.metric[0].upper()}{score.metric[1:]}: {with_interval(score.value, score.interval)}",
+        f"{metric}: {with_interval(score.value, score.interval)}",
         f"  of {score.source} ({score.images:,} images)",
     ]
     if score.worst_class is not None:
@@ -57,8 +58,10 @@ def classifier_text(metrics: ClassifierMetrics) -> str:
 
 def counts_text(metrics: DetectorMetrics) -> str:
     return (
-        f"AP {metrics.ap:.1%}, AP75 {metrics.ap75:.1%}. At the threshold of {metrics.threshold:.2f}, "
-        f"an image's count is off by {metrics.count_error:.2f}, with a bias of {metrics.count_bias:+.2f}."
+        f"AP {metrics.ap:.1%}, AP75 {metrics.ap75:.1%}. "
+        f"At the threshold of {metrics.threshold:.2f}, "
+        f"an image's count is off by {metrics.count_error:.2f}, "
+        f"with a bias of {metrics.count_bias:+.2f}."
     )
 
 
