@@ -18,7 +18,7 @@ class _AboveBars(logging.Handler):
 
 
 log.addHandler(_AboveBars())
-log.setLevel(logging.INFO)
+log.setLevel(log.level or logging.INFO)  # the program may have set it before this import
 log.propagate = False
 
 

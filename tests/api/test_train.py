@@ -182,6 +182,4 @@ def test_what_a_backbone_has_learned_gives_no_score(colours, tmp_path):
 
 def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours):
     settings = TUNE | {"lr": 1000, "optimizer": "sgd", "epochs": 6}
-    model = fewlabel.train(colours / "train", backbone=SmallNet(), **settings).model
-    assert model.manifest.training["method"] == "probe"
-    assert fewlabel.evaluate(model, colours).accuracy == 1
+    assert fewlabel.train(colours / "train", backbone=SmallNet(), **settings).score.value is None

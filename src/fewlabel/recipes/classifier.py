@@ -112,11 +112,8 @@ class _Run:
         start = workshop.probe(stage, network, rows, share=0.35) if pretrained else None
         tuned = workshop.finetune(stage, network, rows, start)
         if start and needs_judge and not holds_out and self._fit(tuned) < self._fit(start) - 0.1:
-            # It would be given its probe's score.
-            log.warning(
-                "The fine-tune fits even its own images badly, so its probe is kept. Lower --lr."
-            )
-            return replace(start, stage=stage.model_copy(update={"method": "probe"}))
+            log.warning("The fine-tune fits even its own images worse than its probe. Lower --lr.")
+            return replace(tuned, features=None)  # so that it is not given that probe's score
         return tuned
 
     def _fit(self, candidate: Candidate) -> float:

@@ -64,6 +64,8 @@ def propose_in_tiles(
             own = (
                 (centres >= (x.core_start, y.core_start)) & (centres < (x.core_end, y.core_end))
             ).all(1)
+            if tiling.whole_from:  # a piece of a large object can look like all of it from afar
+                own &= np.ptp(corners, axis=1).max(1) <= 1.5 * tiling.overlap
             parts.append((corners[own] * decoded.size / image.size, scores[own]))
         if tiling.whole_from:
             ((_, outputs),) = engine.run(
