@@ -139,7 +139,7 @@ def _aps(matches: Matches, level: int, cap: int, weights: np.ndarray) -> np.ndar
 def _interval(matches: list[Matches], cap: int, groups: np.ndarray) -> tuple[float, float]:
     """A percentile bootstrap of AP50."""
     names, group_ids = np.unique(groups, return_inverse=True)
-    if len(names) < 2 or not any(of_class.true_counts.any() for of_class in matches):
+    if len(names) < 3 or not any(of_class.true_counts.any() for of_class in matches):
         return 0.0, 1.0
     chances = np.full(len(names), 1 / len(names))
     weights = np.random.default_rng(0).multinomial(len(names), chances, _RESAMPLES)[:, group_ids]
