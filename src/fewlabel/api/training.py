@@ -92,10 +92,12 @@ def train(
     folder = None if output is None else as_path(output)
     if folder:
         check_destination(folder, overwrite)
-    inherited = in_backbone(given_backbone(options))
+    start = given_backbone(options)
+    inherited = in_backbone(start)
     intake = take_in(as_sources(data), test, options, inherited)
     deadline = started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
     work = run_folder(intake, options, folder)
+    options = options.model_copy(update={"backbone": start})  # so that a folder is read once
     recipe = train_detector if intake.task == "detect" else train_classifier
     model, metrics = recipe(intake, options, work, deadline)
     history = model.manifest.training | {"tuned_backbone": bool(len(inherited))}

@@ -1,6 +1,6 @@
 """Which images a model has learned from, so that none of them is ever taken for a new one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,19 +10,15 @@ from fewlabel.runtime.model import Model
 _FROZEN = ("probe", "dense")
 
 
-def marks(digests: Iterable[str]) -> np.ndarray:
-    """The first 64 bits of each image's digest."""
-    return np.array([int(digest[:16], 16) for digest in digests], np.uint64)
-
-
 def marks_of(samples: Sequence[Sample]) -> np.ndarray:
-    return marks(sample.surveyed.digest for sample in samples)
+    """The first 64 bits of each image's digest."""
+    return np.array([int(sample.surveyed.digest[:16], 16) for sample in samples], np.uint64)
 
 
 def in_backbone(backbone: object) -> np.ndarray:
     """The marks of the images that trained the layers of a backbone which is a model of ours."""
     if not isinstance(backbone, Model):
-        return marks(())
+        return marks_of(())
     history = backbone.manifest.training
     tuned = history.get("method") not in _FROZEN or history.get("tuned_backbone")
-    return backbone.learned if tuned else marks(())
+    return backbone.learned if tuned else marks_of(())
