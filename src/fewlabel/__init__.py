@@ -11,6 +11,7 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from fewlabel.api.demo import demo as demo
+    from fewlabel.api.distilling import distill as distill
     from fewlabel.api.evaluation import evaluate as evaluate
     from fewlabel.api.inspection import inspect as inspect
     from fewlabel.api.models import Predictor as Predictor
@@ -33,14 +34,18 @@ _HOMES = {
     "Prediction": "runtime.prediction",
     "Predictor": "api.models",
     "TransplantError": "transplanting.comparison",
+    "clear_cache": "cache",
     "demo": "api.demo",
+    "distill": "api.distilling",
     "evaluate": "api.evaluation",
     "export": "api.models",
     "import_darknet": "api.porting",
     "inspect": "api.inspection",
+    "label": "api.labeling",
     "load": "api.models",
     "predict_to": "api.predicting",
     "sample_regions": "detect.rcnn.sampling",
+    "suggest": "api.suggesting",
     "train": "api.training",
     "transplant": "api.porting",
 }

@@ -25,7 +25,9 @@ def plan(counts, side=300, **settings):
     ]
     train = Part(samples, np.arange(len(samples)))
     options = Options.checked(**settings)
-    intake = Intake("classify", classes, train, train[:0], train[:0], None, [], [], {}, None)
+    intake = Intake(
+        "classify", classes, train, train[:0], train[:0], None, [], [], {}, None, [], []
+    )
     return planner.Planner(intake, options, None, "cpu", options.budget or math.inf).plan()
 
 

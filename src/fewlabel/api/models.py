@@ -9,6 +9,7 @@ from typing import get_args
 import numpy as np
 from PIL import Image
 
+from fewlabel.data.dataset import Sample
 from fewlabel.data.files import find_images
 from fewlabel.data.images import Source
 from fewlabel.devices import choose_device
@@ -105,6 +106,20 @@ def as_path(path: PathLike) -> Path:
 
 def as_predictor(model: PathLike | Predictor) -> Predictor:
     return model if isinstance(model, Predictor) else load(model)
+
+
+def samples_of(images: Images) -> list[Sample]:
+    """Unlabeled samples, whatever the folders that they lie in are called."""
+    samples = [
+        Sample(source, source.as_posix() if isinstance(source, Path) else f"image {index}", None)
+        for index, source in enumerate(sources_of(images))
+    ]
+    if len(samples) == 1 and isinstance(path := samples[0].source, Path) and not path.exists():
+        raise FewlabelError(f"{path} does not exist. Give a folder of images.")
+    if not samples:
+        place = f" in {images}" if isinstance(images, str | os.PathLike) else ""
+        raise FewlabelError(f"there are no images{place}.")
+    return samples
 
 
 def sources_of(images: Images) -> Iterator[Source]:

@@ -18,6 +18,7 @@ from fewlabel.progress import log
 from fewlabel.recipes.backbone_choice import backbone_request
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.options import Options
+from fewlabel.recipes.outcome import Outcome
 from fewlabel.recipes.plan import GOOD_ENOUGH, Plan, Stage
 from fewlabel.recipes.planner import Planner
 from fewlabel.recipes.runs import stored_plan
@@ -32,9 +33,7 @@ _MOST_JUDGES = 500  # validation images that choose between models
 _FEWEST_SCORED = 50  # even when the budget has run out
 
 
-def train_classifier(
-    intake: Intake, options: Options, folder: Path, deadline: float
-) -> tuple[Model, ClassifierMetrics | None]:
+def train_classifier(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
     """`folder` keeps what a second run needs to go on where this one stopped."""
     device = choose_device(options.device)
     request = backbone_request(options, intake.train.samples, intake.window)
@@ -65,7 +64,7 @@ def train_classifier(
         training=_history(best, plan, options),
         score=headline(metrics, source),
     )
-    return Model(manifest, network, best.head), metrics
+    return Outcome(Model(manifest, network, best.head), metrics)
 
 
 def _history(best: Candidate, plan: Plan, options: Options) -> dict[str, object]:

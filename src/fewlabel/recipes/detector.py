@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.data.splits import assign_folds
-from fewlabel.detect.metrics import DetectorMetrics, best_threshold
+from fewlabel.detect.metrics import best_threshold
 from fewlabel.devices import choose_device, trains_in_bf16
 from fewlabel.progress import log
 from fewlabel.recipes.costs import machine_speed
@@ -15,6 +15,7 @@ from fewlabel.recipes.detector_job import Job, Method
 from fewlabel.recipes.detector_scores import Findings, find_all, headline
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
+from fewlabel.recipes.outcome import Outcome
 from fewlabel.recipes.plan import Plan
 from fewlabel.recipes.runs import stored_plan
 from fewlabel.runtime.engine import Engine
@@ -25,9 +26,7 @@ _FEWEST_TO_HOLD_OUT = 5
 _MOST_JUDGES = 100  # images; more do not move a threshold
 
 
-def train_detector(
-    intake: Intake, options: Options, folder: Path, deadline: float
-) -> tuple[Model, DetectorMetrics | None]:
+def train_detector(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
     device = choose_device(options.device)
     held = np.zeros(len(intake.train), bool) if intake.val else _held_out(intake, options.seed)
     train, spare = intake.train[~held], intake.train[held]
@@ -88,7 +87,8 @@ def train_detector(
         "training": {"method": options.method, **model.manifest.training, **history},
         "score": headline(metrics, source),
     }
-    return replace(model, manifest=model.manifest.model_copy(update=changes)), metrics
+    model = replace(model, manifest=model.manifest.model_copy(update=changes))
+    return Outcome(model, metrics, shown)
 
 
 def _method(name: str) -> type[Method]:

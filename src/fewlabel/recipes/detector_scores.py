@@ -10,6 +10,7 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
+from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.data.survey import Unreadable
 from fewlabel.detect.metrics import FLOOR, DetectorMetrics, measure
@@ -31,6 +32,7 @@ class Findings:
     found: list[Detections]
     groups: np.ndarray
     unreadable: list[Unreadable]
+    samples: list[Sample]
 
     def measure(self, classes: Sequence[str], threshold: float) -> DetectorMetrics:
         """The cap on detections is COCO's, or twice the most objects of a class in one image."""
@@ -47,7 +49,7 @@ def find_all(
     """Past `deadline` it stops, with a random sample."""
     if deadline < math.inf:
         part = part[np.random.default_rng(0).permutation(len(part))]
-    truths, found, groups, unreadable = [], [], [], []
+    truths, found, groups, unreadable, samples = [], [], [], [], []
     results = detections(model, engine, (sample.source for sample in part.samples), floor)
     rows = zip(part.samples, part.groups, track(results, "Predicting", len(part)), strict=True)
     for sample, group, (_, result) in rows:
@@ -58,11 +60,12 @@ def find_all(
         truths.append(sample.annotation)
         found.append(result.detections)
         groups.append(group)
+        samples.append(sample)
         if len(found) >= 10 and time.monotonic() > deadline:
             break
     if not found:
         raise FewlabelError(f"{unreadable[0].name} cannot be scored: {unreadable[0].reason}")
-    return Findings(truths, found, np.array(groups), unreadable)
+    return Findings(truths, found, np.array(groups), unreadable, samples)
 
 
 def headline(metrics: DetectorMetrics | None, source: str) -> Score:

@@ -10,11 +10,13 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator
 from fewlabel.classify.probe import HeadKind
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Precision, Record
+from fewlabel.runtime.model import Model
 from fewlabel.training.schedule import Optimizer
 
-MethodName = Literal["auto", "probe", "finetune", "yolo", "rcnn"]
+MethodName = Literal["auto", "probe", "finetune", "pseudo-label", "self-train", "yolo", "rcnn"]
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
+TEACHING = ("pseudo-label", "self-train")
 _SECONDS = {"h": 3600, "m": 60, "min": 60, "s": 1, "": 1}
 _FINETUNE_ONLY = ("lr", "backbone_lr", "epochs", "batch_size", "optimizer")
 
@@ -25,6 +27,14 @@ class Options(Record):
     model_config = ConfigDict(extra="forbid")
 
     method: MethodName = "auto"
+    pool: bool = True
+    rounds: Annotated[int, Field(ge=1, le=20)] | None = None
+    extend: Any = None  # a model folder, then its `Model`
+    recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
+    teacher: Any = None  # the `Model` that `distill` was given
+    temperature: Annotated[float, Field(gt=0, le=100)] | None = None
+    teacher_weight: Rate | None = None
+    label_weight: Rate | None = None
     backbone: Any = None
     weights: Path | None = None
     pretrained: bool = True
@@ -66,19 +76,39 @@ class Options(Record):
         """What the model stores. Not every machine has bf16, so that is left to each."""
         return "auto" if self.precision == "bf16" else self.precision
 
+    @property
+    def elder(self) -> Model | None:
+        """The model that is extended or distilled, whose classes keep their ids."""
+        return self.extend or self.teacher
+
     def as_history(self) -> dict[str, Any]:
         """Without the paths of the machine that trained."""
-        return self.model_dump(mode="json", exclude={"backbone", "weights"})
+        return self.model_dump(mode="json", exclude={"backbone", "weights", "extend", "teacher"})
 
     def check_task(self, task: str) -> None:
+        if self.elder and self.elder.manifest.task != task:
+            needed = "boxes" if self.elder.manifest.task == "detect" else "a class for each image"
+            raise FewlabelError(f"the labels that go with this model are {needed}.")
         own = ("yolo", "rcnn") if task == "detect" else ("probe", "finetune")
-        if self.method not in ("auto", *own):
+        if self.method not in ("auto", *own, *TEACHING):
             labels = "boxes" if task == "detect" else "a class for each image"
             raise FewlabelError(
-                f"this data has {labels}, so the method is auto, {own[0]} or {own[1]}."
+                f"this data has {labels}, so the method is auto, {own[0]}, {own[1]}, "
+                "pseudo-label or self-train."
             )
         if task == "detect" and self.head != "linear":
             raise FewlabelError("--head is for classifiers.")
+        if task == "detect" and self.recall:
+            raise FewlabelError("--recall is for classifiers. A detector has --threshold.")
+
+    @field_validator("recall", mode="before")
+    @classmethod
+    def _shares(cls, value: object) -> object:
+        if not isinstance(value, list):
+            return value or {}
+        if not all("=" in text for text in value):
+            raise ValueError("write a class and its share, such as defect=0.95")
+        return dict(text.rsplit("=", 1) for text in value)
 
     @classmethod
     def checked(cls, **values: Any) -> Self:
@@ -91,6 +121,12 @@ class Options(Record):
             raise FewlabelError(f"{flag} cannot be {first['input']!r}: {cause}.") from error
         if options.method == "probe" and (flags := options.finetune_settings):
             raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method finetune.")
+        if options.method in TEACHING and not options.pool:
+            raise FewlabelError(f"{options.method} learns from the pool. Leave --no-pool out.")
+        if options.teacher_weight == 0 and options.label_weight == 0:
+            raise FewlabelError("with both weights at 0 there is nothing to learn.")
+        if options.extend and options.extend.manifest.task == "backbone":
+            raise FewlabelError("this model has no classes to extend. Give it as --backbone.")
         if options.scorer and options.method != "rcnn":
             raise FewlabelError("--scorer is for --method rcnn.")
         if options.weights and not (options.pretrained and options.backbone):

@@ -9,14 +9,18 @@ from fewlabel.outputs import replacing
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Plan
+from fewlabel.runtime.model import Model
 
 
 def run_folder(intake: Intake, options: Options, output: Path | None) -> Path:
     """Any change to an image, a label, a group or an option gives another folder."""
     backbone = options.backbone
     parts = [
-        options.model_dump_json(exclude={"backbone"}),
+        options.model_dump_json(exclude={"backbone", "extend", "teacher"}),
+        str(len(intake.unlabeled)),
+        _model_key(options.elder),
         str(backbone if isinstance(backbone, str | Path) else type(backbone)),
+        _model_key(backbone if isinstance(backbone, Model) else None),
         repr(intake.classes),
         str(output and output.resolve()),
     ]
@@ -24,6 +28,13 @@ def run_folder(intake: Intake, options: Options, output: Path | None) -> Path:
         rows = zip(part.samples, part.groups.tolist(), strict=True)
         parts.append(digest(*(_sample_key(sample, group) for sample, group in rows)))
     return cache_folder("runs") / digest(*parts)
+
+
+def _model_key(model: Model | None) -> str:
+    if model is None:
+        return ""
+    head = model.head.tensors() if model.head else {}
+    return digest(model.network.key, *(tensor.tobytes() for tensor in head.values()))
 
 
 def _sample_key(sample: Sample, group: int) -> str:

@@ -21,6 +21,7 @@ from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network, prefixed, under
 
 MANIFEST, WEIGHTS, GRAPH = "model.json", "model.safetensors", "graph.onnx"
+REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
 MAX_BYTES = 2_000_000_000  # of weights; what one ONNX file can hold
 _NEW, _READY = ".new", ".ready"
 _HEAD, _LEARNED = "head.", "learned_images"
@@ -59,6 +60,7 @@ def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
     files[WEIGHTS] = safetensors.numpy.save(tensors)
     if model.network.graph is not None:
         files[GRAPH] = model.network.graph
+    files |= model.papers
 
     _move_up(folder)
     staging = folder / _NEW
@@ -72,8 +74,8 @@ def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     _move_up(folder)
-    if GRAPH not in files:
-        (folder / GRAPH).unlink(missing_ok=True)
+    for name in {GRAPH, REPORT, PSEUDO_LABELS} - files.keys():
+        (folder / name).unlink(missing_ok=True)
 
 
 def load_model(folder: Path) -> Model:
@@ -100,9 +102,10 @@ def load_model(folder: Path) -> Model:
     ):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
     body = {name: tensor for name, tensor in tensors.items() if not name.startswith(_HEAD)}
-    return Model(
-        manifest, Network(architecture, manifest.preprocessing, body, graph), head, learned
-    )
+    paths = (_current(folder, name) for name in (REPORT, PSEUDO_LABELS))
+    papers = {path.name: path.read_bytes() for path in paths if path.is_file()}
+    network = Network(architecture, manifest.preprocessing, body, graph)
+    return Model(manifest, network, head, learned, papers)
 
 
 def _is_ours(folder: Path) -> bool:

@@ -1,0 +1,85 @@
+"""Teaching a small, fast model what a large one knows."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from fewlabel.api.finishing import Recipe, Run
+from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, samples_of
+from fewlabel.api.trained import Trained
+from fewlabel.data.files import is_image_name
+from fewlabel.data.read import Data, as_sources
+from fewlabel.errors import FewlabelError
+from fewlabel.recipes.backbone_choice import given_backbone
+from fewlabel.recipes.intake import take_in
+from fewlabel.recipes.learned import in_backbone
+from fewlabel.recipes.options import Options
+from fewlabel.runtime.manifest import Precision
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def distill(
+    model: PathLike | Predictor,
+    images: Data | Sequence[Data] | Images,
+    output: PathLike | None = None,
+    *,
+    unlabeled: Images | None = None,
+    test: Data | None = None,
+    student: "PathLike | Predictor | nn.Module | None" = None,
+    weights: PathLike | None = None,
+    pretrained: bool = True,
+    size: int | None = None,
+    temperature: float | None = None,
+    teacher_weight: float | None = None,
+    label_weight: float | None = None,
+    lr: float | None = None,
+    epochs: float | None = None,
+    batch_size: int | None = None,
+    flips: bool = True,
+    colour: bool = True,
+    budget: float | str | None = None,
+    precision: Precision = "auto",
+    device: str = "auto",
+    group: str | None = None,
+    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Trained:
+    """Train a student on a model's answers for `images`, which may have labels or not.
+
+    The options are those of the command; see docs/distill.md.
+    """
+    given = locals()
+    run = Run(output, overwrite)
+    teacher = as_predictor(model).model
+    if teacher.manifest.task == "backbone":
+        raise FewlabelError("this model has no trained head, so it has nothing to teach.")
+    given["backbone"] = student.model if isinstance(student, Predictor) else student
+    given["teacher"] = teacher
+    options = Options.checked(**{k: v for k, v in given.items() if k in Options.model_fields})
+    options = options.model_copy(update={"backbone": given_backbone(options)})
+    parts: Sequence[Any] = as_sources(images)  # type: ignore[arg-type]
+    extra = [] if unlabeled is None else samples_of(unlabeled)
+    if not all(map(_is_data, parts)):
+        parts, extra = [], samples_of(images) + extra  # type: ignore[arg-type]
+    intake = take_in(parts, test, options, in_backbone(options.backbone), extra or None)
+    return run.carry_out(_recipe(intake.task), intake, options, teacher.learned)
+
+
+def _is_data(part: object) -> bool:
+    """A folder or a file of labels, and not one image."""
+    if isinstance(part, str | os.PathLike):
+        return not is_image_name(str(part))
+    return isinstance(part, Mapping)
+
+
+def _recipe(task: str) -> Recipe:
+    if task == "detect":
+        from fewlabel.recipes.detector_student import distill_detector
+
+        return distill_detector
+    from fewlabel.recipes.classifier_student import distill_classifier
+
+    return distill_classifier

@@ -1,0 +1,75 @@
+"""How a run of `train` or `distill` begins and ends."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.api.models import PathLike, Predictor, as_path
+from fewlabel.api.papers import papers_of
+from fewlabel.api.trained import Trained
+from fewlabel.recipes.intake import Intake
+from fewlabel.recipes.learned import marks_of
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.outcome import Outcome
+from fewlabel.recipes.runs import run_folder
+from fewlabel.store.folder import check_destination, save_model
+
+_SPARE_SECONDS = 2.5  # of a budget: for starting Python and saving the model
+
+# It is given a folder for checkpoints, and a deadline on the monotonic clock.
+Recipe = Callable[[Intake, Options, Path, float], Outcome]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Made first, so that the clock starts and a bad destination is refused before any work."""
+
+    output: PathLike | None
+    overwrite: bool
+    started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        if self._folder:
+            check_destination(self._folder, self.overwrite)
+
+    @property
+    def _folder(self) -> Path | None:
+        return None if self.output is None else as_path(self.output)
+
+    def carry_out(
+        self, recipe: Recipe, intake: Intake, options: Options, inherited: np.ndarray
+    ) -> Trained:
+        """`inherited` marks the images whose labels reach the model through another one."""
+        deadline = self.started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
+        work = run_folder(intake, options, self._folder)
+        outcome = recipe(intake, options, work, deadline)
+        manifest = outcome.model.manifest
+        history = manifest.training | outcome.records | {"tuned_backbone": bool(len(inherited))}
+        model = replace(
+            outcome.model,
+            manifest=manifest.model_copy(update={"training": history}),
+            learned=np.unique(
+                np.concatenate([inherited, outcome.model.learned, marks_of(intake.train.samples)])
+            ),
+        )
+        model = replace(model, papers=papers_of(replace(outcome, model=model), intake, options))
+        if self._folder:
+            save_model(model, self._folder, self.overwrite)
+        shutil.rmtree(work, ignore_errors=True)
+        assert model.manifest.score
+        return Trained(
+            Predictor(model),
+            model.manifest.score,
+            outcome.metrics,
+            intake.unreadable,
+            intake.leaked,
+            time.monotonic() - self.started,
+            outcome.pool,
+            outcome.distillation,
+            outcome.extension,
+        )

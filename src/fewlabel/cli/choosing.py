@@ -1,0 +1,5 @@
+"""The commands that say what to label."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,21 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+Model = Annotated[Path, Argument(help="A model folder.", metavar="MODEL")]
+NewModel = Annotated[Path, Option("-o", "--output", help="The model folder to write.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Group = Annotated[
+    str | None,
+    Option(help="What ties images together: a CSV column, a folder level or a file-name pattern."),
+]
+Missing = Annotated[
+    Literal["unlabeled", "background"], Option(help="What an image with no file of boxes is.")
+]
+Precisions = Literal["auto", "float32", "bf16", "int8"]
+Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]

@@ -1,0 +1,47 @@
+"""The commands that bring models in and out."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import fewlabel
+from fewlabel.cli.parameters import Model, NewModel, Overwrite
+
+commands = typer.Typer()
+
+
+@commands.command("import")
+def import_darknet(
+    cfg: Annotated[Path, Argument(help="A .cfg file, or darknet53, yolov3 or yolov3-tiny.")],
+    weights: Path,
+    output: NewModel,
+    names: Annotated[Path | None, Option(help="The classes, one a line.")] = None,
+    letterbox: Annotated[
+        bool | None, Option("--letterbox/--stretch", help="Override the cfg's way of resizing.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn a Darknet model into a model folder."""
+    fit: Literal["letterbox", "stretch"] | None
+    fit = None if letterbox is None else "letterbox" if letterbox else "stretch"
+    model = fewlabel.import_darknet(cfg, weights, output, names=names, fit=fit, overwrite=overwrite)
+    rule, count = model.manifest.preprocessing, len(model.classes)
+    kind = {"classify": "classifier", "detect": "detector"}.get(model.manifest.task)
+    what = f"a {kind} of {count:,} class{'es' * (count != 1)}" if kind else "a backbone"
+    print(f"Saved {output}: {what}, {rule.width}x{rule.height}, {rule.fit.replace('_', ' ')}.")
+
+
+@commands.command()
+def export(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", help="An .onnx, .pth or .weights file.")],
+    suppress: Annotated[
+        bool, Option("--suppress", help="Put a detector's suppression into the ONNX file.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model as a file for other programs."""
+    exported = fewlabel.export(model, output, suppress=suppress, overwrite=overwrite)
+    print(*exported.notes, f"Saved {', '.join(map(str, exported.files))}.", sep="\n")

@@ -1,0 +1,65 @@
+"""What a recipe ends with: the model, and the evidence behind what is said of it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from fewlabel.boxes.detections import Detections
+from fewlabel.classify.metrics import ClassifierMetrics
+from fewlabel.data.dataset import Sample
+from fewlabel.detect.metrics import DetectorMetrics
+from fewlabel.recipes.detector_scores import Findings
+from fewlabel.recipes.intake import Part
+from fewlabel.runtime.model import Model
+from fewlabel.teaching.records import Distillation, Extension, PoolUse
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """A classifier's answers on labeled images that it did not learn."""
+
+    part: Part
+    probabilities: np.ndarray  # (N, classes)
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """The labeled images that a probe was fitted on."""
+
+    part: Part
+    features: np.ndarray
+    out_of_fold: np.ndarray | None  # logits, as a `Probe` has them
+
+
+@dataclass(frozen=True)
+class PseudoLabel:
+    """A model's answers for an unlabeled image. A classifier gives one, without a box."""
+
+    sample: Sample
+    class_id: int
+    confidence: float
+    box: tuple[float, float, float, float] | None = None
+
+    @classmethod
+    def of_boxes(cls, sample: Sample, found: Detections) -> list[Self]:
+        rows = zip(found.class_ids.tolist(), found.confidences.tolist(), found.boxes, strict=True)
+        return [cls(sample, class_id, sure, tuple(box.tolist())) for class_id, sure, box in rows]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    metrics: ClassifierMetrics | DetectorMetrics | None
+    scored: Guesses | Findings | None = None  # the answers behind `metrics`
+    embedded: Embedded | None = None
+    pool: PoolUse | None = None
+    pseudo_labels: tuple[PseudoLabel, ...] = ()
+    distillation: Distillation | None = None
+    extension: Extension | None = None
+
+    @property
+    def records(self) -> dict[str, Any]:
+        """For the model's history."""
+        found = {name: getattr(self, name) for name in ("pool", "distillation", "extension")}
+        return {name: record.model_dump(mode="json") for name, record in found.items() if record}

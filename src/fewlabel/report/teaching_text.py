@@ -1,0 +1,64 @@
+"""What teaching came to, as lines for a terminal."""
+
+from fewlabel.recipes.intake import listed
+from fewlabel.report.scores import percent
+from fewlabel.report.text import shown, table
+from fewlabel.teaching.records import Distillation, Extension, PoolUse
+
+_VERDICTS = {
+    "helped": "The unlabeled images helped",
+    "hurt": "The unlabeled images hurt",
+    "cannot be told": "Whether the unlabeled images helped cannot be told",
+}
+
+
+def pool_text(pool: PoolUse) -> str:
+    figures = "no labeled image could be held out"
+    if pool.evidence and pool.with_pool.value is not None:
+        low, high = (100 * end for end in pool.evidence.interval)
+        figures = (
+            f"{percent(pool.with_pool.value)} with them, {percent(pool.labels_only.value)} from "
+            f"the labels only (the gain's 95% interval: {low:+.1f} to {high:+.1f} points)"
+        )
+    elif pool.evidence or not pool.taught:
+        figures = "there are too few labels" if pool.taught else "the model was sure of none"
+    kept = "the model that learned from them" if pool.kept else "the labels-only model"
+    return (
+        f"{_VERDICTS[pool.verdict]}: {figures}.\n"
+        f"  {pool.taught:,} of the {pool.used:,} that were used got a pseudo-label. Kept: {kept}."
+    )
+
+
+def distillation_text(result: Distillation) -> str:
+    sides = result.teacher, result.student
+    rows = [["", "teacher", "student"]]
+    if (score := result.student.score) and score.value is not None:
+        rows.append([score.metric, *(percent(s.score.value if s.score else None) for s in sides)])
+    rows += [
+        ["parameters", *(f"{side.parameters:,}" for side in sides)],
+        ["megabytes", *(f"{side.megabytes:.1f}" for side in sides)],
+        ["images a second", *(f"{side.images_a_second:,.0f}" for side in sides)],
+    ]
+    times = result.student.images_a_second / result.teacher.images_a_second
+    agreement = result.agreement
+    agrees = "too few images to tell"
+    if agreement.value is not None:
+        agrees = f"{percent(agreement.value)} ({agreement.metric}, on {agreement.images:,} images)"
+    return (
+        f"{table(rows)}\nThe student, {shown(result.student.name)}, is {times:.1f} times as fast.\n"
+        f"Agreement with the teacher on held-out images: {agrees}."
+    )
+
+
+def extension_text(extension: Extension) -> str:
+    rows = [(c.name, percent(c.old), percent(c.new), f"{c.examples:,}") for c in extension.classes]
+    lines = [
+        f"{extension.metric[0].upper()}{extension.metric[1:]} of each class, {extension.source}:",
+        table([("class", "old model", "new model", "examples"), *rows]),
+    ]
+    if extension.unprotected:
+        lines.append(
+            f"The images hold too few of these old classes to protect them: "
+            f"{shown(listed(extension.unprotected))}. Add some with --unlabeled."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Teachers and students, for either task: rounds, thresholds, and whether it helped."""
