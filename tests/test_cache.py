@@ -1,9 +1,19 @@
+import os
+import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up import python
 
-from fewlabel.cache import Table, digest, file_digest
+from fewlabel.cache import Entry, Table, cache_usage, clear_cache, digest, file_digest
+from fewlabel.cache.entries import LEDGER
+from fewlabel.cache.upkeep import trim
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import replacing
 
 
 @given(st.binary(), st.binary(min_size=1), st.binary())
@@ -36,3 +46,92 @@ def test_writers_share_a_table():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: Table("test", "shared").put({str(n): bytes([n])}), range(40)))
     assert len(Table("test", "shared").get([str(n) for n in range(40)])) == 40
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
+    return tmp_path
+
+
+def stored(part, name, size, days_ago):
+    path = Entry(part, name).path
+    if part == "runs":
+        path.mkdir()
+    (path / "plan.json" if part == "runs" else path).write_bytes(bytes(size))
+    os.utime(path.parents[1] / LEDGER / part / name, (time.time() - 86400 * days_ago,) * 2)
+    return path
+
+
+def test_the_least_recently_used_go_first_and_unfinished_runs_last(root):
+    ages = {"a": 3, "b": 1, "c": 5, "d": 2}
+    paths = {name: stored("graphs", name, 100, age) for name, age in ages.items()}
+    paths |= {"stale": stored("runs", "stale", 100, 40), "run": stored("runs", "run", 100, 6)}
+    Entry("graphs", "c")  # used again
+
+    def left(limit, since):
+        trim(root, limit, since)
+        return [name for name, path in paths.items() if path.exists()]
+
+    assert left(600, time.time() + 1) == list(paths)
+    assert left(450, time.time() + 1) == ["b", "c", "stale", "run"]
+    assert left(300, time.time() + 1) == ["c", "stale", "run"]
+    assert left(0, time.time() - 60) == ["c", "run"]
+
+
+def test_what_another_process_holds_stays_until_it_is_killed(root):
+    code = (
+        "from fewlabel.cache import Table\n"
+        "table = Table('features', 'busy'); table.put({'a': b'1'}); print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as other:
+        other.stdout.readline()
+        assert clear_cache(runs=True) == 0
+        other.kill()
+    assert clear_cache() > 0
+    assert not any((root / "features").iterdir())
+
+
+def test_a_process_trims_when_it_ends_but_keeps_what_it_used(root, monkeypatch):
+    old = stored("graphs", "old", 5000, 1)
+    monkeypatch.setenv("FEWLABEL_CACHE_LIMIT", "1kB")
+    python("from fewlabel.cache import Table; Table('features', 'new').put({'a': b'1'})")
+    assert not old.exists()
+    assert Table("features", "new").get(["a"]) == {"a": b"1"}
+    monkeypatch.setenv("FEWLABEL_CACHE_LIMIT", "lots")
+    with pytest.raises(FewlabelError, match="such as 500MB"):
+        cache_usage()
+
+
+def test_clearing_leaves_other_files_and_unfinished_runs(root):
+    hexes = "0123456789abcdef" * 2
+    names = ["notes.txt", "data/a.sqlite", f"runs/{hexes}/best.pt", f"graphs/{hexes}.onnx"]
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("mine")
+    graph, run = stored("graphs", "g.onnx", 700, 0), stored("runs", "r", 30, 0)
+    unfinished = replacing(graph)  # as a killed writer leaves it
+    unfinished.__enter__().write_bytes(bytes(5))
+    assert cache_usage().parts == {"graphs": 705, "runs": 30}
+    assert (clear_cache(), run.exists()) == (705, True)
+    assert clear_cache(runs=True) == 30
+    files = {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
+    assert files == set(names)
+
+
+def test_it_takes_over_the_cache_of_the_first_release(root):
+    (root / "graphs").mkdir()
+    for name in ("index-1.sqlite", f"{digest('a')}.onnx", "mine.onnx"):
+        (root / "graphs" / name).write_text("123")
+    assert clear_cache() == 3
+    assert (root / "graphs/mine.onnx").exists()
+
+
+def test_two_runs_in_one_folder_do_not_delete_it_under_each_other(root):
+    first, second = Entry("runs", "same"), Entry("runs", "same")
+    first.path.mkdir()
+    first.discard()
+    assert second.path.exists()
+    second.discard()
+    assert not second.path.exists()

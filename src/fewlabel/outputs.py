@@ -1,12 +1,14 @@
 """Writing files so that none is ever half-written, or replaced without leave."""
 
 import os
-import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from fewlabel.errors import FewlabelError
+
+DRAFT = ".draft-"
 
 
 def refuse_existing(*paths: Path, overwrite: bool) -> None:
@@ -21,14 +23,27 @@ def refuse_existing(*paths: Path, overwrite: bool) -> None:
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """A hidden file to write, which takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
+    draft = path.with_name(f"{_draft_prefix(path)}{os.urandom(6).hex()}{path.suffix}")
     try:
         yield draft
         if durable:
             flush(draft)
         draft.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):  # a failed write names no file
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """Those being written, and those of writers that were killed."""
+    return list(path.parent.glob(f"{_draft_prefix(path)}*"))
+
+
+def _draft_prefix(path: Path) -> str:
+    return f"{DRAFT}{zlib.crc32(os.fsencode(path.name)):08x}-"
 
 
 def flush(path: Path) -> None:

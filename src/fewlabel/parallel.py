@@ -4,16 +4,30 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_sharers = [1]
+
 
 def cores() -> int:
     """The processors that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (allowed or 1) // _sharers[-1])
+
+
+@contextmanager
+def sharing_cores(processes: int) -> Iterator[None]:
+    """For as long as that many processes of this machine work at once."""
+    _sharers.append(max(1, processes))
+    try:
+        yield
+    finally:
+        _sharers.pop()
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -1,7 +1,6 @@
 """How a run of `train` or `distill` begins and ends."""
 
 import math
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,9 @@ import numpy as np
 from fewlabel.api.models import PathLike, Predictor, as_path
 from fewlabel.api.papers import papers_of
 from fewlabel.api.trained import Trained
+from fewlabel.cache.entries import cache_root
+from fewlabel.cache.upkeep import size_limit, trim
+from fewlabel.processes.joining import together
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
@@ -45,9 +47,14 @@ class Run:
         self, recipe: Recipe, intake: Intake, options: Options, inherited: np.ndarray
     ) -> Trained:
         """`inherited` marks the images whose labels reach the model through another one."""
+        return together(lambda: self._carry_out(recipe, intake, options, inherited))
+
+    def _carry_out(
+        self, recipe: Recipe, intake: Intake, options: Options, inherited: np.ndarray
+    ) -> Trained:
         deadline = self.started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
-        work = run_folder(intake, options, self._folder)
-        outcome = recipe(intake, options, work, deadline)
+        work, limit = run_folder(intake, options, self._folder), size_limit()
+        outcome = recipe(intake, options, work.path, deadline)
         manifest = outcome.model.manifest
         history = manifest.training | outcome.records | {"tuned_backbone": bool(len(inherited))}
         model = replace(
@@ -60,7 +67,8 @@ class Run:
         model = replace(model, papers=papers_of(replace(outcome, model=model), intake, options))
         if self._folder:
             save_model(model, self._folder, self.overwrite)
-        shutil.rmtree(work, ignore_errors=True)
+        work.discard()
+        trim(cache_root(), limit, since=time.time() - (time.monotonic() - self.started))
         assert model.manifest.score
         return Trained(
             Predictor(model),

@@ -14,11 +14,13 @@ from fewlabel.data.files import find_images
 from fewlabel.data.images import Source
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
+from fewlabel.processes.joining import has_helpers
+from fewlabel.processes.spreading import Shared, spread
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Manifest, Precision
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction, predictions
-from fewlabel.store.engines import engine_for
+from fewlabel.store.engines import engine_for, own_engine_for
 from fewlabel.store.exported import Exported
 from fewlabel.store.folder import load_model, save_model
 
@@ -58,7 +60,21 @@ class Predictor:
 
     def stream(self, images: Images, *, threshold: float | None = None) -> Iterator[Prediction]:
         """The same as `predict`, one at a time."""
-        return predictions(self.model, self.engine, sources_of(images), threshold)
+        return self.answers(sources_of(images), threshold)
+
+    def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
+        """For single images. Under a launcher's command, each process answers for a share."""
+        if not has_helpers() or self.manifest.task == "backbone":
+            return predictions(self.model, self.engine, sources, threshold)
+        return spread(self._shared, lambda tools, own: predictions(*tools, own, threshold), sources)
+
+    @cached_property
+    def _shared(self) -> Shared[tuple[Model, Engine]]:
+        model, precision, device = self.model, self.precision, self.device
+        return Shared(lambda: (model, own_engine_for(model.network, precision, device)))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: vars(self)[name] for name in ("model", "precision", "device")}
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         save_model(self.model, as_path(folder), overwrite)
@@ -101,7 +117,7 @@ def export(
 
 
 def as_path(path: PathLike) -> Path:
-    return Path(path).expanduser()
+    return (path if isinstance(path, Path) else Path(path)).expanduser()
 
 
 def as_predictor(model: PathLike | Predictor) -> Predictor:

@@ -1,10 +1,14 @@
 """Predicting into a file or folder."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor, sources_of
+from fewlabel.api.resuming import Journal
+from fewlabel.data.images import Source
 from fewlabel.errors import FewlabelError
+from fewlabel.processes.joining import together
 from fewlabel.report.prediction_files import Format, write_predictions
 from fewlabel.runtime.prediction import Prediction
 
@@ -22,10 +26,29 @@ def predict_to(
     """Write the answers for image files and folders. Without a `format`, the suffix tells it.
 
     `watch` is given the predictions and passes them on, to print them or show progress.
+    If it is interrupted, the same call goes on where it stopped.
     """
-    predictor, sources = as_predictor(model), list(sources_of(images))
-    paths = list(dict.fromkeys(source for source in sources if isinstance(source, Path)))
-    if not all(isinstance(source, Path) for source in sources):
+
+    def write() -> None:
+        predictor, target = as_predictor(model), as_path(output)
+        paths = list(dict.fromkeys(map(_file, sources_of(images))))
+        journal = Journal(predictor, threshold, target)
+        with closing(journal.predictions(paths)) as predictions:
+            write_predictions(
+                watch(predictions),
+                paths,
+                predictor.manifest,
+                target,
+                format,
+                overwrite,
+                journal.key,
+            )
+        journal.discard()
+
+    together(write)
+
+
+def _file(source: Source) -> Path:
+    if not isinstance(source, Path):
         raise FewlabelError("only files can be written about. For images in memory, use predict.")
-    predictions = watch(predictor.stream(paths, threshold=threshold))
-    write_predictions(predictions, paths, predictor.manifest, as_path(output), format, overwrite)
+    return source

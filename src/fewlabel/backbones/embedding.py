@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -56,13 +56,12 @@ class Embedder:
                 else:
                     missing.append(row)
 
-        preprocessing = self.network.preprocessing
-        results = self.engine.run(
-            missing, lambda row: prepare(samples[row].source, preprocessing), repeatable=True
-        )
+        load = partial(prepare, preprocessing=self.network.preprocessing)
+        answers = self.engine.run((samples[row].source for row in missing), load, repeatable=True)
+        results = zip(missing, answers, strict=True)
         fresh: dict[str, bytes] = {}
         try:
-            for row, outputs in track(results, "Embedding", len(missing)):
+            for row, (_, outputs) in track(results, "Embedding", len(missing)):
                 if isinstance(outputs, UnreadableImage):
                     raise FewlabelError(f"{samples[row].name} changed during the run: {outputs}")
                 features[row] = outputs.arrays[0]
@@ -75,5 +74,6 @@ class Embedder:
                     self._table.put(fresh)
                     fresh.clear()
         finally:
-            self._table.put(fresh)
+            if fresh:
+                self._table.put(fresh)
         return features

@@ -1,11 +1,15 @@
 """An engine for a network. Torch is imported only to compile one for the first time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fewlabel.backbones.shared_engine import SharedEngine
+from fewlabel.devices import own_device
 from fewlabel.errors import FewlabelError
+from fewlabel.processes.joining import has_helpers
 from fewlabel.progress import log
 from fewlabel.runtime import sessions
 from fewlabel.runtime.engine import CpuEngine, Engine
@@ -29,13 +33,22 @@ def open_engine(
     device: str = "cpu",
     build: Builder = _build_trunk,
 ) -> Engine:
+    if has_helpers():
+        return SharedEngine(partial(own_engine, network, precision, device, build, shared=True))
+    return own_engine(network, precision, device, build)
+
+
+def own_engine(
+    network: Network, precision: Precision, device: str, build: Builder, shared: bool = False
+) -> Engine:
+    """One that runs in this process alone. If the work is `shared`, it takes the process's card."""
     if device == "cpu":
         return CpuEngine(graph_of(network, build), network.preprocessing, precision)
     if precision == "int8":
         raise FewlabelError("int8 runs on the CPU only. Add --device cpu.")
     from fewlabel.backbones.torch_engine import TorchEngine
 
-    return TorchEngine(build(network), network.preprocessing, precision, device)
+    return TorchEngine(build(network), network.preprocessing, precision, own_device(device, shared))
 
 
 def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:

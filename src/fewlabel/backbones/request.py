@@ -8,7 +8,8 @@ from typing import Any
 import safetensors
 import safetensors.numpy
 
-from fewlabel.cache import cache_folder, digest, file_digest
+from fewlabel.cache import Entry, digest, file_digest
+from fewlabel.cache.upkeep import note_growth
 from fewlabel.data.images import Window
 from fewlabel.data.preprocess import Preprocessing
 from fewlabel.data.statistics import Triple
@@ -37,14 +38,14 @@ class Request:
 
 
 def load_backbone(request: Request, window: Window | None = None) -> Network:
-    path = _cache_file(request)
-    network = _read(path) if path else None
+    entry = _entry(request)
+    network = _read(entry.path) if entry else None
     if network is None:
         from fewlabel.backbones.assemble import assemble
 
         network = assemble(request)
-        if path:
-            _write(path, network)
+        if entry:
+            _write(entry.path, network)
     if window == network.preprocessing.window:
         return network
     return replace(
@@ -53,16 +54,16 @@ def load_backbone(request: Request, window: Window | None = None) -> Network:
 
 
 def is_cached(request: Request) -> bool:
-    path = _cache_file(request)
-    return bool(path and path.exists())
+    entry = _entry(request)
+    return bool(entry and entry.path.exists())
 
 
-def _cache_file(request: Request) -> Path | None:
+def _entry(request: Request) -> Entry | None:
     if not (isinstance(request.backbone, str | Path) and request.pretrained):
         return None
     files = [file for file in (request.backbone, request.weights) if isinstance(file, Path)]
     settings = repr((_VERSION, str(request.backbone), request.size, request.statistics))
-    return cache_folder("backbones") / f"{digest(settings, *map(file_digest, files))}.safetensors"
+    return Entry("backbones", f"{digest(settings, *map(file_digest, files))}.safetensors")
 
 
 def _write(path: Path, network: Network) -> None:
@@ -71,6 +72,7 @@ def _write(path: Path, network: Network) -> None:
         "preprocessing": network.preprocessing.model_dump_json(),
     }
     metadata["seal"] = digest(network.key, metadata["preprocessing"])
+    note_growth()
     with replacing(path, durable=False) as draft:
         draft.write_bytes(safetensors.numpy.save(dict(network.tensors), metadata))
 

@@ -1,16 +1,17 @@
 """The engine for GPUs, and for a model that is not worth compiling."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from fewlabel.data.images import UnreadableImage
+from fewlabel.data.images import UnreadableImage, attempt
 from fewlabel.data.preprocess import Prepared, Preprocessing
-from fewlabel.devices import autocast, trains_in_bf16
+from fewlabel.devices import autocast, needs_loss_scaling, own_device, ready_for, trains_in_bf16
 from fewlabel.parallel import batched, thread_map
-from fewlabel.runtime.engine import Outputs, agrees, attempt, run_loaded
+from fewlabel.runtime.engine import Outputs, agrees, paired
 from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.samples import sample_pictures
 
@@ -20,6 +21,8 @@ _BATCH_PIXELS = 64 * 224 * 224
 
 
 class TorchEngine:
+    """Decoding, the network and the reader of the outputs each work on a batch of their own."""
+
     def __init__(
         self,
         module: torch.nn.Module,
@@ -27,37 +30,44 @@ class TorchEngine:
         precision: Precision,
         device: str,
     ) -> None:
-        self._module, self._device = module.to(device), device
-        self._batch = max(
-            1,
-            _BATCH_PIXELS
-            // (4 if device == "cpu" else 1)
-            // (preprocessing.width * preprocessing.height),
-        )
+        self._device = device = own_device(device)
+        self._module = module.to(device)
+        room = _BATCH_PIXELS // (4 if device == "cpu" else 1)
+        self._batch = max(1, room // (preprocessing.width * preprocessing.height))
         self._bf16 = trains_in_bf16(device, precision)
         if self._bf16 and precision == "auto":
-            pictures = sample_pictures(preprocessing)
+            pictures = torch.from_numpy(sample_pictures(preprocessing))
             reduced, exact = (self._forward(pictures, bf16) for bf16 in (True, False))
             self._bf16 = agrees(reduced, exact, reduced=True)
 
     @property
     def name(self) -> str:
-        return f"torch {'bf16' if self._bf16 else 'float32'}"
+        reduced = "float16" if needs_loss_scaling(self._device) else "bf16"
+        return f"torch {reduced if self._bf16 else 'float32'}"
 
     def run(
         self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
-        def load_all(batch: list[T]) -> list[tuple[T, Prepared | UnreadableImage]]:
-            return [(item, attempt(load, item)) for item in batch]
+        def staged(batch: list[T]) -> tuple[list[tuple[T, Prepared | UnreadableImage]], Tensor]:
+            loaded = [(item, attempt(load, item)) for item in batch]
+            images = [one.pixels for _, one in loaded if isinstance(one, Prepared)]
+            pixels = torch.from_numpy(np.stack(images)) if images else torch.zeros(0)
+            return loaded, ready_for(self._device, pixels)
 
-        def session(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
-            return list(map(list, zip(*self._forward(np.stack(images), self._bf16), strict=True)))
+        def answered(
+            stage: tuple[list[tuple[T, Prepared | UnreadableImage]], Tensor],
+        ) -> list[tuple[T, Outputs | UnreadableImage]]:
+            loaded, pixels = stage
+            outputs = self._forward(pixels, self._bf16) if len(pixels) else []
+            return paired(loaded, map(list, zip(*outputs, strict=True)))
 
-        for batch in thread_map(load_all, batched(items, self._batch)):
-            yield from run_loaded(batch, session)
+        stages = thread_map(staged, batched(items, self._batch))
+        on_cpu = self._device == "cpu"
+        for results in map(answered, stages) if on_cpu else thread_map(answered, stages, 1):
+            yield from results
 
-    def _forward(self, pixels: np.ndarray, bf16: bool) -> list[np.ndarray]:
+    def _forward(self, pixels: Tensor, bf16: bool) -> list[np.ndarray]:
         with torch.inference_mode(), autocast(self._device, bf16):
-            outputs = self._module(torch.from_numpy(pixels).to(self._device))
+            outputs = self._module(pixels.to(self._device, non_blocking=True))
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         return [output.float().cpu().numpy() for output in outputs]

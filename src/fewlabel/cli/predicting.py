@@ -51,6 +51,6 @@ def predict(
     elif format:
         raise FewlabelError("--format needs -o.")
     else:
-        for _ in printer.watch(predictor.stream(paths, threshold=threshold)):
+        for _ in printer.watch(predictor.answers(paths, threshold)):
             pass
     raise typer.Exit(printer.finish())

@@ -48,7 +48,7 @@ def is_image_name(name: str) -> bool:
 
 def find_images(inputs: Iterable[Path]) -> Iterator[Path]:
     """Files as given, even missing ones, and the images under each folder in a stable order."""
-    for path in map(Path, inputs):
+    for path in inputs:
         if path.is_dir():
             yield from scan(path).all_images()
         else:

@@ -4,7 +4,7 @@ import io
 import os
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -17,6 +17,7 @@ from fewlabel.data.depth import Window, apply_window, deep_values, has_deep_colo
 from fewlabel.errors import FewlabelError
 
 T = TypeVar("T")
+R = TypeVar("R")
 Source = Path | Image.Image | np.ndarray
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
@@ -99,6 +100,14 @@ def load(source: Source, at_least: Size | None = None) -> Loaded:
         raise UnreadableImage(_TOO_LARGE) from error
     except Exception as error:  # damaged files make Pillow's plugins raise almost anything
         raise UnreadableImage(cause_of(error)) from error
+
+
+def attempt(work: Callable[[T], R], item: T) -> R | UnreadableImage:
+    """The result, or why the image cannot be read."""
+    try:
+        return work(item)
+    except UnreadableImage as error:
+        return UnreadableImage(str(error))  # without the traceback, whose frames hold pixels
 
 
 def orientation_of(source: Source) -> int:

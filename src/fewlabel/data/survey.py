@@ -13,7 +13,7 @@ import numpy as np
 from fewlabel import cache
 from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
 from fewlabel.data.depth import Levels, Window, measure_levels
-from fewlabel.data.images import Source, UnreadableImage, cause_of, load
+from fewlabel.data.images import Source, UnreadableImage, attempt, cause_of, load
 from fewlabel.data.lookalikes import fingerprint
 from fewlabel.data.placement import Placer
 from fewlabel.errors import FewlabelError
@@ -45,7 +45,7 @@ class Survey:
 def survey(dataset: Dataset) -> Survey:
     """Decode what has not been seen before; the rest is only hashed."""
     sources = [sample.source for sample in dataset.samples()]
-    digests = list(_each(_digest, sources, "Reading"))
+    digests = list(_each(content_digest, sources, "Reading"))
     source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
     found = _describe_all(source_of)
     readable = replace(dataset, train=[], val=[], test=[], unlabeled=[], roles=list(dataset.roles))
@@ -89,19 +89,13 @@ def fit_window(samples: Sequence[Sample]) -> Window | None:
 def _each(
     work: Callable[[Source], T], sources: list[Source], description: str
 ) -> Iterator[T | UnreadableImage]:
-    def attempt(source: Source) -> T | UnreadableImage:
-        try:
-            return work(source)
-        except UnreadableImage as error:
-            return UnreadableImage(str(error))  # without the traceback, which holds pixels
-
     # Handing a thread one small file at a time costs more than the work.
     batches = batched(sources, min(64, 1 + len(sources) // (16 * cores())))
-    results = thread_map(lambda batch: [attempt(source) for source in batch], batches)
+    results = thread_map(lambda batch: [attempt(work, source) for source in batch], batches)
     return track(chain.from_iterable(results), description, len(sources))
 
 
-def _digest(source: Source) -> str:
+def content_digest(source: Source) -> str:
     if not isinstance(source, Path):
         pixels = np.asarray(load(source).pixels)
         return cache.digest(f"{pixels.shape} {pixels.dtype}", pixels.tobytes())

@@ -3,21 +3,27 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from fewlabel.cache import cache_folder, digest
+from fewlabel.cache import Entry, digest, file_stamp
+from fewlabel.cache.entries import RUNS
 from fewlabel.data.dataset import Sample
+from fewlabel.data.images import attempt
+from fewlabel.data.survey import content_digest
 from fewlabel.outputs import replacing
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Plan
 from fewlabel.runtime.model import Model
 
+_VERSION = "2"  # a change to what a checkpoint holds needs a new one
 
-def run_folder(intake: Intake, options: Options, output: Path | None) -> Path:
+
+def run_folder(intake: Intake, options: Options, output: Path | None) -> Entry:
     """Any change to an image, a label, a group or an option gives another folder."""
     backbone = options.backbone
     parts = [
+        _VERSION,
         options.model_dump_json(exclude={"backbone", "extend", "teacher"}),
-        str(len(intake.unlabeled)),
+        digest(*map(_unlabeled_key, intake.unlabeled)),
         _model_key(options.elder),
         str(backbone if isinstance(backbone, str | Path) else type(backbone)),
         _model_key(backbone if isinstance(backbone, Model) else None),
@@ -27,7 +33,13 @@ def run_folder(intake: Intake, options: Options, output: Path | None) -> Path:
     for part in (intake.train, intake.val, intake.test):
         rows = zip(part.samples, part.groups.tolist(), strict=True)
         parts.append(digest(*(_sample_key(sample, group) for sample, group in rows)))
-    return cache_folder("runs") / digest(*parts)
+    return Entry(RUNS, digest(*parts))
+
+
+def _unlabeled_key(sample: Sample) -> str:
+    """Files are not read here, since a run may use few of a large pool."""
+    source = sample.source
+    return file_stamp(source) if isinstance(source, Path) else str(attempt(content_digest, source))
 
 
 def _model_key(model: Model | None) -> str:

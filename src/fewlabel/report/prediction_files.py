@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.data.images import decode
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import inert, refuse_existing, replacing
+from fewlabel.outputs import DRAFT, inert, refuse_existing, replacing
 from fewlabel.parallel import thread_map
 from fewlabel.report.drawing import draw_prediction
 from fewlabel.runtime.manifest import Manifest
@@ -22,6 +23,7 @@ from fewlabel.runtime.prediction import Prediction
 Format = Literal["pictures", "jsonl", "csv", "counts", "coco", "voc", "yolo"]
 
 _SMALLEST_PICTURE = 160  # px; room for a label
+_UNFINISHED = ".fewlabel-unfinished"
 
 
 def write_predictions(
@@ -31,8 +33,12 @@ def write_predictions(
     output: Path,
     format: Format | None,
     overwrite: bool,
+    run: str,
 ) -> None:
-    """`predictions` are those of `paths`. The output is checked before the first is drawn."""
+    """`predictions` are those of `paths`. The output is checked before the first is drawn.
+
+    `run` names the model and its options, so that pictures of an interrupted run are known again.
+    """
     detects = manifest.task == "detect"
     by_suffix: dict[str, Format] = {"": "pictures", ".csv": "csv", ".jsonl": "jsonl"}
     by_suffix[".json"] = "coco" if detects else "jsonl"
@@ -40,7 +46,7 @@ def write_predictions(
     if format is None:
         raise FewlabelError(f"cannot write {output}. Give a .csv, .json or .jsonl, or a folder.")
     if format == "pictures":
-        _write_pictures(predictions, paths, manifest, output, overwrite)
+        _write_pictures(predictions, paths, manifest, output, overwrite, run)
     elif format == "jsonl":
         refuse_existing(output, overwrite=overwrite)
         with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
@@ -109,6 +115,7 @@ def _write_pictures(
     manifest: Manifest,
     output: Path,
     overwrite: bool,
+    run: str,
 ) -> None:
     taken = output.exists() and (not output.is_dir() or any(output.iterdir()))
     if taken and not (output / OUTPUT_MARKER).exists():
@@ -122,10 +129,16 @@ def _write_pictures(
         while target.suffix != ".jpg" or (target != name and target in used):
             target = target.with_name(f"{target.name}.jpg")
         targets[path] = output / target
-    refuse_existing(*targets.values(), overwrite=overwrite)
+    note = output / _UNFINISHED
+    resumed = note.is_file() and note.read_bytes() == run.encode()
+    began = _written(note) if resumed else math.inf
+    refuse_existing(*(t for t in targets.values() if _written(t) < began), overwrite=overwrite)
+
+    def is_drawn(path: Path) -> bool:
+        return resumed and _written(targets[path]) > max(began, path.stat().st_ctime_ns)
 
     def save(prediction: Prediction) -> None:
-        if prediction.path and prediction.error is None:
+        if prediction.path and prediction.error is None and not is_drawn(prediction.path):
             image = decode(prediction.path, window=manifest.preprocessing.window).image
             if manifest.task == "classify" and (factor := _SMALLEST_PICTURE // image.width) > 1:
                 image = image.resize((image.width * factor, image.height * factor))
@@ -134,5 +147,14 @@ def _write_pictures(
 
     output.mkdir(parents=True, exist_ok=True)
     (output / OUTPUT_MARKER).touch()
+    if not resumed:
+        note.write_text(run)
     for _ in thread_map(save, predictions):
         pass
+    for draft in output.rglob(f"{DRAFT}*") if resumed else ():
+        draft.unlink()
+    note.unlink()
+
+
+def _written(path: Path) -> int:
+    return path.stat().st_mtime_ns if path.is_file() else 0

@@ -11,6 +11,7 @@ import numpy as np
 
 from fewlabel.cache import Table
 from fewlabel.data.images import Size, UnreadableImage
+from fewlabel.data.images import attempt as attempt
 from fewlabel.data.preprocess import Prepared, Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
@@ -20,7 +21,6 @@ from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.samples import sample_pictures
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 _BATCH_PIXELS = 30_000
 _FEW = 8  # images that do not pay for loading a Winograd graph's larger weights
@@ -128,7 +128,8 @@ class CpuEngine:
     def _session(self, way: _Way, streams: int) -> sessions.Session:
         if (way, streams) not in self._sessions:
             graph = self._int8 if way.precision == "int8" else self._graph
-            path = (self._winograd() if way.winograd else graph).path
+            graph = self._winograd() if way.winograd else graph
+            path = graph.path
             self._sessions[way, streams] = (
                 sessions.openvino_session(path, streams, self._batch, bf16=way.precision == "bf16")
                 if way.library == "openvino"
@@ -162,18 +163,17 @@ def run_loaded(
 ) -> list[tuple[T, Outputs | UnreadableImage]]:
     """Run the readable ones, and give each item its outputs or its error."""
     images = [loaded.pixels for _, loaded in batch if isinstance(loaded, Prepared)]
-    rows = iter(session(images) if images else [])
+    return paired(batch, iter(session(images) if images else []))
+
+
+def paired(
+    batch: list[tuple[T, Prepared | UnreadableImage]], rows: Iterator[list[np.ndarray]]
+) -> list[tuple[T, Outputs | UnreadableImage]]:
+    """Each item with its error, or with the next of `rows`."""
     return [
         (item, Outputs(loaded.size, next(rows)) if isinstance(loaded, Prepared) else loaded)
         for item, loaded in batch
     ]
-
-
-def attempt(load: Callable[[T], R], item: T) -> R | UnreadableImage:
-    try:
-        return load(item)
-    except UnreadableImage as error:
-        return error.with_traceback(None)  # the frames hold pixels
 
 
 def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool) -> bool:

@@ -16,6 +16,11 @@ def engine_for(network: Network, precision: Precision = "auto", device: str = "c
     return engines.open_engine(network, precision, device, _build)
 
 
+def own_engine_for(network: Network, precision: Precision, device: str) -> Engine:
+    """One process's, for its share of the work."""
+    return engines.own_engine(network, precision, device, _build, shared=True)
+
+
 def graph_for(network: Network) -> Graph:
     return engines.graph_of(network, _build)
 

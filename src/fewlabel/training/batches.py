@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.parallel import thread_map
+from fewlabel.devices import ready_for
+from fewlabel.errors import FewlabelError
+from fewlabel.parallel import cores, thread_map
+from fewlabel.processes.joining import Agreed
 from fewlabel.training.schedule import Schedule
 from fewlabel.training.task import Task
 
+if TYPE_CHECKING:
+    from fewlabel.processes.team import Team
+
 
 def batches(
-    task: Task, schedule: Schedule, first_step: int, threads: int
+    task: Task, schedule: Schedule, first_step: int, device: str, team: "Team | None" = None
 ) -> Iterator[list[Tensor]]:
     """Every batch is full: one that reaches the end of an epoch goes on into the next."""
     epoch, size = task.epoch, schedule.batch_size
@@ -27,8 +34,25 @@ def batches(
         random = np.random.default_rng([schedule.seed, 1, position])
         return task.example(int(order(number)[offset]), random)
 
-    def batch(step: int) -> list[Tensor]:
-        examples = [example(position) for position in range(step * size, (step + 1) * size)]
-        return [torch.from_numpy(np.stack(column)) for column in zip(*examples, strict=True)]
+    def batch(step: int) -> list[np.ndarray] | Agreed:
+        try:
+            examples = [example(position) for position in range(step * size, (step + 1) * size)]
+        except FewlabelError as error:
+            return Agreed(str(error))
+        return [np.stack(column) for column in zip(*examples, strict=True)]
 
-    return thread_map(batch, range(first_step, schedule.steps), threads)
+    def staged(made: list[np.ndarray] | Agreed) -> list[Tensor]:
+        if isinstance(made, Agreed):
+            raise made
+        return [ready_for(device, torch.from_numpy(column)) for column in made]
+
+    steps = range(first_step, schedule.steps)
+    threads = 1 if device == "cpu" else cores()  # on a CPU, the network needs the cores
+    if team is None:
+        ready = thread_map(lambda step: staged(batch(step)), steps, threads)
+    else:  # the processes take turns
+        own = thread_map(batch, steps[team.rank :: team.size], threads)
+        makers = (turn % team.size for turn in range(len(steps)))
+        ready = (staged(team.told(next(own) if by == team.rank else None, by)) for by in makers)
+    for tensors in ready:
+        yield [tensor.to(device, non_blocking=True) for tensor in tensors]

@@ -3,26 +3,32 @@
 import math
 import time
 from collections import deque
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import nn
+from torch import Tensor
 
-from fewlabel.devices import autocast
-from fewlabel.errors import FewlabelError
-from fewlabel.parallel import cores
+from fewlabel.devices import autocast, own_device
+from fewlabel.processes.joining import Agreed, everywhere
 from fewlabel.progress import log, track
 from fewlabel.training.batches import batches
 from fewlabel.training.checkpoint import Checkpoint
-from fewlabel.training.muon import Muon
+from fewlabel.training.optimizers import Optimizers
 from fewlabel.training.schedule import Schedule
+from fewlabel.training.sharding import average_gradients, sharded
 from fewlabel.training.task import Learner, Task
 
-CHECKPOINT_SECONDS = 30.0
-_MAX_GRADIENT_NORM = 5.0
-_MUON_RATE = 4  # times the rate of the other weights
+if TYPE_CHECKING:
+    from fewlabel.processes.team import Team
+
+CHECKPOINT_SECONDS = 5.0
+_QUICK_SAVE = 0.1  # seconds; a slower save makes the wait for the next as many times longer
+_UNREAD_ON_GPU = 50  # steps' losses; reading one makes the processor wait for the card
 
 
-class Diverged(FewlabelError):
+class Diverged(Agreed):
     pass
 
 
@@ -40,76 +46,108 @@ def train(
 
     If the steps would run past `deadline`, on the monotonic clock, the schedule shrinks to fit.
     """
-    learner.to(device).train()
-    if schedule.frozen_statistics:
-        for layer in learner.backbone.modules():
-            if getattr(layer, "running_mean", None) is not None:
-                layer.eval()
-    optimizers = _optimizers(learner, schedule)
-    losses: list[float] = []
-    steps = schedule.steps
-    if checkpoint and (state := checkpoint.load()):
-        learner.load_state_dict(state["learner"])
-        for optimizer, its_state in zip(optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(its_state)
-        losses, steps = state["losses"], state["steps"]
-        log.info(f"Resuming at step {len(losses):,} of {steps:,}.")
-
-    stream = batches(task, schedule, len(losses), threads=1 if device == "cpu" else cores())
-    saved = time.monotonic()
-    ends: deque[float] = deque(maxlen=20)
-    with torch.random.fork_rng(devices=[]):
-        for batch in track(stream, "Training", steps - len(losses), "steps"):
-            step = len(losses)
-            if step >= steps:
-                break
-            torch.manual_seed(schedule.seed * 1_000_003 + step)  # for dropout
-            for group in (group for each in optimizers for group in each.param_groups):
-                group["lr"] = group["peak_lr"] * schedule.rate_factor(step, steps)
-            with autocast(device, bf16):
-                loss = task.loss(learner, *(part.to(device, non_blocking=True) for part in batch))
-            learner.zero_grad()
-            loss.backward()
-            norm = nn.utils.clip_grad_norm_(learner.parameters(), _MAX_GRADIENT_NORM)
-            if not (loss + norm).isfinite():
-                raise Diverged(f"the loss is not finite at step {step + 1}. Lower --lr.")
-            for optimizer in optimizers:
-                optimizer.step()
-            losses.append(loss.item())
-
-            ends.append(now := time.monotonic())
-            if now + (pace := (now - ends[0]) / max(1, len(ends) - 1)) * (steps - step) > deadline:
-                steps = min(steps, step + 1 + max(0, int((deadline - now) / (pace or math.inf))))
-            if checkpoint and now - saved > CHECKPOINT_SECONDS:
-                states = [optimizer.state_dict() for optimizer in optimizers]
-                parts = {"learner": learner.state_dict(), "optimizers": states}
-                checkpoint.save(step + 1, parts | {"losses": losses, "steps": steps})
-                saved = time.monotonic()
+    state = (checkpoint and checkpoint.load()) or {"losses": [], "steps": schedule.steps}
+    losses: list[float] = state["losses"]
+    if losses:
+        learner.load_state_dict(state.pop("learner"))
+        log.info(f"Resuming at step {len(losses):,} of {state['steps']:,}.")
+    if len(losses) < state["steps"]:
+        losses = everywhere(
+            _Run(learner, task, schedule, device, bf16, state, checkpoint, deadline)
+        )
+        weights = learner.cpu().state_dict()
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise Diverged("the weights are not finite after training. Lower --lr.")
+        if checkpoint:
+            checkpoint.save(
+                len(losses), {"learner": weights, "losses": losses, "steps": len(losses)}
+            )
     if len(losses) < 0.9 * schedule.steps:
         log.warning(f"The budget had room for {len(losses):,} of {schedule.steps:,} steps.")
-    if not all(tensor.isfinite().all() for tensor in learner.state_dict().values()):
-        raise Diverged("the weights are not finite after training. Lower --lr.")
-    learner.cpu().eval()
+    learner.cpu().eval().zero_grad()
     return losses
 
 
-def _optimizers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Muon takes the head's hidden kernels, and leaves its output layers and the rest to AdamW."""
-    hidden = [
-        w for name, w in learner.head.named_parameters() if w.ndim > 1 and "output" not in name
-    ]
-    kernels = hidden if schedule.optimizer == "muon" else []
-    taken = set(kernels)
-    groups = [
-        {
-            "params": [p for p in part.parameters() if p not in taken and (p.ndim > 1) == decays],
-            "peak_lr": lr,
-            "weight_decay": schedule.weight_decay * decays,  # never of biases and scales
-        }
-        for part, lr in ((learner.backbone, schedule.backbone_lr), (learner.head, schedule.lr))
-        for decays in (True, False)
-    ]
-    if schedule.optimizer == "sgd":
-        return [torch.optim.SGD(groups, momentum=0.9, nesterov=True)]
-    settings = {"peak_lr": _MUON_RATE * schedule.lr, "weight_decay": schedule.weight_decay}
-    return [torch.optim.AdamW(groups, fused=True), Muon([{"params": kernels, **settings}])]
+@dataclass(frozen=True)
+class _Run:
+    """The steps that are left. Of several processes, the first keeps the time and saves."""
+
+    learner: Learner
+    task: Task
+    schedule: Schedule
+    device: str
+    bf16: bool
+    state: dict[str, Any]
+    checkpoint: Checkpoint | None
+    deadline: float
+
+    def __call__(self, team: "Team | None") -> list[float]:
+        learner, schedule = self.learner, self.schedule
+        device = own_device(self.device, shared=team is not None)
+        checkpoint = None if team and team.rank else self.checkpoint
+        optimizers = self._prepared(device)
+        losses, steps = list(self.state["losses"]), self.state["steps"]
+        first = len(losses)
+        stream = batches(self.task, schedule, first, device, team)
+        unread: list[Tensor] = []
+        ends: deque[float] = deque(maxlen=20)
+        due = time.monotonic() + CHECKPOINT_SECONDS
+        cards = [torch.device(device)] if device.startswith("cuda") else []
+        with torch.random.fork_rng(cards), sharded(learner, team) if team else nullcontext():
+            for step, batch in enumerate(track(stream, "Training", steps - first, "steps"), first):
+                torch.manual_seed(schedule.seed * 1_000_003 + step)  # for dropout
+                with autocast(device, self.bf16):
+                    loss = self.task.loss(learner, *batch)
+                optimizers.backward(loss)
+                if team:
+                    average_gradients(learner, team)
+                unread.append(loss.detach() + optimizers.step(schedule.rate_factor(step, steps)))
+
+                ends.append(now := time.monotonic())
+                steps, saves = _fitted(steps, step, ends, self.deadline), now > due
+                if team:
+                    steps, saves = team.told((steps, saves))
+                last = step + 1 >= steps
+                if device == "cpu" or saves or last or len(unread) == _UNREAD_ON_GPU:
+                    _read(unread, losses)
+                if last:
+                    break
+                if saves:
+                    if checkpoint:
+                        parts = {"learner": learner.state_dict(), "optimizers": optimizers.state()}
+                        checkpoint.save(step + 1, parts | {"losses": losses, "steps": steps})
+                    due = _next_save(began=now)
+        return losses
+
+    def _prepared(self, device: str) -> Optimizers:
+        self.learner.to(device).train()
+        if self.schedule.frozen_statistics:
+            for layer in self.learner.backbone.modules():
+                if getattr(layer, "running_mean", None) is not None:
+                    layer.eval()
+        optimizers = Optimizers(self.learner, self.schedule, device, self.bf16)
+        if states := self.state.pop("optimizers", None):
+            optimizers.restore(states)
+        return optimizers
+
+
+def _fitted(steps: int, step: int, ends: deque[float], deadline: float) -> int:
+    """As many steps as the pace of the last ones allows."""
+    now = ends[-1]
+    pace = (now - ends[0]) / max(1, len(ends) - 1)
+    if now + pace * (steps - step) <= deadline:
+        return steps
+    return min(steps, step + 1 + max(0, int((deadline - now) / (pace or math.inf))))
+
+
+def _next_save(began: float) -> float:
+    now = time.monotonic()
+    return now + CHECKPOINT_SECONDS * max(1, (now - began) / _QUICK_SAVE)
+
+
+def _read(unread: list[Tensor], losses: list[float]) -> None:
+    for loss in torch.stack(unread).tolist():
+        if not math.isfinite(loss):
+            raise Diverged(f"the loss is not finite at step {len(losses) + 1}. Lower --lr.")
+        losses.append(loss)
+    unread.clear()

@@ -1,55 +1,30 @@
-"""The user's cache folder, content digests, and tables of small results."""
+"""Tables of small results."""
 
-import os
+import errno
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import TypeVar
 
-import platformdirs
-import xxhash
-
+from fewlabel.cache.digests import digest
+from fewlabel.cache.entries import Entry
+from fewlabel.cache.upkeep import note_growth
 from fewlabel.parallel import batched
 
 T = TypeVar("T")
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
+_CAUSES = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_IOERR: errno.EIO}
 
 
-def cache_folder(name: str) -> Path:
-    """One part of the cache, created on first use."""
-    root = os.environ.get("FEWLABEL_CACHE") or platformdirs.user_cache_dir("fewlabel")
-    folder = Path(root).expanduser() / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def digest(*parts: str | bytes | memoryview) -> str:
-    """A fingerprint of the parts, in order. That of one part equals that of a file holding it."""
-    state = xxhash.xxh3_128()
-    for part in parts:
-        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
-        state.update(data)
-        if len(parts) > 1:
-            state.update(len(data).to_bytes(8, "little"))
-    return state.hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    """A fingerprint of a file's content, read in pieces."""
-    state = xxhash.xxh3_128()
-    with path.open("rb", buffering=0) as file:
-        while piece := file.read(1 << 20):
-            state.update(piece)
-    return state.hexdigest()
-
-
-class Table:
+class Table(Entry):
     """Bytes by key, shared between processes. A damaged entry or file reads as missing."""
 
     def __init__(self, part: str, name: str) -> None:
-        self.path = cache_folder(part) / f"{name}.sqlite"
+        super().__init__(part, f"{name}.sqlite")
+
+    def __reduce__(self) -> tuple[type["Table"], tuple[str, str]]:
+        return Table, (self.path.parent.name, self.path.stem)
 
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         """The entries that exist and are intact."""
@@ -68,6 +43,7 @@ class Table:
 
     def put(self, entries: Mapping[str, bytes]) -> None:
         """Store all the entries or none."""
+        note_growth()
         rows = [(key, value, digest(key, value)) for key, value in entries.items()]
         self._transact(lambda db: db.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows))
 
@@ -81,6 +57,8 @@ class Table:
                 return work(database)
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            if code in _CAUSES:
+                raise OSError(_CAUSES[code], str(error), str(self.path)) from error
             if not repair or code not in _DAMAGED:
                 raise OSError(f"cannot use the cache file {self.path}: {error}") from error
             self.path.unlink(missing_ok=True)

@@ -1,0 +1,96 @@
+"""Answers kept as they come, so that an interrupted `predict -o` goes on where it stopped."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+
+from fewlabel.api.models import Predictor
+from fewlabel.cache import Table, digest, file_stamp
+from fewlabel.cache.entries import RUNS
+from fewlabel.parallel import batched
+from fewlabel.progress import log
+from fewlabel.runtime.prediction import Detection, Prediction
+
+SAVE_SECONDS = 1.0
+_CHUNK = 500  # answers read back at once
+
+
+class Journal:
+    """It is found by the model, the options and the output; an answer, by its file's stamp."""
+
+    def __init__(self, predictor: Predictor, threshold: float | None, output: Path) -> None:
+        self._predictor, self._threshold = predictor, threshold
+        model = predictor.model
+        head = model.head.tensors() if model.head else {}
+        self.key = digest(
+            model.manifest.model_dump_json(exclude={"training", "score", "classes"}),
+            model.network.key,
+            *(tensor.tobytes() for tensor in head.values()),
+            ascii((model.manifest.classes, predictor.precision, threshold, output.resolve())),
+        )
+        self._table = Table(RUNS, self.key)
+
+    def predictions(self, paths: Sequence[Path]) -> Generator[Prediction, None, None]:
+        """One for each path, in order. Those that were kept have no `probabilities`."""
+        kept = bytearray(len(paths))
+        if self._table.path.exists():
+            chunks = batched(paths, _CHUNK)
+            kept = bytearray(row is not None for chunk in chunks for row in self._rows(chunk))
+            log.info(f"Resuming after {sum(kept):,} of {len(paths):,} images.")
+        fresh = self._fresh(path for path, done in zip(paths, kept, strict=True) if not done)
+        try:
+            for chunk in batched(zip(paths, kept, strict=True), _CHUNK):
+                rows = iter(self._rows([path for path, done in chunk if done]))
+                for path, done in chunk:
+                    if not done:
+                        yield next(fresh)
+                    elif row := next(rows):
+                        yield _unpacked(path, row)
+                    else:  # the file changed a moment ago
+                        yield from self._predictor.answers([path], self._threshold)
+        finally:
+            fresh.close()
+
+    def discard(self) -> None:
+        self._table.discard()
+
+    def _rows(self, paths: list[Path]) -> list[bytes | None]:
+        keys = [digest(file_stamp(path)) for path in paths]
+        found = self._table.get(keys) if keys else {}
+        return [found.get(key) for key in keys]
+
+    def _fresh(self, paths: Iterator[Path]) -> Generator[Prediction, None, None]:
+        stamps: deque[str] = deque()
+
+        def stamped(path: Path) -> Path:
+            stamps.append(file_stamp(path))  # before it is read, so that a later change is seen
+            return path
+
+        unsaved: dict[str, bytes] = {}
+        due = time.monotonic() + SAVE_SECONDS
+        try:
+            for prediction in self._predictor.answers(map(stamped, paths), self._threshold):
+                stamp = stamps.popleft()
+                if prediction.error is None:  # the cause of an error may be gone by next time
+                    unsaved[digest(stamp)] = _packed(prediction)
+                if time.monotonic() > due:
+                    self._table.put(unsaved)
+                    unsaved, due = {}, time.monotonic() + SAVE_SECONDS
+                yield prediction
+        finally:
+            if unsaved:
+                self._table.put(unsaved)
+
+
+def _packed(prediction: Prediction) -> bytes:
+    fields = vars(prediction) | {"path": None, "probabilities": None}
+    return json.dumps(fields, default=vars).encode()
+
+
+def _unpacked(path: Path, row: bytes) -> Prediction:
+    fields = json.loads(row)
+    if (found := fields["detections"]) is not None:
+        fields["detections"] = tuple(Detection(**one | {"box": tuple(one["box"])}) for one in found)
+    return Prediction(**fields | {"path": path, "size": tuple(fields["size"])})

@@ -1,0 +1,34 @@
+"""Fingerprints of content."""
+
+from pathlib import Path
+
+import xxhash
+
+
+def digest(*parts: str | bytes | memoryview) -> str:
+    """A fingerprint of the parts, in order. That of one part equals that of a file holding it."""
+    state = xxhash.xxh3_128()
+    for part in parts:
+        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
+        state.update(data)
+        if len(parts) > 1:
+            state.update(len(data).to_bytes(8, "little"))
+    return state.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """A fingerprint of a file's content, read in pieces."""
+    state = xxhash.xxh3_128()
+    with path.open("rb", buffering=0) as file:
+        while piece := file.read(1 << 20):
+            state.update(piece)
+    return state.hexdigest()
+
+
+def file_stamp(path: Path) -> str:
+    """Text that changes with any write to the file, found without reading it."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return str(path)
+    return f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

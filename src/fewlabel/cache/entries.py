@@ -1,0 +1,119 @@
+"""The files and folders of the cache.
+
+Each has an empty marker in the ledger. The marker says that fewlabel made the entry, its time is
+that of the last use, and whoever uses the entry holds a shared lock on it.
+"""
+
+import os
+import shutil
+import sys
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from fewlabel.outputs import drafts_of
+
+LEDGER = ".fewlabel-entries"
+RUNS = "runs"  # the part that holds unfinished work
+
+
+def cache_root() -> Path:
+    root = os.environ.get("FEWLABEL_CACHE") or platformdirs.user_cache_dir("fewlabel")
+    return Path(root).expanduser().absolute()
+
+
+def cache_folder(name: str) -> Path:
+    """One part of the cache, created on first use."""
+    folder = cache_root() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+class Entry:
+    """A place in the cache, which no process empties for as long as this object lives."""
+
+    def __init__(self, part: str, name: str) -> None:
+        self.path = cache_folder(part) / name
+        self._marker = _marker_of(self.path)
+        self._release = weakref.finalize(self, _let_go, _hold(self._marker), self._marker)
+
+    def discard(self) -> None:
+        """Delete it, unless another run is using it too."""
+        self._release()
+        remove(self.path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Entry, (self.path.parent.name, self.path.name)  # in the receiver's own cache
+
+
+def files_of(path: Path) -> list[Path]:
+    """An entry, and what a killed writer may have left beside it."""
+    candidates = (path, path.with_name(f"{path.name}-journal"), *drafts_of(path))
+    return [file for file in candidates if os.path.lexists(file)]
+
+
+def remove(path: Path) -> bool:
+    """Delete an entry, if nobody is using it."""
+    marker = _marker_of(path)
+    try:
+        with marker.open("rb+") as file:
+            if not _lock(file.fileno(), marker, exclusive=True):
+                return False
+            for each in files_of(path):
+                if each.is_dir() and not each.is_symlink():
+                    shutil.rmtree(each)
+                else:
+                    each.unlink()
+            if sys.platform == "win32":
+                file.close()
+            marker.unlink()  # last, so that a removal which is killed can be finished
+    except OSError:
+        return False
+    return True
+
+
+def _marker_of(path: Path) -> Path:
+    return path.parents[1] / LEDGER / path.parent.name / path.name
+
+
+def _hold(marker: Path) -> int | None:
+    with suppress(OSError):  # a cache that cannot be written still serves
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            descriptor = os.open(marker, os.O_RDWR | os.O_CREAT, 0o666)
+            if _lock(descriptor, marker, exclusive=False):
+                _touch(marker)
+                return descriptor
+            os.close(descriptor)
+    return None
+
+
+def _let_go(descriptor: int | None, marker: Path) -> None:
+    if descriptor is not None:
+        _touch(marker)
+        os.close(descriptor)
+
+
+def _touch(marker: Path) -> None:
+    with suppress(OSError):
+        os.utime(marker)
+
+
+def _lock(descriptor: int, marker: Path, exclusive: bool) -> bool:
+    """False if the marker is in use and wanted alone, or was removed in the meantime."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+        except BlockingIOError:
+            return False
+        except OSError:  # some network file systems have no locks
+            return True
+    try:
+        return os.path.samestat(os.fstat(descriptor), marker.stat())
+    except FileNotFoundError:
+        return False
