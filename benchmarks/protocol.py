@@ -16,6 +16,32 @@ def labeled(train: Path, k: int | None, seed: int) -> dict[str, list[Path]]:
     return {name: chance.sample(paths, k) if k else paths for name, paths in files.items()}
 
 
+def unlabeled(datasets: Path, name: str, taken: dict, seed: int, kind: str = "even") -> list[Path]:
+    """The rest of a set's training images: all, with a 20:1 long tail, or half from another set."""
+    chance, used = random.Random(seed), {path for paths in taken.values() for path in paths}
+    rest = labeled(datasets / name / "train", None, seed).values()
+    classes = [[path for path in paths if path not in used] for paths in rest]
+    if kind == "tail":
+        chance.shuffle(classes)
+        shares = (20 ** (-rank / (len(classes) - 1)) for rank in range(len(classes)))
+        classes = [
+            chance.sample(c, round(len(c) * s)) for c, s in zip(classes, shares, strict=True)
+        ]
+    pool = [path for paths in classes for path in paths]
+    if kind == "foreign":
+        other = SETS[(SETS.index(name) + 1) % len(SETS)]
+        pool += chance.sample(sorted((datasets / other / "train").glob("*/*")), len(pool))
+    return pool
+
+
+def link_pool(paths: list[Path], folder: Path) -> Path:
+    """One flat folder, with names that give nothing away."""
+    folder.mkdir(parents=True)
+    for number, path in enumerate(random.Random(0).sample(paths, len(paths))):
+        (folder / f"{number:05}{path.suffix}").symlink_to(path.resolve())
+    return folder
+
+
 def link_classes(classes: dict[str, list[Path]], folder: Path) -> Path:
     for name, paths in classes.items():
         (folder / name).mkdir(parents=True, exist_ok=True)

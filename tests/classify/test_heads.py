@@ -76,15 +76,15 @@ def test_cross_validation_is_not_fooled_by_groups():
     """Each group has a look of its own and a random class, so there is nothing to learn."""
     features, by_group = blobs([6] * 60, distance=3)
     ids = np.random.default_rng(0).integers(2, size=60)[by_group.ids]
-    guesses = cross_validate(features, Labels(ids, by_group.ids, 2), [Part(30)], "linear", 0, 5)
-    assert (guesses == ids).mean() < 0.65
+    logits = cross_validate(features, Labels(ids, by_group.ids, 2), [Part(30)], "linear", 0, 5)
+    assert (logits.argmax(1) == ids).mean() < 0.65
 
 
 def test_a_class_of_one_image_is_left_out_of_cross_validation():
     features, labels = blobs([1, 10, 10])
-    guesses = cross_validate(features, labels, [Part(30)], "linear", 0, 5)
-    assert guesses[0] == -1
-    assert (guesses[1:] >= 0).all()
+    logits = cross_validate(features, labels, [Part(30)], "linear", 0, 5)
+    assert np.isnan(logits[0]).all()
+    assert np.isfinite(logits[1:]).all()
 
 
 @pytest.mark.parametrize("widths", [[30, 4], [30, 9, 4]])

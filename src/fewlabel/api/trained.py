@@ -7,6 +7,7 @@ from fewlabel.api.models import Predictor
 from fewlabel.classify.metrics import ClassifierMetrics
 from fewlabel.data.survey import Unreadable
 from fewlabel.detect.metrics import DetectorMetrics
+from fewlabel.report.caution_text import promise_lines
 from fewlabel.report.scores import counts_text, score_text
 from fewlabel.report.teaching_text import distillation_text, extension_text, pool_text
 from fewlabel.report.text import shown, skipped_text
@@ -31,6 +32,7 @@ class Trained:
         lines = [] if unscored_student else [score_text(self.score)]
         if isinstance(self.metrics, DetectorMetrics) and self.score.value is not None:
             lines.append(counts_text(self.metrics))
+        lines += promise_lines(self.model.manifest)
         if self.pool:
             lines.append(pool_text(self.pool))
         if self.extension:

@@ -10,6 +10,7 @@ from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
 from fewlabel.recipes.backbone_choice import given_backbone
 from fewlabel.recipes.classifier import train_classifier
+from fewlabel.recipes.classifier_extension import extend_classifier
 from fewlabel.recipes.detector import train_detector
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.learned import in_backbone
@@ -66,8 +67,10 @@ def train(
         given["extend"] = as_predictor(extend).model
     options = Options.checked(**{k: v for k, v in given.items() if k in Options.model_fields})
     options = options.model_copy(update={"backbone": given_backbone(options)})
-    inherited = in_backbone(options.backbone)
+    inherited = in_backbone(options.extend or options.backbone)
     extra = None if unlabeled is None else samples_of(unlabeled)
     intake = take_in(as_sources(data), test, options, inherited, extra)
-    recipe = train_detector if intake.task == "detect" else train_classifier
+    recipe = extend_classifier if options.extend else train_classifier
+    if intake.task == "detect":
+        recipe = train_detector
     return run.carry_out(recipe, intake, options, inherited)

@@ -50,8 +50,9 @@ class TrainableHead(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, head: Head, features: np.ndarray | None = None) -> None:
+    def __init__(self, head: Head, features: np.ndarray | None = None, dropout: float = 0) -> None:
         super().__init__()
+        self._dropout = dropout
         (weight, bias), *rest = head.layers
         mean, spread = np.zeros(weight.shape[1]), np.ones(weight.shape[1])
         if features is not None:
@@ -71,6 +72,7 @@ class TrainableHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             features = (features.float() - self.mean) / self.spread
+            features = functional.dropout(features, self._dropout, self.training)
             for index, layer in enumerate(self.layers):
                 features = layer(features.relu() if index else features)
         return features

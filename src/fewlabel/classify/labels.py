@@ -36,6 +36,12 @@ class Labels:
         outside = self.counts > inside
         return outside[folds, self.ids] & (outside.sum(1) > 1)[folds]
 
+    def splits(self, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each fold that can be scored, the masks of the images to learn and to score."""
+        folds = self.folds(seed)
+        fair = self.learnable(folds)
+        return [(folds != fold, (folds == fold) & fair) for fold in np.unique(folds[fair])]
+
     def evened(self, power: float) -> np.ndarray:
         """Rows, with those of rare classes repeated. At a power of 1 the classes are about even."""
         counts = self.counts[self.ids]

@@ -10,7 +10,7 @@ import numpy as np
 from fewlabel.classify.calibration import calibrate
 from fewlabel.classify.labels import Labels
 from fewlabel.classify.ridge import fit_ridge
-from fewlabel.classify.weighting import Part, fit_weighting
+from fewlabel.classify.weighting import Part, Weighting, fit_weighting
 from fewlabel.runtime.head import Head
 
 HeadKind = Literal["linear", "hidden"]
@@ -25,6 +25,7 @@ class Probe:
     # (N, classes) logits from linear heads that saw neither the image nor its group. The scaling
     # saw every label, so they guide choices but give no score. NaN where there can be none.
     out_of_fold: np.ndarray
+    weighting: Weighting
 
 
 def fit_probe(
@@ -43,7 +44,7 @@ def fit_probe(
     out_of_fold = np.where(fair[:, None], calibration.apply(ridge.out_of_fold), np.nan)
     linear = (calibration.sharpness * ridge.weight, calibration.apply(ridge.bias))
     first, *rest = _hidden_head(scaled, labels, folds, seed) if kind == "hidden" else [linear]
-    return Probe(Head((weighting.fold_into(*first), *rest)), out_of_fold)
+    return Probe(Head((weighting.fold_into(*first), *rest)), out_of_fold, weighting)
 
 
 def cross_validate(
@@ -54,37 +55,34 @@ def cross_validate(
     seed: int,
     folds: int,
 ) -> np.ndarray:
-    """Each image's class from a probe fitted wholly without its fold; -1 where it has none.
+    """Each image's logits from a probe fitted wholly without its fold; NaN where it has none.
 
     Only the first `folds` of the five are tried.
     """
-    fold_of = labels.folds(seed)
-    fair = labels.learnable(fold_of)
-    guesses = np.full(len(features), -1)
-    for fold in np.unique(fold_of[fair])[:folds]:
-        held = fold_of == fold
-        head = fit_probe(features[~held], labels[~held], parts, kind, seed).head
-        guesses[held & fair] = head.logits(features[held & fair]).argmax(1)
-    return guesses
+    logits = np.full((len(features), labels.classes), np.nan, np.float32)
+    for learned, scored in labels.splits(seed)[:folds]:
+        head = fit_probe(features[learned], labels[learned], parts, kind, seed).head
+        logits[scored] = head.logits(features[scored])
+    return logits
 
 
 def _hidden_head(
     scaled: np.ndarray, labels: Labels, folds: np.ndarray, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    hidden, (weight, bias) = _with_hidden_layer(scaled, labels, seed)
+    hidden, (weight, bias) = with_hidden_layer(scaled, labels, seed)
     halves = folds % 2
     fair = labels.learnable(halves)
     if labels.counts.max() > 2 * labels.counts.min() and fair.any():  # even classes need no care
         scores = np.zeros((len(labels), labels.classes), np.float32)
         for held in (halves == half for half in np.unique(halves[fair])):
-            layers = _with_hidden_layer(scaled[~held], labels[~held], seed)
+            layers = with_hidden_layer(scaled[~held], labels[~held], seed)
             scores[held] = Head(tuple(layers)).logits(scaled[held])
         calibration = calibrate(scores[fair], labels.ids[fair], labels.counts, 1.0)
         weight, bias = calibration.sharpness * weight, calibration.apply(bias)
     return [hidden, (weight, bias)]
 
 
-def _with_hidden_layer(
+def with_hidden_layer(
     scaled: np.ndarray, labels: Labels, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     from sklearn.exceptions import ConvergenceWarning

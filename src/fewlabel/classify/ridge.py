@@ -28,25 +28,25 @@ def fit_ridge(
     in_dual = len(rows) <= rows.shape[1]
     gram = rows @ rows.T if in_dual else rows.T @ rows
 
-    def solve(kept: np.ndarray) -> np.ndarray:
+    def fitted(kept: np.ndarray) -> np.ndarray:
         """(classes, D + 1), from the rows in a mask."""
         if in_dual:
             dual = np.zeros((len(rows), classes), np.float32)
-            dual[kept] = _solve(gram[kept][:, kept], targets[kept].toarray(), penalty)
+            dual[kept] = solve(gram[kept][:, kept], targets[kept].toarray(), penalty)
             return dual.T @ rows
         left_out = rows[~kept]
         moments = (targets * kept[:, None]).T @ rows
-        return _solve(gram - left_out.T @ left_out, moments.T, penalty).T
+        return solve(gram - left_out.T @ left_out, moments.T, penalty).T
 
     out_of_fold = np.full((len(labels), classes), np.nan, np.float32)
     for fold in np.unique(folds):
         if not (held := folds == fold).all():
-            out_of_fold[held] = rows[held] @ solve(~held).T / roots[held, None]
-    solution = solve(np.ones(len(labels), bool))
+            out_of_fold[held] = rows[held] @ fitted(~held).T / roots[held, None]
+    solution = fitted(np.ones(len(labels), bool))
     return Ridge(solution[:, :-1], solution[:, -1], out_of_fold)
 
 
-def _solve(gram: np.ndarray, right: np.ndarray, penalty: float) -> np.ndarray:
+def solve(gram: np.ndarray, right: np.ndarray, penalty: float) -> np.ndarray:
     # The floor keeps float32's rounding from making the matrix indefinite.
     gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * np.trace(gram))
     factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)

@@ -4,14 +4,32 @@ The reference is 2 cores with bf16. Default plans are made for it, so that they,
 are the same everywhere. Only a budget, and the estimate that is printed, use this machine's pace.
 """
 
+import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from fewlabel.data.dataset import Sample
 from fewlabel.runtime.network import Network
 from fewlabel.runtime.sessions import has_bf16
+
+DINO = "vit_small_patch14_dinov2.lvd142m"
+CONVNEXT = "convnext_tiny.fb_in22k"
+MOBILENET = "mobilenetv3_large_100.ra_in1k"
+RESNET = "resnet18.a1_in1k"
+PAIR = f"{DINO}+{CONVNEXT}"
+
+# Multiply-adds at 224 px, parameters and features, so that planning loads none of them.
+KNOWN = {
+    PAIR: (8.4e9, 50e6, 3456),
+    DINO: (6.1e9, 22e6, 2688),
+    CONVNEXT: (4.5e9, 28e6, 768),
+    RESNET: (1.8e9, 11e6, 512),
+    MOBILENET: (0.22e9, 4e6, 1280),
+}
 
 _REFERENCE_GFLOPS = 135.0  # of NumPy's float32 matrix product
 _GPU_SPEED = 40.0
@@ -34,6 +52,10 @@ class Cost:
         )
 
     @property
+    def is_light(self) -> bool:
+        return self.multiply_adds < 15_000 * self.pixels
+
+    @property
     def embed(self) -> float:
         """For one image. A light network spends its time on moving activations."""
         return self.multiply_adds / 180e9 + self.pixels * 3e-8
@@ -46,6 +68,22 @@ class Cost:
     def compile(self) -> float:
         """Building, tracing and checking it, once."""
         return 2 + self.parameters * 2e-7 + 25 * self.embed
+
+
+def known_cost(backbone: str, size: int) -> Cost:
+    multiply_adds, parameters, _ = KNOWN[backbone]
+    pixels = size**2
+    attention = 1 + 0.1 * (pixels / 224**2 - 1) * (DINO in backbone)
+    return Cost(multiply_adds * attention * pixels / 224**2, pixels, parameters)
+
+
+def typical_side(samples: Sequence[Sample]) -> float:
+    return float(np.median([math.sqrt(s.surveyed.width * s.surveyed.height) for s in samples]))
+
+
+def typical_speed(device: str, speed: float) -> float:
+    """That which a default plan is made for."""
+    return 1 if device == "cpu" else speed
 
 
 def fit_seconds(images: int, width: int, classes: int) -> float:

@@ -115,9 +115,13 @@ def take_in(
     train, val = train[~leaks], val[~np.isin(val.groups, held.groups)]
     classes = classes_of(train.samples, ", once copies of the test images are left out")
     val, held = _known(val, classes, "validation"), _known(held, classes, "test")
-    spoiled, *in_splits = (np.isin(marks_of(p.samples), learned) for p in (train, val, held))
+    spoiled = np.isin(marks_of(train.samples), learned)
+    learned = np.union1d(learned, elder.learned) if elder else learned
+    in_splits = [np.isin(marks_of(part.samples), learned) for part in (val, held)]
     if count := sum(int(flags.sum()) for flags in (spoiled, *in_splits)):
-        log.info(f"The backbone was trained on {count:,} of these images, so they give no score.")
+        log.info(
+            f"The given model was trained on {count:,} of these images, so they give no score."
+        )
     val, held, ids = val[~in_splits[0]], held[~in_splits[1]], dataset.category_ids
     parts, scoring = (train, val, held), samples[ends[0] :]
     return Intake(

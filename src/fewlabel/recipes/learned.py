@@ -7,7 +7,7 @@ import numpy as np
 from fewlabel.data.dataset import Sample
 from fewlabel.runtime.model import Model
 
-_FROZEN = ("probe", "dense")
+_FROZEN = ("probe", "spread", "pseudo-label", "extend", "dense")
 
 
 def marks_of(samples: Sequence[Sample]) -> np.ndarray:

@@ -72,6 +72,13 @@ class Options(Record):
         return [_flag(name) for name in _FINETUNE_ONLY if getattr(self, name) is not None]
 
     @property
+    def network_settings(self) -> list[str]:
+        """The flags that were given and that make or train a network."""
+        names = ("backbone", "pretrained", "size", "normalize", "head")
+        changed = [n for n in names if getattr(self, n) != type(self).model_fields[n].default]
+        return [*map(_flag, changed), *self.finetune_settings]
+
+    @property
     def prediction_precision(self) -> Precision:
         """What the model stores. Not every machine has bf16, so that is left to each."""
         return "auto" if self.precision == "bf16" else self.precision
@@ -119,7 +126,7 @@ class Options(Record):
             cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             flag = _flag(str(first["loc"][0]))
             raise FewlabelError(f"{flag} cannot be {first['input']!r}: {cause}.") from error
-        if options.method == "probe" and (flags := options.finetune_settings):
+        if options.method in ("probe", "pseudo-label") and (flags := options.finetune_settings):
             raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method finetune.")
         if options.method in TEACHING and not options.pool:
             raise FewlabelError(f"{options.method} learns from the pool. Leave --no-pool out.")

@@ -1,16 +1,19 @@
 """What a recipe ends with: the model, and the evidence behind what is said of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
-from fewlabel.classify.metrics import ClassifierMetrics
+from fewlabel.classify.labels import Labels
+from fewlabel.classify.metrics import ClassifierMetrics, headline, measure
 from fewlabel.data.dataset import Sample
 from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.detector_scores import Findings
 from fewlabel.recipes.intake import Part
+from fewlabel.runtime.manifest import Caution, Score
 from fewlabel.runtime.model import Model
 from fewlabel.teaching.records import Distillation, Extension, PoolUse
 
@@ -21,6 +24,20 @@ class Guesses:
 
     part: Part
     probabilities: np.ndarray  # (N, classes)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.part[rows], self.probabilities[rows])
+
+    def labels(self, classes: Sequence[str]) -> Labels:
+        return Labels(self.part.ids(classes), self.part.groups, len(classes))
+
+    def score(
+        self, classes: Sequence[str], source: str, caution: Caution | None = None
+    ) -> tuple[ClassifierMetrics | None, Score]:
+        answers = (caution or Caution()).decide(self.probabilities)
+        part = self.part
+        metrics = measure(part.ids(classes), answers, part.groups, classes) if part else None
+        return metrics, headline(metrics, source)
 
 
 @dataclass(frozen=True)

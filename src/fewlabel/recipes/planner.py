@@ -8,31 +8,33 @@ import numpy as np
 
 from fewlabel.backbones.request import Request, is_cached
 from fewlabel.progress import log
-from fewlabel.recipes.costs import Cost, fit_seconds, machine_speed
+from fewlabel.recipes.costs import (
+    CONVNEXT,
+    DINO,
+    KNOWN,
+    MOBILENET,
+    PAIR,
+    RESNET,
+    Cost,
+    fit_seconds,
+    known_cost,
+    machine_speed,
+    typical_side,
+    typical_speed,
+)
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.plan import Plan, Stage
+from fewlabel.recipes.plan import NOISY, Plan, Stage
+from fewlabel.recipes.pupils import Pupil
 from fewlabel.runtime.network import Network
 from fewlabel.training.schedule import Schedule
 
-DINO = "vit_small_patch14_dinov2.lvd142m"
-CONVNEXT = "convnext_tiny.fb_in22k"
-MOBILENET = "mobilenetv3_large_100.ra_in1k"
-RESNET = "resnet18.a1_in1k"
-PAIR = f"{DINO}+{CONVNEXT}"
-
-# Multiply-adds at 224 px, parameters and features, so that planning loads none of them.
-_KNOWN = {
-    PAIR: (8.4e9, 50e6, 3456),
-    DINO: (6.1e9, 22e6, 2688),
-    CONVNEXT: (4.5e9, 28e6, 768),
-    RESNET: (1.8e9, 11e6, 512),
-    MOBILENET: (0.22e9, 4e6, 1280),
-}
 _LADDER = ((PAIR, 224), (PAIR, 154), (CONVNEXT, 128), (MOBILENET, 160), (MOBILENET, 96))
 
 _EMBEDDING_SECONDS = 170  # of the reference machine, for the training images of a default run
 _STAGE_SECONDS = 150  # the same, for a later stage or a default fine-tune
+_POOL_SECONDS = 175  # the same, for embedding every image of a run that has a pool
+_FEWEST_IN_POOL, _MOST_IN_POOL = 1000, 200_000
 _FEATURE_BYTES = 1 << 30
 _LARGE = 448
 _TORCH_IMPORT_SECONDS = 5
@@ -49,14 +51,66 @@ class Planner:
     def plan(self) -> Plan:
         options = self.options
         wants_finetune = options.finetune_settings or not options.pretrained
-        if options.method == "finetune" or (options.method == "auto" and wants_finetune):
-            stages = [self._finetune(self.seconds, "Every layer trains.")]
-        elif options.method == "probe":
-            stages = [self._probe()]
-        else:
+        # Random weights give no features to teach from.
+        from_nothing = options.method == "self-train" and not options.pretrained
+        if (
+            options.method == "finetune"
+            or (options.method == "auto" and wants_finetune)
+            or from_nothing
+        ):
+            share = 0.4 if self.intake.unlabeled else 1
+            stages = [self._finetune(share * self.seconds, "Every layer trains.")]
+        elif options.method == "auto":
             stages = self._escalation(self._probe())
-        images = self._most_images(stages[0].backbone)
-        return Plan(stages=tuple(stages), images=images, device=self.device, speed=self._speed)
+        else:
+            stages = [self._probe()]
+        return Plan(
+            stages=tuple(stages),
+            images=self._most_images(stages[0].backbone),
+            device=self.device,
+            speed=self._speed,
+            pool=self._pool(stages[0]) if self.intake.unlabeled else None,
+        )
+
+    def _pool(self, first: Stage) -> Stage:
+        """As many unlabeled images as the time allows, by default or by the budget."""
+        intake, options = self.intake, self.options
+        embed, width = self._cost(first.backbone, first.size).embed, self._width(first.backbone)
+        on_pixels = options.method == "self-train" or first.method == "finetune"
+        left = self.seconds - first.seconds
+        if options.budget:
+            room = (0.35 if on_pixels else 0.8) * left * self._speed / embed
+        else:
+            seconds = _POOL_SECONDS / (1 + on_pixels) * self._typical_speed
+            others = len(intake.train) + (len(intake.test) or len(intake.val))
+            room = max(_FEWEST_IN_POOL, seconds / embed - others)
+        most = min(_FEATURE_BYTES / 2 / (4 * (width + 4 * len(intake.classes))), _MOST_IN_POOL)
+        images = int(min(len(intake.unlabeled), max(20, room), most))
+        embedding = images * embed / self._speed
+        if on_pixels:
+            rounds = options.rounds or (2 if options.method == "self-train" else 1)
+            if first.schedule:
+                stage = first.self_trained(rounds)
+            else:
+                pupil = Pupil(options, intake.train.samples, intake.window)
+                count, pace = images + len(intake.train), (self.device, self._speed)
+                stage = pupil.stage("self-train", NOISY, count, *pace, left - embedding, rounds)
+            settings = stage.settings | {"images": images}
+            return stage.model_copy(
+                update={"seconds": stage.seconds + embedding, "settings": settings}
+            )
+        classic = options.method == "pseudo-label"
+        fitting = 1 + 4e-7 * width * min(images + len(intake.train), 8000)
+        return Stage(
+            method="pseudo-label" if classic else "spread",
+            backbone=first.backbone,
+            size=first.size,
+            why="The confident images join the labels."
+            if classic
+            else "Labels spread between images that look alike.",
+            seconds=embedding + fitting,
+            settings={"images": images, "rounds": options.rounds or 2 - classic, "fit": fitting},
+        )
 
     def _probe(self) -> Stage:
         size, count = self.options.size, len(self.intake.train)
@@ -67,7 +121,7 @@ class Planner:
         native = max(154, 14 * round(self._side / 14)) if 96 <= self._side < 224 else 224
         ladder = list(_LADDER)
         why = "Two backbones make fewer errors than one."
-        if self.options.method == "probe":
+        if self.options.method in ("probe", "self-train"):
             ladder[:2], why = [(DINO, native), (DINO, 154)], "The backbone stays frozen."
         for backbone, rung_size in ladder:
             stage = self._probe_stage(backbone, size or rung_size, why)
@@ -179,19 +233,14 @@ class Planner:
     def _cost(self, backbone: str, size: int) -> Cost:
         if self.own:
             return Cost.of(self.own)
-        multiply_adds, parameters, _ = _KNOWN[backbone]
-        pixels = size**2
-        attention = 1 + 0.1 * (pixels / 224**2 - 1) * (DINO in backbone)
-        return Cost(multiply_adds * attention * pixels / 224**2, pixels, parameters)
+        return known_cost(backbone, size)
 
     def _width(self, backbone: str) -> int:
-        return self.own.width if self.own else _KNOWN[backbone][2]
+        return self.own.width if self.own else KNOWN[backbone][2]
 
     @cached_property
     def _side(self) -> float:
-        """Of a typical training image."""
-        infos = (sample.surveyed for sample in self.intake.train.samples)
-        return float(np.median([math.sqrt(info.width * info.height) for info in infos]))
+        return typical_side(self.intake.train.samples)
 
     @cached_property
     def _speed(self) -> float:
@@ -199,4 +248,4 @@ class Planner:
 
     @property
     def _typical_speed(self) -> float:
-        return 1 if self.device == "cpu" else self._speed
+        return typical_speed(self.device, self._speed)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +12,11 @@ import numpy as np
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.classify.labels import Labels, interleaved
 from fewlabel.classify.probe import HIDDEN_UNITS, fit_probe
-from fewlabel.classify.weighting import parts_of
-from fewlabel.devices import trains_in_bf16
+from fewlabel.classify.weighting import Weighting, parts_of
+from fewlabel.data.dataset import Sample
 from fewlabel.progress import log
 from fewlabel.recipes.costs import Cost, fit_seconds
-from fewlabel.recipes.intake import Intake, Part
+from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Plan, Stage
 from fewlabel.runtime.head import Head
@@ -24,30 +25,48 @@ from fewlabel.runtime.network import Network
 _CHUNK = 20_000  # images whose features are held at once
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """A trained model. `rows`, `features` and `out_of_fold` are those of its probe."""
+    """A trained model. `rows`, and all from `features` on, are those of its probe."""
 
     stage: Stage
     embedder: Embedder
     head: Head
-    images: int  # that it learned from
     rows: np.ndarray  # of the training images
+    holds_out: bool = False  # it did not learn the fifth that can judge it
+    losses: tuple[float, ...] = ()
     features: np.ndarray | None = None
+    weighting: Weighting | None = None
     fit_seconds: float = 0
     out_of_fold: np.ndarray | None = None
-    losses: tuple[float, ...] = ()
+    cross_validated: np.ndarray | None = None  # logits, where they came with the work
 
-    def guesses(self, part: Part, deadline: float = math.inf, at_least: int = 0) -> np.ndarray:
-        """The classes of a part's images, or of as many as the deadline allows."""
-        found: list[np.ndarray] = [np.zeros(0, int)]
-        for start in range(0, len(part), _CHUNK):
-            chunk = part.samples[start : start + _CHUNK]
-            features = self.embedder.embed(chunk, deadline, at_least - start)
-            found.append(self.head.logits(features).argmax(1))
-            if len(features) < len(chunk):
-                break
-        return np.concatenate(found)
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.losses)
+
+    def probabilities(
+        self, samples: Sequence[Sample], deadline: float = math.inf, at_least: int = 0
+    ) -> np.ndarray:
+        return probabilities_of(self.embedder, self.head, samples, deadline, at_least)
+
+
+def probabilities_of(
+    embedder: Embedder,
+    head: Head,
+    samples: Sequence[Sample],
+    deadline: float = math.inf,
+    at_least: int = 0,
+) -> np.ndarray:
+    """For the samples, or for as many as the deadline allows."""
+    found = [np.zeros((0, len(head.layers[-1][1])), np.float32)]
+    for start in range(0, len(samples), _CHUNK):
+        chunk = samples[start : start + _CHUNK]
+        features = embedder.embed(chunk, deadline, at_least - start)
+        found.append(head.probabilities(features))
+        if len(features) < len(chunk):
+            break
+    return np.concatenate(found)
 
 
 @dataclass(frozen=True)
@@ -71,7 +90,7 @@ class Workshop:
         wanted = len(rows)
         if wanted > self.plan.images or self.deadline < math.inf:
             rows = rows[interleaved(labels.ids[rows], seed)][: self.plan.images]
-        embedder = self._embedder(network)
+        embedder = Embedder(network, self.options.precision, self.plan.device)
         scored = len(self.intake.test) or len(self.intake.val)
         fitting = fit_seconds(len(rows), network.width, labels.classes) * (1.5 if scored else 6)
         now = time.monotonic()
@@ -90,48 +109,50 @@ class Workshop:
         probe = fit_probe(features, labels[rows], parts_of(network.towers), self.options.head, seed)
         seconds = time.monotonic() - started
         return Candidate(
-            stage, embedder, probe.head, len(rows), rows, features, seconds, probe.out_of_fold
+            stage,
+            embedder,
+            probe.head,
+            rows,
+            features=features,
+            weighting=probe.weighting,
+            fit_seconds=seconds,
+            out_of_fold=probe.out_of_fold,
         )
 
     def finetune(
         self, stage: Stage, network: Network, rows: np.ndarray, start: Candidate | None
     ) -> Candidate:
         """From the probe `start`, or from a random head."""
-        from fewlabel.backbones.assemble import network_of
-        from fewlabel.backbones.trunk import build_trunk
         from fewlabel.classify.finetune import Classification, TrainableHead, fresh_head
+        from fewlabel.recipes.tuning import tune
         from fewlabel.training.augment import Augmentation
-        from fewlabel.training.checkpoint import Checkpoint
-        from fewlabel.training.loop import train
         from fewlabel.training.pictures import Pictures
-        from fewlabel.training.task import Learner
 
-        options, labels, device = self.options, self.labels[rows], self.plan.device
+        options, labels = self.options, self.labels[rows]
         if start:
             head = TrainableHead(start.head, start.features)
         else:
             hidden = [HIDDEN_UNITS] * (options.head == "hidden")
             head = TrainableHead(fresh_head([network.width, *hidden, labels.classes], options.seed))
-        trunk = build_trunk(network).requires_grad_()
         pictures = Pictures(self.intake.train[rows].samples, network.preprocessing)
         task = Classification(
             pictures, labels, Augmentation(flips=options.flips, colour=options.colour)
         )
-        cost = Cost.of(network)
-        scored = len(self.intake.test) + len(self.intake.val) + len(self.intake.train) - len(rows)
-        assert stage.schedule
-        losses = train(
-            Learner(trunk, head),
-            task,
-            stage.schedule,
-            device=device,
-            bf16=trains_in_bf16(device, options.precision),
-            checkpoint=Checkpoint(self.folder / f"{network.key}-{self.plan.stages.index(stage)}"),
-            deadline=self.deadline - cost.compile - scored * cost.embed / self.plan.speed,
+        folder = self.folder / f"{network.key}-{self.plan.stages.index(stage)}"
+        deadline = self.last_step(network, rows)
+        tuned = tune(network, head, task, stage, options, self.plan.device, folder, deadline)
+        return Candidate(
+            stage,
+            tuned.embedder,
+            tuned.head,
+            start.rows if start else rows,
+            len(rows) < len(self.labels),
+            tuned.losses,
+            start.features if start else None,
         )
-        embedder = self._embedder(network_of(trunk, network))
-        probed = (start.rows, start.features) if start else (rows, None)
-        return Candidate(stage, embedder, head.plain(), len(rows), *probed, losses=tuple(losses))
 
-    def _embedder(self, network: Network) -> Embedder:
-        return Embedder(network, self.options.precision, self.plan.device)
+    def last_step(self, network: Network, rows: np.ndarray) -> float:
+        """When training on these rows must end, to leave time for compiling and scoring."""
+        cost, intake = Cost.of(network), self.intake
+        scored = len(intake.test) + len(intake.val) + len(intake.train) - len(rows)
+        return self.deadline - cost.compile - scored * cost.embed / self.plan.speed

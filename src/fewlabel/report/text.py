@@ -42,5 +42,6 @@ def prediction_line(prediction: Prediction) -> str:
         answer = ", ".join(f"{count} {label}" for label, count in counts.items()) or "nothing"
     else:
         label = "(under the threshold)" if prediction.label is None else prediction.label
-        return f"{shown(prediction.path)}\t{shown(label)}\t{prediction.confidence:.3f}"
+        doubt = "\tunsure" * prediction.unsure
+        return f"{shown(prediction.path)}\t{shown(label)}\t{prediction.confidence:.3f}{doubt}"
     return f"{shown(prediction.path)}\t{shown(answer)}"

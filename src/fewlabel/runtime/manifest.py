@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fewlabel.data.preprocess import Preprocessing
 
-FORMAT = 1
+FORMAT = 2  # format 1 had no `caution`, and is read as it is
 MAX_SIDE = 4096  # of a network's input
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
@@ -128,6 +129,33 @@ class Score(Record):
     worst_recall: float | None = None
 
 
+class Promise(Record):
+    """A class is the answer wherever its probability reaches the threshold."""
+
+    class_id: int
+    recall: float  # that was asked for
+    threshold: float
+    examples: int  # held out, of the class
+    needed: int  # with fewer examples, the recall is not promised
+    false_alarms: float  # the share of the other held-out images that it calls this class
+    usual_false_alarms: float  # the same, without the threshold
+
+
+class Caution(Record):
+    """When a classifier is unsure, and which classes it must not miss."""
+
+    least_confidence: float = 0.5
+    farthest: float | None = None  # from the model's exemplars
+    promises: tuple[Promise, ...] = ()
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The likeliest of the classes that reach their threshold, or else the likeliest of all."""
+        thresholds = np.full(probabilities.shape[-1], np.inf)
+        for promise in self.promises:
+            thresholds[promise.class_id] = promise.threshold
+        return (probabilities + (probabilities >= thresholds)).argmax(-1)
+
+
 class Manifest(Record):
     format: int = FORMAT
     task: Literal["classify", "detect", "backbone"]
@@ -138,6 +166,7 @@ class Manifest(Record):
     suppression: Suppression | None = None
     tiling: Tiling | None = None
     regions: Regions | None = None
+    caution: Caution = Caution()
     category_ids: dict[str, int] = {}  # COCO's, by class
     training: dict[str, Any] = {}
     score: Score | None = None
@@ -151,4 +180,6 @@ class Manifest(Record):
             raise ValueError(f"an input of {max(sides):,} px is over the limit of {MAX_SIDE:,}")
         if self.tiling and not 0 <= self.tiling.overlap <= min(sides) / 2:
             raise ValueError("tiles overlap by at most half of their size")
+        if not all(0 <= p.class_id < len(self.classes) for p in self.caution.promises):
+            raise ValueError("a promise names a class that the model lacks")
         return self

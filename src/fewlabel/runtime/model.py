@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.network import Network
@@ -19,3 +20,4 @@ class Model:
     learned: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     # The other files of its folder, such as the report, by name.
     papers: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    exemplars: Exemplars | None = field(default=None, repr=False)

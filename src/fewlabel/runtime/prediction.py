@@ -36,6 +36,7 @@ class Prediction:
     detections: tuple[Detection, ...] | None = None
     size: Size | None = None
     error: str | None = None
+    unsure: bool = False  # a classifier's answer is ambiguous, or the image unlike its training
 
     def as_json(self) -> dict[str, Any]:
         row: dict[str, Any] = {"path": self.path and str(self.path)}
@@ -43,7 +44,7 @@ class Prediction:
             return row | {"error": self.error}
         if self.detections is not None:
             return row | {"detections": [vars(detection) for detection in self.detections]}
-        return row | {"label": self.label, "confidence": self.confidence, "class_id": self.class_id}
+        return row | {k: getattr(self, k) for k in ("label", "confidence", "class_id", "unsure")}
 
 
 def predictions(
@@ -74,12 +75,18 @@ def _classify(path: Path | None, outputs: Outputs, model: Model, threshold: floa
     probabilities = model.head.probabilities(vector) if model.head else vector
     if not np.isfinite(probabilities).all():
         return Prediction(path, error="the network overflowed on this image")
-    best = int(probabilities.argmax())
+    caution = model.manifest.caution
+    best = int(caution.decide(probabilities))
     confidence = float(probabilities[best])
-    if confidence < threshold:
-        return Prediction(path, None, confidence, None, probabilities, size=outputs.size)
-    label = model.manifest.classes[best]
-    return Prediction(path, label, confidence, best, probabilities, size=outputs.size)
+    unsure = confidence < caution.least_confidence
+    if model.exemplars and caution.farthest is not None:
+        unsure |= bool(model.exemplars.distances(vector[None])[0] > caution.farthest)
+    label, class_id = (
+        (None, None) if confidence < threshold else (model.manifest.classes[best], best)
+    )
+    return Prediction(
+        path, label, confidence, class_id, probabilities, size=outputs.size, unsure=unsure
+    )
 
 
 def _named(found: Detections, classes: tuple[str, ...]) -> tuple[Detection, ...]:

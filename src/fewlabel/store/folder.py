@@ -15,6 +15,7 @@ import safetensors.numpy
 
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import flush
+from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import FORMAT, Manifest, Towers
 from fewlabel.runtime.model import Model
@@ -24,7 +25,7 @@ MANIFEST, WEIGHTS, GRAPH = "model.json", "model.safetensors", "graph.onnx"
 REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
 MAX_BYTES = 2_000_000_000  # of weights; what one ONNX file can hold
 _NEW, _READY = ".new", ".ready"
-_HEAD, _LEARNED = "head.", "learned_images"
+_HEAD, _EXEMPLARS, _LEARNED = "head.", "exemplars.", "learned_images"
 
 
 def is_model(folder: Path) -> bool:
@@ -52,6 +53,7 @@ def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
     tensors = {
         **model.network.tensors,
         **prefixed(_HEAD, model.head.tensors() if model.head else {}),
+        **prefixed(_EXEMPLARS, model.exemplars.tensors() if model.exemplars else {}),
     }
     tensors[_LEARNED] = model.learned
     description = json.dumps(model.manifest.model_dump(), indent=2, ensure_ascii=False) + "\n"
@@ -87,12 +89,14 @@ def load_model(folder: Path) -> Model:
             raise FewlabelError(f"the weights in {folder} are over the limit of 2 GB.")
         tensors = safetensors.numpy.load_file(_current(folder, WEIGHTS))
         learned = tensors.pop(_LEARNED)
+        kept = under(_EXEMPLARS, tensors)
+        exemplars = Exemplars(**kept) if kept else None
         own = any(tower.source == "module" for tower in towers)
         graph = _current(folder, GRAPH).read_bytes() if own else None
         head = (
             Head.from_tensors(under(_HEAD, tensors)) if isinstance(architecture, Towers) else None
         )
-    except (OSError, KeyError, safetensors.SafetensorError) as error:
+    except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise FewlabelError(
             f"{folder} is incomplete or damaged ({error}). Copy it again."
         ) from error
@@ -101,11 +105,11 @@ def load_model(folder: Path) -> Model:
         not head.layers or (is_classifier and len(head.layers[-1][1]) != len(manifest.classes))
     ):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
-    body = {name: tensor for name, tensor in tensors.items() if not name.startswith(_HEAD)}
+    body = {name: t for name, t in tensors.items() if not name.startswith((_HEAD, _EXEMPLARS))}
     paths = (_current(folder, name) for name in (REPORT, PSEUDO_LABELS))
     papers = {path.name: path.read_bytes() for path in paths if path.is_file()}
     network = Network(architecture, manifest.preprocessing, body, graph)
-    return Model(manifest, network, head, learned, papers)
+    return Model(manifest, network, head, learned, papers, exemplars)
 
 
 def _is_ours(folder: Path) -> bool:
@@ -120,7 +124,7 @@ def _read_manifest(folder: Path) -> Manifest:
         raise FewlabelError(f"{folder} {cause}. Give the folder that `train` or `import` wrote.")
     try:
         content = json.loads(path.read_bytes())
-        if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
+        if isinstance(content, dict) and content.get("format", FORMAT) not in (1, FORMAT):
             raise FewlabelError(f"{folder} has the format {content['format']}. Upgrade fewlabel.")
         return Manifest.model_validate(content)
     except pydantic.ValidationError as error:

@@ -1,6 +1,7 @@
 """A model as one ONNX file, checked against torch before it is put in place."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.runtime.graphs import INPUT
 from fewlabel.runtime.head import Head
-from fewlabel.runtime.manifest import Suppression
+from fewlabel.runtime.manifest import Promise, Suppression
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.samples import sample_pictures
 from fewlabel.store.engines import graph_for
@@ -40,6 +41,8 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
     if model.head:
         _append_head(file.graph, model.head)
         expected = [model.head.probabilities(expected[0])]
+    if promises := model.manifest.caution.promises:
+        _append_decision(file.graph, promises, len(model.manifest.classes))
     if suppress and rule:
         _append_suppression(file.graph, rule)
     helper.set_model_props(file, {k: json.dumps(v) for k, v in usage(model.manifest).items()})
@@ -86,6 +89,17 @@ def _append_head(graph: onnx.GraphProto, head: Head) -> None:
     _add(graph, "Softmax", [value], "probabilities", axis=1)
     shape: list[str | int] = ["batch", len(head.layers[-1][1])]
     graph.output.append(helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape))
+
+
+def _append_decision(graph: onnx.GraphProto, promises: Sequence[Promise], classes: int) -> None:
+    """As `Caution.decide`."""
+    thresholds = np.full(classes, np.inf, np.float32)
+    thresholds[[p.class_id for p in promises]] = [p.threshold for p in promises]
+    reached = _add(graph, "GreaterOrEqual", ["probabilities", thresholds])
+    bonus = _add(graph, "Cast", [reached], to=TensorProto.FLOAT)
+    ranks = _add(graph, "Add", ["probabilities", bonus])
+    _add(graph, "ArgMax", [ranks], "class_id", axis=1, keepdims=0)
+    graph.output.append(helper.make_tensor_value_info("class_id", TensorProto.INT64, ["batch"]))
 
 
 def _append_suppression(graph: onnx.GraphProto, rule: Suppression) -> None:

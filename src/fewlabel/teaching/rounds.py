@@ -3,6 +3,7 @@
 Pseudo-labeling, Noisy Student, distillation and extending a model differ only in their `Course`.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Protocol, TypeVar
 
@@ -27,3 +28,10 @@ def teach(course: Course[M, T], teacher: M, rounds: int = 1) -> Iterator[tuple[M
             return
         teacher = course.student(targets, number)
         yield teacher, targets
+
+
+def last_round(course: Course[M, T], teacher: M, rounds: int = 1) -> tuple[M, T | None]:
+    """The last student and its targets, or the teacher itself where it had nothing to teach."""
+    results: deque[tuple[M, T | None]] = deque([(teacher, None)], maxlen=1)
+    results.extend(teach(course, teacher, rounds))
+    return results[0]

@@ -1,20 +1,51 @@
 """Random views of an image."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageEnhance, ImageOps
 
 from fewlabel.data.images import Size
 from fewlabel.runtime.manifest import Record
 
 _SMALLEST_CROP = 0.5  # of the area
 _COLOUR_RANGE = 0.25
+_GREY = (128, 128, 128)
+
+
+def _warped(image: Image.Image, *matrix: float) -> Image.Image:
+    affine, smooth = Image.Transform.AFFINE, Image.Resampling.BILINEAR
+    return image.transform(image.size, affine, matrix, smooth, fillcolor=_GREY)
+
+
+# RandAugment's changes, by a strength from -1 to 1. torchvision's draw from torch's one generator,
+# which threads would share, and a run would not repeat.
+Change = Callable[[Image.Image, float], Image.Image]
+_WARPS: list[Change] = [
+    lambda image, _: image,
+    lambda image, by: image.rotate(20 * by, Image.Resampling.BILINEAR, fillcolor=_GREY),
+    lambda image, by: _warped(image, 1, 0.2 * by, -0.1 * by * image.height, 0, 1, 0),
+    lambda image, by: _warped(image, 1, 0, 0, 0.2 * by, 1, -0.1 * by * image.width),
+    lambda image, by: _warped(image, 1, 0, 0.15 * by * image.width, 0, 1, 0),
+    lambda image, by: _warped(image, 1, 0, 0, 0, 1, 0.15 * by * image.height),
+    lambda image, by: ImageEnhance.Sharpness(image).enhance(1 + 0.6 * by),
+]
+_RECOLOURINGS: list[Change] = [
+    lambda image, by: ImageEnhance.Brightness(image).enhance(1 + 0.4 * by),
+    lambda image, by: ImageEnhance.Contrast(image).enhance(1 + 0.4 * by),
+    lambda image, by: ImageEnhance.Color(image).enhance(1 + 0.4 * by),
+    lambda image, by: ImageOps.posterize(image, 8 - round(3 * abs(by))),
+    lambda image, by: ImageOps.solarize(image, 256 - round(64 * abs(by))),
+    lambda image, _: ImageOps.autocontrast(image),
+    lambda image, _: ImageOps.equalize(image),
+]
 
 
 class Augmentation(Record):
     flips: bool = True
     colour: bool = True
+    strong: bool = False  # RandAugment
 
     def apply(self, image: Image.Image, size: Size, random: np.random.Generator) -> np.ndarray:
         """(H, W, 3) uint8."""
@@ -23,7 +54,12 @@ class Augmentation(Record):
         image = image.resize(size, Image.Resampling.BICUBIC, box)
         if self.flips and random.random() < 0.5:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        return np.asarray(self.recolour(image, random))
+        if not self.strong:
+            return np.asarray(self.recolour(image, random))
+        changes = _WARPS + _RECOLOURINGS * self.colour
+        for choice in random.integers(len(changes), size=2):
+            image = changes[choice](image, random.uniform(-1, 1))
+        return np.asarray(image)
 
     def recolour(self, image: Image.Image, random: np.random.Generator) -> Image.Image:
         if self.colour and random.random() < 0.5:

@@ -1,0 +1,66 @@
+"""When a classifier should say that it is unsure, and the thresholds that promise a recall."""
+
+import numpy as np
+from scipy.special import bdtr
+
+from fewlabel.classify.labels import Labels, interleaved
+from fewlabel.classify.weighting import Weighting
+from fewlabel.runtime.exemplars import Exemplars
+from fewlabel.runtime.manifest import Caution, Promise
+
+# Of right answers, the share that each of the two rules may mark.
+_FOR_DISTANCE, _FOR_DOUBT = 0.03, 0.025
+_MOST_DOUBT = 0.7  # an answer surer than this is never ambiguous
+_FEWEST = 10  # images behind either rule
+_EXEMPLARS = 256
+_RISK = 0.1  # that a promised recall is not met
+
+
+def exemplar_rows(labels: Labels, seed: int) -> np.ndarray:
+    return interleaved(labels.ids, seed)[: max(_EXEMPLARS, min(2 * labels.classes, 4096))]
+
+
+def make_exemplars(features: np.ndarray, ids: np.ndarray, weighting: Weighting) -> Exemplars:
+    points = weighting.apply(features).astype(np.float16)
+    return Exemplars(weighting.mean, weighting.scale, points, ids.astype(np.int32))
+
+
+def farthest(distances: np.ndarray) -> float | None:
+    """From the distances of new images of the usual kind, the limit of "like the others"."""
+    distances = distances[np.isfinite(distances)]
+    if len(distances) < _FEWEST:
+        return None
+    # With few images even the farthest is often passed, so the limit is set a little beyond it.
+    room = max(0, 1 / (len(distances) + 1) - _FOR_DISTANCE) * 10 * distances.std()
+    return float(np.quantile(distances, 1 - _FOR_DISTANCE, method="weibull") + room)
+
+
+def least_confidence(probabilities: np.ndarray, ids: np.ndarray) -> float:
+    """From held-out answers, the confidence under which one is ambiguous."""
+    right = probabilities.max(1)[probabilities.argmax(1) == ids]
+    if len(right) < _FEWEST:
+        return Caution().least_confidence
+    return min(_MOST_DOUBT, float(np.quantile(right, _FOR_DOUBT, method="weibull")))
+
+
+def promise(probabilities: np.ndarray, labels: Labels, class_id: int, recall: float) -> Promise:
+    """The highest threshold that catches `recall` of the class nine times in ten.
+
+    With too few examples for that, it is the one that catches them all.
+    """
+    is_of_class, chances = labels.ids == class_id, probabilities[:, class_id]
+    examples = len(np.unique(labels.groups[is_of_class]))  # those of one group are not independent
+    spare = int((bdtr(np.arange(examples), examples, 1 - recall) <= _RISK).sum()) - 1
+    ranked = np.sort(chances[is_of_class])
+    threshold = min(0.5, ranked[max(0, spare) * len(ranked) // examples]) if examples else 0.5
+    usual = probabilities.argmax(1) == class_id
+    called, others = usual | (chances >= threshold), max(1, (~is_of_class).sum())
+    return Promise(
+        class_id=class_id,
+        recall=recall,
+        threshold=float(threshold),
+        examples=examples,
+        needed=int(np.ceil(np.log(_RISK) / np.log(recall))),
+        false_alarms=float(called[~is_of_class].sum() / others),
+        usual_false_alarms=float(usual[~is_of_class].sum() / others),
+    )

@@ -1,0 +1,175 @@
+"""Adding classes to a classifier."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.classify.extension import OLD, UNSURE, Extending
+from fewlabel.classify.labels import FOLDS, Labels
+from fewlabel.classify.metrics import FEWEST_IMAGES
+from fewlabel.classify.weighting import parts_of
+from fewlabel.devices import choose_device
+from fewlabel.errors import FewlabelError
+from fewlabel.recipes.cautions import Familiar, recall_by_id, with_caution
+from fewlabel.recipes.costs import Cost
+from fewlabel.recipes.intake import Intake
+from fewlabel.recipes.judging import FEWEST_SCORED
+from fewlabel.recipes.learned import marks_of
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.outcome import Guesses, Outcome
+from fewlabel.recipes.pool import draw_pool
+from fewlabel.recipes.stages import probabilities_of
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.manifest import FORMAT
+from fewlabel.runtime.model import Model
+from fewlabel.teaching.records import ClassChange, Extension
+from fewlabel.teaching.rounds import last_round
+
+_POOL_SECONDS, _MOST_IN_POOL = 100, 5000  # of the reference machine
+_FEWEST_TO_PROTECT = 3  # images of an old class
+
+
+def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
+    old, classes, train = _with_head(options.extend), intake.classes, intake.train
+    count, recall = len(old.manifest.classes), recall_by_id(options.recall, classes)
+    _check(options, new_classes=len(classes) - count)
+    embedder = Embedder(old.network, options.precision, choose_device(options.device))
+    course, truths, groups = _course(old, embedder, intake, options, deadline)
+    rounds = options.rounds or (3 if (truths < 0).any() else 1)
+
+    def fitted(course: Extending) -> Head:
+        return last_round(course, course.old, rounds)[0]
+
+    head, features = fitted(course), course.features
+    labels = Labels(
+        np.where(truths < 0, head.logits(features).argmax(1), truths), groups, len(classes)
+    )
+    unseen = np.full((len(labels), len(classes)), np.nan, np.float32)
+    for learned, scored in labels.splits(options.seed):
+        if time.monotonic() < deadline:
+            unseen[scored] = fitted(course[learned]).probabilities(features[scored])
+    known = ~np.isnan(unseen[:, 0])
+    fair = np.flatnonzero((known & ~course.learned)[: len(train)])
+    shown = held = Guesses(train[fair], unseen[fair])
+    source = f"models like this one, by {FOLDS}-fold cross-validation"
+    said = np.where(truths < 0, course.old.logits(features).argmax(1), truths)
+    # Where the pool holds a new class, the old model's label for it is no truth.
+    known &= (truths >= 0) | (labels.ids < count)
+    table = _Table(
+        said[known],
+        unseen[known],
+        "by cross-validation, against the labels that the old model learned or gave",
+    )
+    if len(part := intake.test or intake.val) >= FEWEST_IMAGES:
+        answers = probabilities_of(embedder, head, part.samples, deadline, FEWEST_SCORED)
+        shown = Guesses(part[: len(answers)], answers)
+        where = f"on the {'test' if intake.test else 'validation'} images"
+        source = f"this model, {where}"
+        if (ids := shown.part.ids(classes)).min() < count:
+            table = _Table(ids, answers, where)
+
+    history = {
+        "method": "extend",
+        "backbone": old.network.architecture.name,
+        "why": "The old classes keep their weights, and each new one gets its own.",
+        "images": len(train),
+        "options": options.as_history(),
+    }
+    changes = {"format": FORMAT, "classes": (*old.manifest.classes, *classes[count:])}
+    manifest = old.manifest.model_copy(update=changes | {"training": history})
+    usual = (truths >= 0) | (old.exemplars is None)  # a pool may hold anything
+    model = with_caution(
+        Model(manifest, old.network, head, old.learned),
+        Familiar(features[usual], labels[usual]),
+        held.probabilities,
+        held.labels(classes),
+        recall,
+        options.seed,
+    )
+    before, after = old.manifest.caution, model.manifest.caution
+    promises = (*(p for p in before.promises if p.class_id not in recall), *after.promises)
+    least = min(before.least_confidence, after.least_confidence)
+    caution = after.model_copy(update={"least_confidence": least, "promises": promises})
+    metrics, score = shown.score(classes, source, caution)
+    model = replace(
+        model, manifest=manifest.model_copy(update={"caution": caution, "score": score})
+    )
+    extension = table.extension(classes, count, labels.counts)
+    return Outcome(model, metrics, shown if metrics else None, extension=extension)
+
+
+def _check(options: Options, new_classes: int) -> None:
+    if not new_classes:
+        raise FewlabelError("the model has all of these classes. Train without --extend.")
+    if options.method not in ("auto", "probe") or options.network_settings:
+        flag = next(iter(options.network_settings), "--method")
+        raise FewlabelError(f"an extended classifier keeps its network, so it takes no {flag}.")
+
+
+def _with_head(model: Model) -> Model:
+    if model.head:
+        return model
+    from fewlabel.store.darknet_head import with_head_apart
+
+    return with_head_apart(model)
+
+
+def _course(
+    old: Model, embedder: Embedder, intake: Intake, options: Options, deadline: float
+) -> tuple[Extending, np.ndarray, np.ndarray]:
+    """With each row's class, or -1 in the pool, and its group."""
+    train, count = intake.train, len(old.manifest.classes)
+    most = min(int(_POOL_SECONDS / Cost.of(old.network).embed), _MOST_IN_POOL)
+    pool = draw_pool(intake, most, options.seed)
+    labeled, now = embedder.embed(train.samples), time.monotonic()
+    unlabeled = embedder.embed(pool.samples, now + 0.6 * (deadline - now), FEWEST_SCORED)
+    ids = train.ids(intake.classes)
+    kept, kept_ids = labeled[:0], ids[:0]
+    if old.exemplars:
+        kept, kept_ids = old.exemplars.features, old.exemplars.class_ids
+    elif ids.min() >= count and len(unlabeled) < FEWEST_IMAGES:
+        raise FewlabelError(
+            "this model keeps no examples of its classes, so the new ones would swallow them. "
+            "Add images of the old classes with --unlabeled DIR; they need no labels."
+        )
+    truths = np.concatenate([ids, kept_ids, np.full(len(unlabeled), -1)])
+    own_groups = pool.groups.min(initial=0) - 1 - np.arange(len(kept))
+    groups = np.concatenate([train.groups, own_groups, pool.groups[: len(unlabeled)]])
+    learned = truths >= 0
+    learned[: len(train)] = np.isin(marks_of(train.samples), old.learned)
+    assert old.head
+    course = Extending(
+        old.head,
+        np.vstack([labeled, kept, unlabeled]),
+        parts_of(old.network.towers),
+        np.where(truths < 0, UNSURE, np.maximum(truths - count, OLD)),
+        learned,
+        len(intake.classes) - count,
+    )
+    return course, truths, groups
+
+
+@dataclass(frozen=True)
+class _Table:
+    """The extended model's answers. Among the old classes, they are also the old model's."""
+
+    truths: np.ndarray
+    probabilities: np.ndarray
+    source: str
+
+    def extension(self, classes: list[str], old: int, examples: np.ndarray) -> Extension:
+        def recall(class_id: int, among: int) -> float | None:
+            answers = self.probabilities[self.truths == class_id, :among].argmax(1)
+            return (
+                float((answers == class_id).mean()) if len(answers) and class_id < among else None
+            )
+
+        changes = tuple(
+            ClassChange(name=name, old=recall(i, old), new=recall(i, len(classes)), examples=count)
+            for i, (name, count) in enumerate(zip(classes, examples.tolist(), strict=True))
+        )
+        rare = tuple(c.name for c in changes[:old] if c.examples < _FEWEST_TO_PROTECT)
+        return Extension(metric="recall", source=self.source, classes=changes, unprotected=rare)

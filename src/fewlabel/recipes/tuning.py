@@ -1,0 +1,57 @@
+"""Training a classifier's layers on pixels, as a fine-tune and a student both do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewlabel.backbones.assemble import network_of
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.trunk import build_trunk
+from fewlabel.classify.finetune import TrainableHead
+from fewlabel.devices import trains_in_bf16
+from fewlabel.recipes.costs import Cost
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.plan import Stage
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.network import Network
+from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.loop import train
+from fewlabel.training.task import Learner, Task
+
+
+@dataclass(frozen=True)
+class Tuned:
+    embedder: Embedder
+    head: Head
+    losses: tuple[float, ...]
+
+
+def tune(
+    network: Network,
+    head: TrainableHead,
+    task: Task,
+    stage: Stage,
+    options: Options,
+    device: str,
+    checkpoints: Path,
+    deadline: float,
+) -> Tuned:
+    """The stage's `frozen` setting is the share of the network, from its input, that stays."""
+    trunk = build_trunk(network)
+    parameters = list(trunk.parameters())
+    frozen = int(len(parameters) * stage.settings.get("frozen", 0))
+    for index, parameter in enumerate(parameters):
+        parameter.requires_grad_(index >= frozen)
+    # On a CPU, depthwise convolutions train slower in bf16, and light networks are mostly those.
+    prefers_float32 = device == "cpu" and options.precision == "auto" and Cost.of(network).is_light
+    assert stage.schedule
+    losses = train(
+        Learner(trunk, head),
+        task,
+        stage.schedule,
+        device=device,
+        bf16=trains_in_bf16(device, options.precision) and not prefers_float32,
+        checkpoint=Checkpoint(checkpoints),
+        deadline=deadline,
+    )
+    embedder = Embedder(network_of(trunk, network), options.precision, device)
+    return Tuned(embedder, head.plain(), tuple(losses))

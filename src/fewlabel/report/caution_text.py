@@ -1,0 +1,36 @@
+"""A classifier's rules for doubt and recall, in words."""
+
+from fewlabel.report.scores import percent
+from fewlabel.report.text import shown
+from fewlabel.runtime.manifest import Manifest, Promise
+
+
+def caution_text(manifest: Manifest) -> str:
+    """Empty for a detector."""
+    if manifest.task != "classify":
+        return ""
+    caution = manifest.caution
+    unlike = ", or unlike the training images" * (caution.farthest is not None)
+    unsure = f"An answer is marked unsure under a confidence of {caution.least_confidence:.2f}"
+    return "\n".join([f"{unsure}{unlike}.", *promise_lines(manifest)])
+
+
+def promise_lines(manifest: Manifest) -> list[str]:
+    return [_promise(p, shown(manifest.classes[p.class_id])) for p in manifest.caution.promises]
+
+
+def _promise(promise: Promise, name: str) -> str:
+    cost = (
+        f"False alarms: {percent(promise.false_alarms)} of the other held-out images, "
+        f"against {percent(promise.usual_false_alarms)} without it."
+    )
+    recall, threshold = f"{100 * promise.recall:g}% of {name}", f"{promise.threshold:.3g}"
+    if promise.examples >= promise.needed:
+        return f"A threshold of {threshold} catches {recall}. {cost}"
+    too_few = (
+        f"Too few examples to promise {recall}: it takes {promise.needed} that are held out, "
+        f"and there are {promise.examples}."
+    )
+    if not promise.examples:
+        return too_few
+    return f"{too_few}\n  The threshold of {threshold} catches them all. {cost}"

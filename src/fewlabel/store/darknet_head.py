@@ -1,0 +1,33 @@
+"""An imported Darknet classifier as a backbone and a head, so that the head can grow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import under
+from fewlabel.store.engines import graph_for
+
+
+def with_head_apart(model: Model) -> Model:
+    network = load_backbone(Request(model.network), model.manifest.preprocessing.window)
+    kept = under("towers.0.net.", network.tensors)
+    rest = [
+        tensor for name, tensor in under("net.", model.network.tensors).items() if name not in kept
+    ]
+    if len(rest) == 2:
+        bias, weight = sorted(rest, key=np.ndim)
+        head = Head(((weight.reshape(len(bias), -1), bias),))
+        (features,), (expected,) = graph_for(network).expected, graph_for(model.network).expected
+        if weight.size == len(bias) * network.width and np.allclose(
+            head.probabilities(features), expected, atol=1e-3
+        ):
+            manifest = model.manifest.model_copy(update={"architecture": network.architecture})
+            return replace(model, manifest=manifest, network=network, head=head)
+    raise FewlabelError(
+        "this network does not end in a linear layer and a softmax, so classes cannot be added. "
+        "Distill it, and extend the student."
+    )
