@@ -1,22 +1,22 @@
 """Scoring a model on labeled images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from fewlabel.api.models import PathLike, Predictor, as_predictor
+from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.classify.metrics import ClassifierMetrics, measure
-from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.dataset import Dataset, ImageInfo, Sample
 from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.splits import split_groups
-from fewlabel.data.survey import Unreadable, survey
+from fewlabel.data.survey import Unreadable, content_digest, survey
 from fewlabel.detect.metrics import FLOOR, DetectorMetrics
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log, track
-from fewlabel.recipes.detector_scores import find_all
+from fewlabel.recipes.detector_scores import Findings, find_all
 from fewlabel.recipes.intake import (
     Part,
     held_out_samples,
@@ -26,6 +26,9 @@ from fewlabel.recipes.intake import (
     unknown_classes,
 )
 from fewlabel.recipes.learned import marks_of
+from fewlabel.recipes.outcome import Guesses
+from fewlabel.report.evaluation_page import evaluation_page
+from fewlabel.report.page import report_path
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,19 @@ class DetectorEvaluation(Caveats, DetectorMetrics):
 def evaluate(
     model: PathLike | Predictor,
     data: Data | Sequence[Data],
+    output: PathLike | None = None,
     *,
     threshold: float | None = None,
     group: str | None = None,
     missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    overwrite: bool = False,
 ) -> ClassifierEvaluation | DetectorEvaluation:
     """Score on the test split of `data`, else its validation split, else all of it.
 
-    A detector's counts are taken at `threshold`, by default the model's own.
+    A detector's counts are taken at `threshold`, by default the model's own. `output` names
+    an HTML report to write.
     """
+    report = None if output is None else report_path(as_path(output), overwrite)
     predictor = as_predictor(model)
     dataset = read_dataset(as_sources(data), group=group, missing_labels=missing_labels)
     split, samples = held_out_samples(dataset)
@@ -79,47 +86,57 @@ def evaluate(
             f"Its own are {listed(names)}."
         )
 
-    surveyed = survey(Dataset(test=samples, task=dataset.task))
-    note_mended_boxes(surveyed)
-    samples = surveyed.dataset.test
-    learned = int(np.isin(marks_of(samples), predictor.model.learned).sum())
+    # Boxes need their image's size, and a report its fingerprint. Otherwise one decoding will do.
+    unreadable = []
+    if detects or report:
+        surveyed = survey(Dataset(test=samples, task=dataset.task))
+        note_mended_boxes(surveyed)
+        samples, unreadable = surveyed.dataset.test, surveyed.unreadable
 
-    evaluation: ClassifierEvaluation | DetectorEvaluation
+    scored: Guesses | Findings
+    metrics: ClassifierMetrics | DetectorMetrics
     if detects:
         assert predictor.manifest.suppression
         threshold = predictor.manifest.suppression.threshold if threshold is None else threshold
-        findings = find_all(predictor.model, engine, _grouped(samples), floor=min(FLOOR, threshold))
-        figures = findings.measure(names, threshold)
-        unreadable = surveyed.unreadable + findings.unreadable
-        evaluation = DetectorEvaluation(
-            **vars(figures), unknown_classes=unknown, unreadable=unreadable, learned=learned
-        )
+        scored = find_all(predictor.model, engine, _grouped(samples), floor=min(FLOOR, threshold))
+        metrics, refused = scored.measure(names, threshold), scored.unreadable
     else:
         known = [sample for sample in samples if sample.label not in unknown]
-        metrics, refused = _classify(predictor, known, names)
-        unreadable = surveyed.unreadable + refused
-        evaluation = ClassifierEvaluation(
-            **vars(metrics), unknown_classes=unknown, unreadable=unreadable, learned=learned
-        )
-    for file in unreadable:
+        metrics, scored, refused = _classify(predictor, known, names, bool(report))
+        samples = scored.part.samples
+    learned = int(np.isin(marks_of(samples), predictor.model.learned).sum())
+    caveats = Caveats(unknown, unreadable + refused, learned)
+    for file in caveats.unreadable:
         log.warning(f"Skipped {file.name}: {file.reason}")
-    return evaluation
+    if report:
+        evaluation_page(predictor.manifest, metrics, scored, split, **vars(caveats)).write(report)
+    kind = DetectorEvaluation if detects else ClassifierEvaluation
+    return kind(**vars(metrics), **vars(caveats))
 
 
 def _classify(
-    predictor: Predictor, samples: list[Sample], names: list[str]
-) -> tuple[ClassifierMetrics, list[Unreadable]]:
+    predictor: Predictor, samples: list[Sample], names: list[str], with_probabilities: bool
+) -> tuple[ClassifierMetrics, Guesses, list[Unreadable]]:
     index: dict[str | None, int] = {name: position for position, name in enumerate(names)}
-    scored, guesses, unreadable = [], [], []
+    columns = np.array([index[name] for name in predictor.classes])
+    chances = np.zeros((len(samples) * with_probabilities, len(names)), np.float32)
+    scored: list[Sample] = []
+    guesses, unreadable = [], []
     answers = track(predictor.stream(s.source for s in samples), "Predicting", len(samples))
     for sample, answer in zip(samples, answers, strict=True):
-        if answer.error is None:
-            scored.append(sample)
-            guesses.append(index[answer.label])
-        else:
+        if answer.error is not None:
             unreadable.append(Unreadable(sample.name, answer.error))
+            continue
+        assert answer.size and answer.probabilities is not None
+        if with_probabilities:
+            np.maximum.at(chances[len(scored)], columns, answer.probabilities)
+        deep = predictor.manifest.preprocessing.window is not None
+        info = sample.info or ImageInfo(content_digest(sample.source), *answer.size, deep)
+        scored.append(replace(sample, info=info))
+        guesses.append(index[answer.label])
     part = _grouped(scored)
-    return measure(part.ids(names), np.array(guesses), part.groups, names), unreadable
+    metrics = measure(part.ids(names), np.array(guesses), part.groups, names)
+    return metrics, Guesses(part, chances[: len(part)]), unreadable
 
 
 def _grouped(samples: list[Sample]) -> Part:

@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from fewlabel.api.models import Predictor, as_path, as_predictor
+from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.boxes.sizes import box_sides
+from fewlabel.checks.records import Checks
 from fewlabel.data.dataset import SPLITS, Role
 from fewlabel.data.images import Size, Window
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.statistics import Triple, channel_statistics
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
+from fewlabel.errors import FewlabelError
+from fewlabel.recipes.data_checks import check_data
+from fewlabel.report.data_page import data_page
+from fewlabel.report.model_page import model_page
+from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.store.folder import is_model
 
@@ -29,6 +35,13 @@ class BoxSummary:
     clipped: int
     dropped: int
 
+    def __str__(self) -> str:
+        return (
+            f"up to {self.most:,} an image; sides from {self.sides[0]:.0f} to {self.sides[2]:.0f} "
+            f"px, median {self.sides[1]:.0f}; {self.clipped:,} clipped to the image, "
+            f"{self.dropped:,} dropped for having no area"
+        )
+
 
 @dataclass(frozen=True)
 class DataSummary:
@@ -41,6 +54,11 @@ class DataSummary:
     window: Window | None  # of images with more than 8 bits
     unreadable: list[Unreadable]
     boxes: BoxSummary | None
+    checks: Checks
+
+    @property
+    def sizes_text(self) -> str:
+        return ", ".join(f"{name} {w}x{h}" for name, (w, h) in self.sizes.items())
 
 
 @dataclass(frozen=True)
@@ -53,15 +71,37 @@ class ModelSummary:
 
 def inspect(
     subject: Predictor | Data | Sequence[Data],
+    output: PathLike | None = None,
     *,
+    check_images: int | None = None,
     group: str | None = None,
     missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    overwrite: bool = False,
 ) -> DataSummary | ModelSummary:
+    """`output` names an HTML report to write.
+
+    `check_images` bounds the images that a backbone reads to check their labels; 0 loads none.
+    """
+    report = None if output is None else report_path(as_path(output), overwrite)
+    if check_images is not None and check_images < 0:
+        raise FewlabelError("--check-images is a number of images, or 0 to skip those checks.")
     if isinstance(subject, Predictor) or (
         isinstance(subject, str | os.PathLike) and is_model(as_path(subject))
     ):
-        return _inspect_model(as_predictor(subject))
+        model = _inspect_model(as_predictor(subject))
+        if report:
+            model_page(model.manifest, model.layers).write(report)
+        return model
     surveyed = survey(read_dataset(as_sources(subject), group=group, missing_labels=missing_labels))
+    data = _inspect_data(surveyed, check_images)
+    if report:
+        facts = {"Sizes": data.sizes_text, "Boxes": data.boxes}
+        given = [(term, str(text)) for term, text in facts.items() if text]
+        data_page(surveyed, data.classes, data.checks, data.window, given).write(report)
+    return data
+
+
+def _inspect_data(surveyed: Survey, check_images: int | None) -> DataSummary:
     dataset = surveyed.dataset
     counts = {
         split: Counter(label for s in dataset.split(split) for label in s.labels)
@@ -85,6 +125,7 @@ def inspect(
         window,
         surveyed.unreadable,
         _box_summary(surveyed),
+        check_data(dataset, window, check_images),
     )
 
 

@@ -1,5 +1,6 @@
 """Bringing a Darknet model in, and moving weights into the user's own module."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -7,9 +8,10 @@ from torch import Tensor, nn
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.errors import FewlabelError
+from fewlabel.report.model_page import model_page
 from fewlabel.store.bare_module import bare_module
 from fewlabel.store.darknet_files import read_darknet
-from fewlabel.store.folder import check_destination, save_model
+from fewlabel.store.folder import REPORT, check_destination, save_model
 from fewlabel.transplanting import transplant as copying
 from fewlabel.transplanting.comparison import Comparison
 
@@ -30,6 +32,7 @@ def import_darknet(
     if folder:
         check_destination(folder, overwrite)
     model = read_darknet(as_path(cfg), as_path(weights), as_path(names) if names else None, fit)
+    model = replace(model, papers={REPORT: model_page(model.manifest).html()})
     if folder:
         save_model(model, folder, overwrite)
     return Predictor(model)

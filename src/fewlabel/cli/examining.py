@@ -15,29 +15,40 @@ from fewlabel.cli.parameters import (
     Json,
     Missing,
     Model,
+    Overwrite,
     Precision,
 )
 
 commands = typer.Typer()
+
+Report = Annotated[Path | None, Option("-o", "--output", help="An HTML report to write.")]
 
 
 @commands.command()
 def evaluate(
     model: Model,
     data: Annotated[list[Path], Argument(help="Labeled images. A test split is used if present.")],
+    output: Report = None,
     as_json: Json = False,
     threshold: Annotated[float | None, Option(help="A detector's, for its counts.")] = None,
     group: Group = None,
     missing_labels: Missing = "unlabeled",
     precision: Precision = None,
     device: Device = "cpu",
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a model on labeled images."""
     from fewlabel.cli.summaries import evaluation_text
 
     predictor = fewlabel.load(model, precision=precision, device=device)
     evaluation = fewlabel.evaluate(
-        predictor, data, threshold=threshold, group=group, missing_labels=missing_labels
+        predictor,
+        data,
+        output,
+        threshold=threshold,
+        group=group,
+        missing_labels=missing_labels,
+        overwrite=overwrite,
     )
     print(json.dumps(asdict(evaluation)) if as_json else evaluation_text(evaluation))
 
@@ -45,16 +56,27 @@ def evaluate(
 @commands.command()
 def inspect(
     subject: Annotated[list[Path], Argument(help="Data, or a model folder.", metavar="DATA|MODEL")],
+    output: Report = None,
     as_json: Json = False,
+    check_images: Annotated[
+        int | None,
+        Option(help="The most images to check for wrong labels and outliers; 0 skips that."),
+    ] = None,
     group: Group = None,
     missing_labels: Missing = "unlabeled",
+    overwrite: Overwrite = False,
 ) -> None:
-    """Show what a dataset or a model holds."""
+    """Show what a dataset or a model holds, and what is probably wrong with the data."""
     from fewlabel.api.inspection import DataSummary
     from fewlabel.cli.summaries import data_text, model_text
 
     summary = fewlabel.inspect(
-        subject[0] if len(subject) == 1 else subject, group=group, missing_labels=missing_labels
+        subject[0] if len(subject) == 1 else subject,
+        output,
+        check_images=check_images,
+        group=group,
+        missing_labels=missing_labels,
+        overwrite=overwrite,
     )
     if as_json:
         print(json.dumps(asdict(summary), default=lambda record: record.model_dump()))

@@ -3,6 +3,7 @@
 from fewlabel.api.evaluation import ClassifierEvaluation, DetectorEvaluation
 from fewlabel.api.inspection import DataSummary, ModelSummary
 from fewlabel.recipes.intake import listed
+from fewlabel.report.check_text import checks_text
 from fewlabel.report.scores import classifier_text, detector_text, score_text
 from fewlabel.report.text import shown, skipped_text, table
 
@@ -30,15 +31,10 @@ def data_text(summary: DataSummary) -> str:
         rows = [(name, *(f"{n:,}" for n in by.values())) for name, by in summary.classes.items()]
         title = f"{'boxes of ' * bool(summary.boxes)}{len(rows):,} classes"
         blocks.append(table([(title, *splits), *rows]))
-    if boxes := summary.boxes:
-        blocks.append(
-            f"Boxes: up to {boxes.most:,} an image; sides from {boxes.sides[0]:.0f} to "
-            f"{boxes.sides[2]:.0f} px, median {boxes.sides[1]:.0f}; {boxes.clipped:,} clipped to "
-            f"the image, {boxes.dropped:,} dropped for having no area"
-        )
+    if summary.boxes:
+        blocks.append(f"Boxes: {summary.boxes}")
     if summary.mean and summary.std:
-        sizes = ", ".join(f"{name} {w}x{h}" for name, (w, h) in summary.sizes.items())
-        lines = [f"Sizes: {sizes}"]
+        lines = [f"Sizes: {summary.sizes_text}"]
         if summary.window:
             lines.append(f"More than 8 bits; values {summary.window[0]:g} to {summary.window[1]:g}")
         figures = {"mean": summary.mean, "std": summary.std}
@@ -47,7 +43,7 @@ def data_text(summary: DataSummary) -> str:
     if summary.unreadable:
         lines = [shown(f"{file.name}: {file.reason}") for file in summary.unreadable]
         blocks.append("\n".join([*lines, skipped_text(len(lines))]))
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, checks_text(summary.checks)])
 
 
 def model_text(summary: ModelSummary) -> str:

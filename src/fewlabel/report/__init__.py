@@ -1,1 +1,1 @@
-"""What people look at: tables and drawings."""
+"""What people look at: tables, drawings and `report.html`."""

@@ -1,0 +1,56 @@
+"""Missing and wrongly labeled boxes, from what a detector finds in images that it did not learn."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.boxes.detections import Detections
+from fewlabel.boxes.overlap import iou, pairwise_iou
+from fewlabel.checks.records import Checks, MissingBox, Suspect
+from fewlabel.data.annotation import BACKGROUND
+from fewlabel.data.dataset import Sample
+
+_SAME_BOX, _NEAR = 0.5, 0.3  # IoU
+_COVERED = 0.6  # of a find that lies inside a true box, of which it may be a part
+_FAINTEST = 0.3  # the share of the right finds that may be less sure than one that is listed
+
+
+def check_finds(
+    samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str], threshold: float
+) -> Checks:
+    names = np.array(classes, object)
+    right, missing, wrong = [], [], []
+    for sample, detections in zip(samples, found, strict=True):
+        truth = sample.annotation or BACKGROUND
+        sure = detections[detections.confidences >= threshold]
+        sure = sure[np.argsort(-sure.confidences, kind="stable")]
+        overlaps = pairwise_iou(sure.boxes, truth.boxes)
+        alike = names[sure.class_ids][:, None] == np.array(truth.labels, object)
+        confirms = (overlaps >= _SAME_BOX) & alike
+        right += sure.confidences[confirms.any(1)].tolist()
+        inside = sure.boxes[:, None].clip(
+            truth.boxes[:, [0, 1, 0, 1]], truth.boxes[:, [2, 3, 2, 3]]
+        )
+        explained = ((overlaps >= _NEAR) | (iou(sure.boxes[:, None], inside) >= _COVERED)).any(1)
+        explained |= np.tril(pairwise_iou(sure.boxes, sure.boxes) >= _SAME_BOX, -1).any(1)
+        finds = list(zip(names[sure.class_ids], sure.confidences.tolist(), strict=True))
+        missing += [
+            MissingBox(sample.name, *finds[row], tuple(sure.boxes[row].tolist()))
+            for row in np.flatnonzero(~explained)
+        ]
+        rivals = (overlaps >= _SAME_BOX) & ~confirms.any(1, keepdims=True)
+        for column in np.flatnonzero(rivals.any(0) & ~confirms.any(0) & ~truth.ignored):
+            find, box = finds[rivals[:, column].argmax()], tuple(truth.boxes[column].tolist())
+            wrong.append(Suspect(sample.name, truth.labels[column], *find, box))
+    if not right:
+        return Checks(notes=["The model finds too little here to say which boxes are missing."])
+    least = np.quantile(right, _FAINTEST)
+    return Checks(
+        wrong_labels=sorted((s for s in wrong if s.confidence >= least), key=_surest),
+        missing_boxes=sorted((m for m in missing if m.confidence >= least), key=_surest),
+        images=len(samples),
+    )
+
+
+def _surest(finding: Suspect | MissingBox) -> float:
+    return -finding.confidence

@@ -1,0 +1,54 @@
+"""The checks on whole images: wrong labels and outliers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.checks.records import Checks, Outlier, Suspect
+from fewlabel.checks.sketch import Sketch
+from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, Doubt, doubts_among
+from fewlabel.data.dataset import Sample
+
+FEWEST_IMAGES = 20  # for any check on features
+_FAR = 2.5  # times as far past the median as the ninth decile is
+_LEAST_SPREAD = 0.06  # of the median, so that in a uniform set a slight difference is no outlier
+
+
+def check_images(
+    sketch: Sketch, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
+) -> Checks:
+    found = doubts_among(sketch.points, ids, len(classes))
+    counts = np.bincount(ids)
+    notes = []
+    if rare := int((counts[ids] < FEWEST_OF_A_CLASS).sum()):
+        notes.append(
+            f"Labels that were not judged, since their class has fewer than {FEWEST_OF_A_CLASS} "
+            f"images: {rare:,}."
+        )
+    return Checks(
+        wrong_labels=None if found is None else suspects(found, samples, classes),
+        outliers=outliers(sketch, samples),
+        images=len(samples),
+        notes=notes,
+    )
+
+
+def suspects(
+    found: Sequence[Doubt], samples: Sequence[Sample], classes: Sequence[str]
+) -> list[Suspect]:
+    return [
+        Suspect(samples[row].name, str(samples[row].label), classes[likely], chance)
+        for row, likely, chance in found
+    ]
+
+
+def outliers(sketch: Sketch, samples: Sequence[Sample]) -> list[Outlier]:
+    isolation = sketch.isolation
+    usual, high = np.quantile(isolation, [0.5, 0.9])
+    if usual < 1e-2:  # most images are copies, so there is no usual distance
+        return []
+    limit = usual + _FAR * max(high - usual, _LEAST_SPREAD * usual)
+    return [
+        Outlier(samples[row].name, samples[row].label, float(isolation[row] / usual))
+        for row in np.argsort(-isolation, kind="stable")[: (isolation > limit).sum()]
+    ]

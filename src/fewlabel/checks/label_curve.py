@@ -1,0 +1,75 @@
+"""Score against number of labels: would more labeling pay?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.classify.labels import Labels
+from fewlabel.classify.metrics import FEWEST_IMAGES, Interval
+from fewlabel.classify.ridge import fit_ridge
+
+_THINNINGS = (16, 8, 4, 2, 1)  # every so many labels of each class are learned
+_DRAWS = 2  # of each thinning
+_ENOUGH_SCORED = 1000  # images, after which no further fold is tried
+_PENALTY = 0.2
+
+
+@dataclass(frozen=True)
+class LabelCurve:
+    labels: list[int]  # that each point learned from
+    scores: list[float]  # balanced accuracy, on images of other groups
+    errors: list[float]  # half of each score's 95% interval
+    gain: float  # of the last doubling
+    gain_interval: Interval
+
+
+def label_curve(points: np.ndarray, labels: Labels, seed: int) -> LabelCurve | None:
+    """Every point is scored on the same images. None where there are too few for two points."""
+    folds = labels.folds(seed)
+    fair = labels.learnable(folds)
+    usual = np.median(labels.counts[labels.counts > 0])
+    thinnings = [step for step in _THINNINGS if 0.8 * usual >= step]
+    if len(thinnings) < 2 or fair.sum() < 2 * FEWEST_IMAGES:
+        return None
+    hits = np.zeros((len(thinnings), len(labels)))
+    sizes: list[list[int]] = [[] for _ in thinnings]
+    scored = np.zeros(len(labels), bool)
+    random = np.random.default_rng(seed)
+    for fold in np.unique(folds[fair]):
+        held = fair & (folds == fold)
+        known = random.permutation(np.flatnonzero(folds != fold))
+        known = known[np.argsort(labels.ids[known], kind="stable")]
+        ids = labels.ids[known]
+        turns, counts = np.arange(len(ids)) - np.searchsorted(ids, ids), np.bincount(ids)[ids]
+        for point, step in enumerate(thinnings):
+            draws = min(step, _DRAWS)
+            for draw in range(draws):
+                rows = known[turns % step == draw % counts]  # no class is left out
+                guesses = _guesses(points[rows], labels[rows], points[held])
+                hits[point, held] += (guesses == labels.ids[held]) / draws
+                sizes[point].append(len(rows))
+        scored |= held
+        if scored.sum() >= _ENOUGH_SCORED:
+            break
+    figures = [_balanced(row[scored], labels[scored]) for row in (*hits, hits[-1] - hits[-2])]
+    *curve, (gain, error) = figures
+    scores, errors = map(list, zip(*curve, strict=True))
+    learned = [round(float(np.mean(tried))) for tried in sizes]
+    return LabelCurve(learned, scores, errors, gain, (gain - error, gain + error))
+
+
+def _guesses(points: np.ndarray, labels: Labels, new: np.ndarray) -> np.ndarray:
+    ridge = fit_ridge(points, labels.ids, labels.classes, np.zeros(len(labels), int), _PENALTY)
+    return (new @ ridge.weight.T + ridge.bias).argmax(1)
+
+
+def _balanced(values: np.ndarray, labels: Labels) -> tuple[float, float]:
+    """The mean over classes, and half of its 95% interval. A group's images err together."""
+    weights = 1 / labels.counts[labels.ids]
+    weights /= weights.sum()
+    mean = float(weights @ values)
+    surplus = np.bincount(
+        np.unique(labels.groups, return_inverse=True)[1], weights * (values - mean)
+    )
+    # One more group's worth of doubt keeps a perfect score from looking certain.
+    return mean, float(1.96 * np.sqrt((surplus**2).sum() + 1 / len(surplus) ** 2))

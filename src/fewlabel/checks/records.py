@@ -1,0 +1,66 @@
+"""What the data checks find. Each list has the most pressing first."""
+
+from dataclasses import dataclass, field
+
+from fewlabel.data.images import Box
+
+PROBABLE = 0.5  # the confidence from which a suspect is called probably wrong
+
+
+@dataclass(frozen=True)
+class Twins:
+    """Copies of one picture, or the images of one group."""
+
+    names: list[str]
+    splits: list[str]
+    labels: list[str | None]  # None for an image with boxes, or without a label
+    group: str | None = None  # where that is what ties them
+
+    @property
+    def disagree(self) -> bool:
+        return self.group is None and len(set(self.labels) - {None}) > 1
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """The label of an image, or of one of its boxes, that may be wrong."""
+
+    name: str
+    label: str
+    likely: str
+    confidence: float  # that the label is wrong
+    box: Box | None = None
+
+
+@dataclass(frozen=True)
+class MissingBox:
+    """Something that looks like the labeled objects, and has no box."""
+
+    name: str
+    likely: str
+    confidence: float
+    box: Box
+
+
+@dataclass(frozen=True)
+class Outlier:
+    name: str
+    label: str | None
+    distance: float  # to its nearest images, as a multiple of the usual one
+
+
+@dataclass(frozen=True)
+class Checks:
+    """None stands for a check that was not made; `notes` says why."""
+
+    duplicates: list[Twins] = field(default_factory=list)
+    leaks: list[Twins] = field(default_factory=list)  # that reach into the validation or test split
+    wrong_labels: list[Suspect] | None = None
+    missing_boxes: list[MissingBox] | None = None
+    outliers: list[Outlier] | None = None
+    images: int = 0  # that those last three looked at
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def probably_wrong(self) -> int:
+        return sum(suspect.confidence >= PROBABLE for suspect in self.wrong_labels or ())

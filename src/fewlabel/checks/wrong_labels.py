@@ -1,0 +1,89 @@
+"""Labels that the other labels speak against."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import softmax
+
+from fewlabel.classify.calibration import calibrate
+
+FEWEST_OF_A_CLASS = 4  # labels; with fewer, the others say too little of what it looks like
+_PENALTY = 1.0
+_SHARPNESS = 10.0  # a ridge's scores lie in about 0..1
+_SET_ASIDE = 0.1  # the lead of another class at which a label no longer vouches for others
+_WORTH_A_LOOK = 0.1
+_RATES = np.geomspace(0.002, 0.4, 24)  # of wrong labels
+_SHARPENINGS = np.geomspace(0.5, 3, 7)
+_MOST_SCORES = 200_000  # from which those two are chosen
+
+
+class Doubt(NamedTuple):
+    row: int
+    likely: int
+    chance: float  # that the label is wrong
+
+
+def judged_by_others(points: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
+    """(N, classes) logits for each point from all the others, but for those that look wrong."""
+    counts = np.bincount(ids, minlength=classes)
+    weights = (np.median(counts[counts > 0]) / counts[ids]).astype(np.float32)
+    rows = np.hstack([points, np.ones((len(ids), 1), np.float32)])
+    targets = (ids[:, None] == np.arange(classes)).astype(np.float32)
+    scores = _leave_one_out(rows, targets, weights)
+    trusted = scores.max(1) - scores[np.arange(len(ids)), ids] < _SET_ASIDE
+    # A hard class that lost most of its labels would be doubted all the more.
+    trusted |= (2 * np.bincount(ids, trusted, classes) < counts)[ids]
+    scores = _leave_one_out(rows, targets, weights * trusted)
+    return calibrate(scores, ids, counts, _SHARPNESS).apply(scores)
+
+
+def doubts(logits: np.ndarray, ids: np.ndarray) -> list[Doubt]:
+    """The labels worth a look, given logits that did not learn from them; the worst first.
+
+    A label is taken to be either drawn from those logits or wrong at random. The rate of the
+    second kind is fitted, so that a model which is merely unsure accuses nobody.
+    """
+    others = max(1, logits.shape[1] - 1)
+
+    def belief(sharpening: float, rows: slice) -> np.ndarray:
+        chances = softmax(sharpening * logits[rows].astype(np.float64), axis=1)
+        return np.take_along_axis(chances, ids[rows, None], 1)[:, 0]
+
+    some = slice(None, None, 1 + logits.size // _MOST_SCORES)
+    beliefs = np.array([belief(sharpening, some) for sharpening in _SHARPENINGS])[:, None]
+    rates = _RATES[:, None]
+    fits = np.log((1 - rates) * beliefs + rates * (1 - beliefs) / others).sum(2)
+    fits += np.log(_RATES) + 50 * np.log1p(-_RATES)  # before any label is seen, about 2%
+    sharpest, likeliest = np.unravel_index(fits.argmax(), fits.shape)
+    own, rate = belief(_SHARPENINGS[sharpest], slice(None)), _RATES[likeliest]
+    wrong = rate * (1 - own) / others
+    chances = wrong / (wrong + (1 - rate) * own)
+    best = logits.argmax(1)
+    return [
+        Doubt(row, int(best[row]), min(0.99, float(chances[row])))
+        for row in np.argsort(own, kind="stable").tolist()
+        if best[row] != ids[row] and chances[row] >= _WORTH_A_LOOK
+    ]
+
+
+def doubts_among(points: np.ndarray, ids: np.ndarray, classes: int) -> list[Doubt] | None:
+    """None unless two classes have labels enough. Those of the rarer classes are never doubted."""
+    common = np.flatnonzero(np.bincount(ids, minlength=classes) >= FEWEST_OF_A_CLASS)
+    if len(common) < 2:
+        return None
+    rows = np.flatnonzero(np.isin(ids, common))
+    ids = np.searchsorted(common, ids[rows])
+    found = doubts(judged_by_others(points[rows], ids, len(common)), ids)
+    return [Doubt(int(rows[row]), int(common[likely]), chance) for row, likely, chance in found]
+
+
+def _leave_one_out(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A weighted ridge's scores for each row, had it been fitted without that row."""
+    weighted = rows * np.sqrt(weights)[:, None]
+    gram = weighted.T @ weighted
+    gram[np.diag_indices_from(gram)] += max(_PENALTY, 1e-6 * np.trace(gram))
+    whitened = solve_triangular(np.linalg.cholesky(gram), rows.T, lower=True).T
+    scores = whitened @ (whitened.T @ (targets * weights[:, None]))
+    leverage = (np.einsum("nd,nd->n", whitened, whitened) * weights)[:, None].clip(max=0.999)
+    return (scores - leverage * targets) / (1 - leverage)

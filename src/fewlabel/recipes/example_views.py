@@ -1,0 +1,50 @@
+"""A few augmented views like those that a model was trained on, for people to look at."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.data.dataset import Sample
+from fewlabel.detect.dense_views import DenseViews
+from fewlabel.detect.geometry import choose_geometry
+from fewlabel.detect.views import OBJECT, STATE, Variety, Views
+from fewlabel.recipes.options import Options
+from fewlabel.runtime.manifest import DenseDetector, Manifest
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.pictures import Pictures
+
+_IMAGES, _VIEWS = 3, 6
+_FROM_PIXELS = ("finetune", "self-train", "distill")
+
+
+def is_probe(manifest: Manifest) -> bool:
+    """Whether it is a classifier that learned from fixed features alone."""
+    return manifest.task == "classify" and manifest.training.get("method") not in _FROM_PIXELS
+
+
+def example_views(
+    manifest: Manifest, samples: Sequence[Sample], options: Options
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The pixels of each view, and the boxes in it. A probe and an R-CNN give none."""
+    if not samples or manifest.regions or is_probe(manifest):
+        return []
+    random, rule = np.random.default_rng(options.seed), manifest.preprocessing
+    few = [samples[row] for row in random.permutation(len(samples))[:_IMAGES]]
+    turns = np.arange(_VIEWS) * len(few) // _VIEWS
+    strong = manifest.training.get("method") == "self-train"
+    augmentation = Augmentation(flips=options.flips, colour=options.colour, strong=strong)
+    size, classes = (rule.width, rule.height), sorted({name for s in few for name in s.labels})
+    if manifest.task == "classify":
+        pictures = Pictures(few, rule)
+        return [(augmentation.apply(pictures[i], size, random), np.zeros((0, 4))) for i in turns]
+    views: DenseViews | Views
+    if isinstance(manifest.architecture, DenseDetector) and any(s.labels for s in few):
+        geometry = choose_geometry(samples, options.size)
+        views = DenseViews(few, classes, geometry, augmentation, rule.window)
+    else:
+        variety = Variety(mosaic=0.25, augmentation=augmentation)
+        views = Views(
+            few, classes, size, variety, stretch=rule.fit == "stretch", window=rule.window
+        )
+    made = (views.view(int(turn), random) for turn in turns)
+    return [(pixels, targets[targets[:, STATE] == OBJECT, :4]) for pixels, targets in made]

@@ -1,0 +1,70 @@
+"""The most useful next step: what spoils the evidence comes first, then what raises the score."""
+
+from fewlabel.checks.label_curve import LabelCurve
+from fewlabel.checks.records import Checks
+from fewlabel.report.classifier_blocks import gain_text
+from fewlabel.report.page import counted, short
+from fewlabel.runtime.manifest import Score
+
+_FAULTY = 0.02  # of the labels, from which mending them pays more than adding to them
+_UNBOXED = 0.05  # of the boxes
+_WORTHWHILE = 0.01  # of the score, for doubling the labels
+_VAGUE = 0.1  # the width of an interval
+_LAGGING = 0.15  # of a class's recall, behind the score
+_GOOD = 0.9
+
+
+def data_step(checks: Checks, labels: int) -> str | None:
+    """Faults count where they are a fair share of the `labels`, so at 0 any fault does."""
+    conflicts = sum(twins.disagree for twins in checks.duplicates)
+    if conflicts and conflicts >= _FAULTY * labels:
+        return (
+            f"Settle the labels of {counted(conflicts, 'picture')} whose copies are filed under "
+            "different classes."
+        )
+    missing, wrong = len(checks.missing_boxes or ()), checks.probably_wrong
+    if missing and missing >= max(_UNBOXED * labels, wrong):
+        return (
+            f"Look at {counted(missing, 'object')} without a box, under Data checks. Draw the "
+            "boxes that are really missing: they mislead both training and scoring."
+        )
+    if wrong and wrong >= _FAULTY * labels:
+        return (
+            f"Look at {counted(wrong, 'probably wrong label')}, under Data checks, and mend what "
+            "is really wrong."
+        )
+    return None
+
+
+def model_step(score: Score, curve: LabelCurve | None) -> str:
+    if score.value is None or score.interval is None:
+        return (
+            "Label more images, at least 10 of each class, or give a test set with `--test`. "
+            "Until then, nothing says how good this model is."
+        )
+    lags = score.worst_recall is not None and score.worst_recall < score.value - _LAGGING
+    weakest = f"{short(score.worst_class)}, of which it finds {score.worst_recall or 0:.0%}"
+    if curve and curve.gain >= _WORTHWHILE:
+        return (
+            f"Label more images{f', above all of {weakest}' * lags}. The last doubling of the "
+            f"labels gave {gain_text(curve)}; expect a little less from the next. "
+            "`fewlabel suggest` picks the images."
+        )
+    if lags:
+        return f"Label more of {weakest}, and see under Mistakes what goes wrong with it."
+    if (width := score.interval[1] - score.interval[0]) > _VAGUE:
+        return (
+            f"Score it on more images: the interval is {100 * width:.0f} points wide, and four "
+            "times as many halve it. Label new ones, and run `fewlabel evaluate`."
+        )
+    if score.value >= _GOOD:
+        return (
+            "Try it on new images from where it will be used, with `fewlabel evaluate`. The score "
+            "holds only for images like the scored ones."
+        )
+    if curve:
+        return (
+            f"More labels alone may not pay: the last doubling gave {gain_text(curve)}. See under "
+            "Mistakes whether the classes overlap; if not, try `--method finetune`."
+        )
+    return "Label more images like those under Mistakes. `fewlabel suggest` picks them."

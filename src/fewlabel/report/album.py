@@ -1,0 +1,86 @@
+"""Small pictures for a report, kept in the cache so that a retrain decodes nothing."""
+
+import io
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.cache import Table, digest
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import Box, UnreadableImage, Window, decode
+from fewlabel.parallel import thread_map
+
+SMALL, LARGE = 168, 480  # px, the longer side
+_TABLE = "pictures-1"
+_CONTEXT = 2.5  # a close-up's side, as a multiple of its box's
+
+
+@dataclass(frozen=True)
+class Album:
+    window: Window | None
+    deadline: float = math.inf  # on the monotonic clock; no image is decoded after it
+
+    def pictures(
+        self, samples: Sequence[Sample], side: int = SMALL, regions: Sequence[Box | None] = ()
+    ) -> list[list[bytes]]:
+        """For each surveyed sample, or its region, one JPEG file; none if it cannot be had."""
+        wanted = {}
+        keys = []
+        for sample, region in zip(samples, regions or [None] * len(samples), strict=True):
+            keys.append(digest(sample.surveyed.digest, repr((side, region, self.window))))
+            wanted[keys[-1]] = sample, region
+        if not keys:
+            return []
+        table = Table("data", _TABLE)
+        files = table.get(keys)
+        if new := [key for key in wanted if key not in files]:
+            made = thread_map(lambda key: self._made(*wanted[key], side), new)
+            fresh = {key: file for key, file in zip(new, made, strict=True) if file}
+            table.put(fresh)
+            files |= fresh
+        return [[files[key]] if key in files else [] for key in keys]
+
+    def _made(self, sample: Sample, region: Box | None, side: int) -> bytes | None:
+        if time.monotonic() > self.deadline:
+            return None
+        full = np.array([sample.surveyed.width, sample.surveyed.height])
+        corners = np.reshape(region or (0, 0, *full), (2, 2))
+        scale = min(1, side / np.ptp(corners, axis=0).max())
+        width, height = np.maximum(1, full * scale).astype(int).tolist()
+        window = self.window if sample.surveyed.deep else None
+        try:
+            decoded = decode(sample.source, window=window, at_least=(width, height))
+        except UnreadableImage:  # of another bit depth, or changed since the survey
+            return None
+        size = np.maximum(1, np.ptp(corners, axis=0) * scale).round().astype(int).tolist()
+        part = (corners / full * decoded.image.size).clip(0, decoded.image.size).ravel().tolist()
+        return as_jpeg(decoded.image.resize(size, Image.Resampling.BILINEAR, part), side)
+
+
+def as_jpeg(image: Image.Image, side: int) -> bytes:
+    image = image.copy()
+    image.thumbnail((side, side))
+    image.info.clear()  # a file's comment and profile have no place in a report
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=78 if max(image.size) > 64 else 92)
+    return file.getvalue()
+
+
+def close_up(sample: Sample, box: Box) -> Box:
+    """A square round the box, as far as the image has room."""
+    full = np.array([sample.surveyed.width, sample.surveyed.height])
+    corners = np.reshape(box, (2, 2))
+    sides = np.minimum(full, max(32, _CONTEXT * np.ptp(corners, axis=0).max()))
+    start = (corners.mean(0) - sides / 2).clip(0, full - sides)
+    x1, y1, x2, y2 = np.concatenate([start, start + sides]).round().tolist()
+    return x1, y1, x2, y2
+
+
+def within(box: Sequence[float] | np.ndarray, region: Sequence[float]) -> list[float]:
+    """A box in shares of a region's sides."""
+    start, end = np.reshape(region, (2, 2))
+    return ((np.reshape(box, (2, 2)) - start) / (end - start)).clip(0, 1).ravel().tolist()

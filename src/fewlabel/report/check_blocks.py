@@ -1,0 +1,88 @@
+"""What the data checks found, as parts of a report."""
+
+from collections.abc import Sequence
+
+from fewlabel.checks.records import Checks, MissingBox, Outlier, Suspect, Twins
+from fewlabel.data.dataset import Sample
+from fewlabel.data.survey import Unreadable
+from fewlabel.report.album import Album, close_up, within
+from fewlabel.report.check_text import described, findings_of
+from fewlabel.report.page import Block, Figure, Gallery, Mark, Table, Text, Tiles, short
+
+_PICTURED, _PAIRS = 12, 6
+_LISTED = 200
+_NOTES = {
+    "Leaks between splits": "They make a score too good. `train` leaves out the training side.",
+    "Duplicates": "Copies of one picture. Those whose labels disagree come first.",
+    "Doubtful labels": "Another class fits better, by a model that did not learn this label. The "
+    "share is its confidence. Look before you relabel: some are only hard images.",
+    "Probably missing boxes": "These look like the labeled objects, yet have no box. In training "
+    "they count as background, and in scoring as false finds.",
+    "Outliers": "Far from every other image. Remove those that do not belong, and keep the rare.",
+}
+
+
+def check_tiles(checks: Checks, leaks: int | None) -> Tiles:
+    """`leaks` is None where there is nothing that could leak."""
+    counts = {title: found and len(found) for title, found in findings_of(checks).items()}
+    counts["Leaks between splits"] = leaks
+    return Tiles(
+        [(f"{n or 0:,}", title.lower(), bool(n)) for title, n in counts.items() if n is not None]
+    )
+
+
+def finding_blocks(checks: Checks, samples: Sequence[Sample], album: Album) -> list[Block]:
+    """`samples` are the images that the checks name."""
+    named = {sample.name: sample for sample in samples}
+    blocks: list[Block] = []
+    for title, findings in findings_of(checks).items():
+        if not findings:
+            continue
+        twins = [found for found in findings[:_PAIRS] if isinstance(found, Twins)]
+        lone = [found for found in findings[:_PICTURED] if not isinstance(found, Twins)]
+        figures = _pairs(twins, named, album) + _singles(lone, named, album)
+        blocks.append(Gallery(title, _NOTES[title], figures, "pair" if twins else "small"))
+        if len(findings) > len(figures):
+            rest = findings[len(figures) : _LISTED]
+            note = f"`inspect --json` lists all {len(findings):,}." * (len(findings) > _LISTED)
+            blocks.append(Table("", ("Image", "Finding"), list(map(described, rest)), note, 0))
+    return blocks + [Text(note) for note in checks.notes]
+
+
+def left_out_blocks(leaked: Sequence[str], unreadable: Sequence[Unreadable]) -> list[Block]:
+    leak = "a copy of it, or its group, is in the validation or test data"
+    rows = [(name, leak) for name in leaked] + [(file.name, file.reason) for file in unreadable]
+    note = f"The first {_LISTED} of {len(rows):,}." * (len(rows) > _LISTED)
+    return [Table("Files left out", ("File", "Why"), rows[:_LISTED], note, 6)] if rows else []
+
+
+def _pairs(found: list[Twins], named: dict[str, Sample], album: Album) -> list[Figure]:
+    """The first and the last of each, which lie in different splits if any do."""
+    pictures = album.pictures([named[twins.names[end]] for twins in found for end in (0, -1)])
+    figures = []
+    for twins, first, last in zip(found, pictures[::2], pictures[1::2], strict=True):
+        matter = described(twins)[1]
+        names = f"{short(twins.names[0])}, {short(twins.names[-1])}"
+        figures.append(Figure(first + last, f"{len(twins.names):,} images", matter, names))
+    return figures
+
+
+def _singles(
+    found: list[Suspect | MissingBox | Outlier], named: dict[str, Sample], album: Album
+) -> list[Figure]:
+    samples = [named[finding.name] for finding in found]
+    boxes = [None if isinstance(finding, Outlier) else finding.box for finding in found]
+    regions = [box and close_up(sample, box) for sample, box in zip(samples, boxes, strict=True)]
+    figures = []
+    for finding, box, region, pictures in zip(
+        found, boxes, regions, album.pictures(samples, regions=regions), strict=True
+    ):
+        if isinstance(finding, Outlier):
+            caption = f"{finding.distance:.1f} times as far"
+        else:
+            caption = f"Likely {short(finding.likely)}, {finding.confidence:.0%}"
+        label = None if isinstance(finding, MissingBox) else finding.label
+        detail = "" if label is None else f"Labeled {short(label)}"
+        marks = [Mark("doubt", within(box, region))] if box and region else []
+        figures.append(Figure(pictures, caption, detail, finding.name, marks))
+    return figures

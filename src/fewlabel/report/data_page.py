@@ -1,0 +1,71 @@
+"""The report of `inspect DATA`."""
+
+from collections.abc import Mapping
+
+from fewlabel.checks.records import Checks
+from fewlabel.data.dataset import SPLITS
+from fewlabel.data.images import Window
+from fewlabel.data.survey import Survey
+from fewlabel.report.advice import data_step
+from fewlabel.report.album import Album
+from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
+from fewlabel.report.check_text import findings_of
+from fewlabel.report.page import Page, Section, Table, counted, short
+
+_FEW = 10  # labels of a class
+
+
+def data_page(
+    surveyed: Survey,
+    classes: Mapping[str, Mapping[str, int]],
+    checks: Checks,
+    window: Window | None,
+    facts: list[tuple[str, str]],
+) -> Page:
+    """`classes` counts the images, or the boxes, of each class in each split."""
+    dataset = surveyed.dataset
+    samples = list(dataset.samples())
+    findings = sum(len(found or ()) for found in findings_of(checks).values())
+    headline = f"{counted(findings, 'finding')} to look at" if findings else "No fault found"
+    if not findings and not checks.images:
+        headline = "No copies found"
+    things = "Boxes" if dataset.task == "detect" else "Images"
+    splits = list(next(iter(classes.values()), ()))
+    rows = sorted(((name, *by.values()) for name, by in classes.items()), key=lambda row: row[1:])
+    counts = Table(f"{things} of each class, the rarest first", ("Class", *splits), rows)
+    sizes = {split: len(dataset.split(split)) for split in SPLITS}
+    roles = [(role.place, role.role, role.count) for role in dataset.roles]
+    data_checks = [
+        check_tiles(checks, len(checks.leaks) if dataset.val or dataset.test else None),
+        *finding_blocks(checks, samples, Album(window)),
+        *left_out_blocks([], surveyed.unreadable),
+    ]
+    return Page(
+        "Data report",
+        f"{counted(len(samples), 'image')}, {counted(len(classes), 'class', 'classes')}",
+        None,
+        headline,
+        [("Splits", ", ".join(f"{n:,} {split}" for split, n in sizes.items() if n)), *facts],
+        _next_step(classes, checks),
+        [
+            Section("Data checks", data_checks),
+            Section("Classes", [counts] if rows else []),
+            Section("Splits", [Table("", ("Place", "Taken for", "Images"), roles)]),
+        ],
+    )
+
+
+def _next_step(classes: Mapping[str, Mapping[str, int]], checks: Checks) -> str:
+    if not classes:
+        return "Label some of these images. `fewlabel suggest` picks the most useful."
+    if checks.leaks:
+        return (
+            f"Mend {counted(len(checks.leaks), 'leak')} between the splits. `fewlabel train` keeps "
+            "them out of training, but any other tool will score too well."
+        )
+    if step := data_step(checks, 0):
+        return step
+    learned = {name: by["train"] for name, by in classes.items() if by.get("train")}
+    if learned and learned[rarest := min(learned, key=learned.__getitem__)] < _FEW:
+        return f"Label more of {short(rarest)}, which has {counted(learned[rarest], 'label')}."
+    return "Train a model: `fewlabel train DATA -o MODEL`."

@@ -1,0 +1,53 @@
+"""The report of a model on its own: one that was imported, or is inspected."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fewlabel.report.page import Page, Section, Table, counted
+from fewlabel.report.scored_sections import score_facts
+from fewlabel.report.training_blocks import caution_facts, choice_text, loss_blocks
+from fewlabel.runtime.manifest import Manifest
+
+if TYPE_CHECKING:
+    from fewlabel.backbones.layers import Layer
+
+_NOUNS = {"classify": "Classifier", "detect": "Detector", "backbone": "Backbone"}
+
+
+def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> Page:
+    rule, score = manifest.preprocessing, manifest.score
+    facts = [
+        ("What it is", choice_text(manifest)),
+        ("Input", f"Images are fitted by {rule.fit}, with {rule.interpolation} interpolation."),
+        *(score_facts(score, None) if score else []),
+        *caution_facts(manifest),
+    ]
+    if manifest.suppression:
+        facts.append(
+            ("Threshold", f"Boxes under {manifest.suppression.threshold:.2f} are dropped.")
+        )
+    if layers:
+        sizes = sum(x.parameters for x in layers), sum(x.multiply_adds for x in layers)
+        facts.append(("Size", "{:,} parameters, and {:,} multiply-adds an image.".format(*sizes)))
+    step = "Score it on your own labeled images: `fewlabel evaluate MODEL DATA -o report.html`."
+    if manifest.task == "backbone":
+        step = "It has no trained head. Train with it: `fewlabel train DATA --backbone MODEL`."
+    classes = Table("", ("Class", "Id"), [(name, i) for i, name in enumerate(manifest.classes)])
+    rows = [
+        (x.name, x.kind, "x".join(map(str, x.shape)), x.parameters, x.multiply_adds) for x in layers
+    ]
+    header = ("Layer", "Kind", "Output", "Parameters", "Multiply-adds")
+    of_classes = f" of {counted(len(manifest.classes), 'class', 'classes')}"
+    return Page(
+        "Model report",
+        _NOUNS[manifest.task] + of_classes * bool(manifest.classes),
+        score,
+        "Not scored",
+        facts,
+        step,
+        [
+            Section("Classes", [classes] if manifest.classes else []),
+            Section("Layers", [Table("", header, rows)] if rows else []),
+            Section("Training", loss_blocks(manifest)),
+        ],
+    )

@@ -1,0 +1,153 @@
+"""The parts that a report is made of, and their one template. Users' text in them stays text."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import refuse_existing, replacing
+from fewlabel.report.charts import Chart
+from fewlabel.report.text import shown
+from fewlabel.runtime.manifest import Score
+
+MOST_ROWS = 1000  # of a table. This and the next two keep a page under 5 MB
+_LONGEST_NAME, _LONGEST_TEXT = 60, 1200
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Text that was laid out for a terminal."""
+
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A string is text, an int a count, a float a share with its bar, and None a dash."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str | int | float | None]]
+    note: str = ""
+    open_rows: int = 12  # the rest are folded away
+
+
+@dataclass(frozen=True)
+class Matrix:
+    title: str
+    note: str
+    names: Sequence[str]
+    counts: Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A box on a picture, in shares of its sides."""
+
+    kind: Literal["right", "missed", "false", "doubt"]
+    box: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Figure:
+    pictures: Sequence[bytes]  # JPEG files
+    caption: str = ""
+    detail: str = ""
+    name: str = ""
+    marks: Sequence[Mark] = ()
+
+
+@dataclass(frozen=True)
+class Gallery:
+    title: str
+    note: str
+    figures: Sequence[Figure]
+    size: Literal["small", "pair", "large"] = "small"
+    legend: Sequence[str] = ()  # kinds of mark
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Each is a figure, what it counts, and whether it calls for attention."""
+
+    tiles: Sequence[tuple[str, str, bool]]
+
+
+Block = Text | Lines | Table | Matrix | Gallery | Tiles | Chart
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str  # of the report
+    subject: str
+    score: Score | None
+    headline: str  # in the place of a score
+    facts: Sequence[tuple[str, str]]
+    next_step: str
+    sections: Sequence[Section]
+
+    def html(self) -> bytes:
+        sections = [section for section in self.sections if section.blocks]
+        template = _environment().get_template("page.html")
+        return template.render(page=self, sections=sections, most_rows=MOST_ROWS).encode()
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as draft:
+            draft.write_bytes(self.html())
+
+
+def report_path(path: Path, overwrite: bool) -> Path:
+    """The same path. A bad one is refused before the work is done, not after."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise FewlabelError(f"a report is one HTML file. End its name in .html, not {path.name}.")
+    refuse_existing(path, overwrite=overwrite)
+    return path
+
+
+def short(name: object, longest: int = _LONGEST_NAME) -> str:
+    """A file's or a class's name, printable, and without its middle if it is long."""
+    text = str(name)
+    text = text if text.isprintable() else shown(text)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-(longest // 2) :]}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("fewlabel.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # a template is compiled for one use
+        finalize=lambda value: short(value, _LONGEST_TEXT) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "short": short,
+        "count": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "jpeg": lambda file: Markup("data:image/jpeg;base64," + b64encode(file).decode()),
+    }
+    return environment

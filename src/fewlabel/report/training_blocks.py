@@ -1,0 +1,104 @@
+"""How a model was trained, as parts of a report."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.recipes.outcome import Outcome
+from fewlabel.report.album import SMALL, as_jpeg, within
+from fewlabel.report.caution_text import caution_text
+from fewlabel.report.charts import Axis, Chart, Series
+from fewlabel.report.page import Block, Figure, Gallery, Lines, Mark, Section, counted, short
+from fewlabel.report.teaching_text import distillation_text, extension_text, pool_text
+from fewlabel.runtime.manifest import Manifest
+
+_METHODS = {
+    "probe": "A classifier on the frozen features of {}",
+    "finetune": "A fine-tune of {}",
+    "spread": "A classifier on the frozen features of {}, with labels spread to unlabeled images",
+    "pseudo-label": "A classifier on the frozen features of {}, with pseudo-labels",
+    "self-train": "A noisy student, {}",
+    "distill": "A student, {}",
+    "extend": "An extension of a model on {}",
+    "dense": "A detection head on the frozen feature maps of {}",
+    "yolo": "A YOLO detector, {}",
+    "rcnn": "An R-CNN on {}",
+    "import": "The Darknet network {}, imported",
+}
+_MOST_MARKS = 100
+
+
+def choice_text(manifest: Manifest) -> str:
+    """What was chosen, and why."""
+    history, rule = manifest.training, manifest.preprocessing
+    method, name = history.get("method"), short(manifest.architecture.name.replace("+", " + "), 120)
+    what = _METHODS[method].format(name) if method in _METHODS else f"{name}, by {method}"
+    stages = history.get("plan", {}).get("stages", [])
+    why = history.get("why") or (stages[0]["why"] if stages else "")
+    if len(stages) > 1:
+        why += (
+            " Slower methods were in the plan too. Each is tried only while the score is low, "
+            "and kept only if it clearly wins."
+        )
+    return f"{what}, at {rule.width}x{rule.height} px. {why}".strip()
+
+
+def caution_facts(manifest: Manifest) -> list[tuple[str, str]]:
+    unsure, _, promises = caution_text(manifest).partition("\n")
+    return [
+        (term, text)
+        for term, text in (("Unsure", unsure), ("Recall", promises.replace("\n", " ")))
+        if text
+    ]
+
+
+def teaching_facts(outcome: Outcome, unlabeled: int) -> list[tuple[str, str]]:
+    facts = []
+    if outcome.distillation:
+        *_, speed, agreement = distillation_text(outcome.distillation).splitlines()
+        facts.append(("Beside its teacher", f"{speed} {agreement}"))
+    if outcome.pool:
+        facts.append(("Unlabeled images", " ".join(pool_text(outcome.pool).split())))
+    elif not (outcome.distillation or outcome.extension):
+        text = f"{counted(unlabeled, 'image')} came with the data, but the model used none."
+        unused = "None were used. With `--unlabeled DIR` they can raise the score."
+        facts.append(("Unlabeled images", text if unlabeled else unused))
+    return facts
+
+
+def teaching_sections(outcome: Outcome) -> list[Section]:
+    texts = {
+        "Teacher and student": outcome.distillation and distillation_text(outcome.distillation),
+        "Old and new classes": outcome.extension and extension_text(outcome.extension),
+    }
+    return [Section(title, [Lines(text.splitlines())]) for title, text in texts.items() if text]
+
+
+def loss_blocks(manifest: Manifest) -> list[Block]:
+    losses = [loss for loss in manifest.training.get("losses") or () if math.isfinite(loss)]
+    if len(losses) < 2:
+        return []
+    progress = np.linspace(0, 1, len(losses))
+    high = float(np.quantile(losses, 0.98))  # so that a first spike does not flatten the rest
+    return [
+        Chart(
+            "Training loss",
+            "On augmented training images. It shows whether training settled, not how good the "
+            "model is.",
+            Axis.shares("share of the steps"),
+            Axis.covering("loss", min(0, *losses), high),
+            [Series("", progress, losses)],
+        )
+    ]
+
+
+def view_blocks(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Block]:
+    figures = []
+    for pixels, boxes in views:
+        whole = (0, 0, pixels.shape[1], pixels.shape[0])
+        marks = [Mark("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
+        figures.append(Figure([as_jpeg(Image.fromarray(pixels), SMALL)], marks=marks))
+    note = "If a change would alter the label, turn it off with `--no-flips` or `--no-colour`."
+    return [Gallery("Examples of the augmentation", note, figures)] if figures else []
