@@ -28,7 +28,7 @@ def calibrate(
     """
     rarity = np.log(counts.max() / np.maximum(counts, 1))
     start = np.array([np.log(usual_sharpness), 0.5])
-    doubt = np.array([1.0, 1.0])
+    doubt = np.array([0.25, 1.0])
     step = 1 + scores.size // _MOST_SCORES
     scores, labels = scores[::step].astype(np.float64), labels[::step]
     seen = np.bincount(labels, minlength=len(counts))
@@ -43,8 +43,10 @@ def calibrate(
         slopes[np.arange(len(labels)), labels] -= 1
         slopes *= weights[:, None]
         drift = (point - start) / doubt
-        value = -weights @ logs[np.arange(len(labels)), labels] + drift @ drift / 2
-        return value, np.array([(slopes * sharpened).sum(), slopes.sum(0) @ rarity]) + drift / doubt
+        # Student's t: a few labels move the sharpness little, yet clear evidence moves it far.
+        value = -weights @ logs[np.arange(len(labels)), labels] + 2 * np.log1p(drift**2 / 3).sum()
+        slope = np.array([(slopes * sharpened).sum(), slopes.sum(0) @ rarity])
+        return value, slope + 4 * drift / (3 + drift**2) / doubt
 
     bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
     best = minimize(surprise, start, jac=True, bounds=bounds).x if len(labels) else start

@@ -12,8 +12,8 @@ from fewlabel.runtime.head import Head
 
 OLD, UNSURE = -1, -2  # beside the new classes, which count from 0
 
-_PENALTY = 0.003
-_OLD_WEIGHT = 3  # of all the old classes together, against one new class
+_PENALTY = 0.002
+_OLD_WEIGHT = 2  # of all the old classes together, against one new class
 _FLATTERY = 2.0  # by which a head's logits are too high for the images that it learned
 _SURE = 0.7
 
@@ -56,11 +56,11 @@ class Extending:
         weighting = fit_weighting(points, ids, parts, 0)
         points = weighting.apply(points)
         counts = np.bincount(ids, minlength=1 + self.new_classes)
-        weights = 10 * np.where(ids == 0, _OLD_WEIGHT, 1) / counts[ids]
         goals = ids[:, None] == np.arange(1 + self.new_classes)
         # A pool that was all taken for old has wrong labels, which must not be fitted.
         is_guesswork = number == 0 and not (self.ids == OLD).any()
-        penalty = _PENALTY * (1 + 5 * is_guesswork)
+        penalty, old_weight = (20 * _PENALTY, 1) if is_guesswork else (_PENALTY, _OLD_WEIGHT)
+        weights = 10 * np.where(ids == 0, old_weight, 1) / counts[ids]
 
         def surprise(flat: np.ndarray) -> tuple[float, np.ndarray]:
             layer = flat.reshape(self.new_classes, -1).astype(np.float32)

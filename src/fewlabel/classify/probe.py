@@ -15,7 +15,7 @@ from fewlabel.runtime.head import Head
 
 HeadKind = Literal["linear", "hidden"]
 
-_RIDGE_SHARPNESS = 10.0  # its scores lie in about 0..1
+_RIDGE_SHARPNESS = 11.0  # its scores lie in about 0..1
 HIDDEN_UNITS = 256
 
 

@@ -70,11 +70,6 @@ class PseudoLabeling:
         goals = np.vstack([self._one_hot(labels.ids), targets.probabilities])
         ids = goals.argmax(1)
         weights = np.concatenate([np.full(len(labels), _LABEL_WEIGHT), targets.taught])
-        if self._kind == "hidden":
-            rows = np.repeat(np.arange(len(ids)), weights)
-            taught = Labels(ids[rows], rows, labels.classes)
-            hidden, last = with_hidden_layer(self._points[rows, :-1], taught, self._seed)
-            return Head((self._on_features(*hidden), last))
         counts = np.maximum(1, np.bincount(ids, weights, labels.classes))
         weights = (weights * (counts.mean() / counts)[ids]).astype(np.float32)
         gram, moments = 0, 0
@@ -84,7 +79,19 @@ class PseudoLabeling:
             gram, moments = gram + weighted @ self._points[block], moments + weighted @ goals[block]
         solution = _SHARPNESS * solve(np.asarray(gram), np.asarray(moments), _PENALTY).T
         bias = solution[:, -1] + _RARITY * np.log(counts.max() / counts)
-        return Head((self._on_features(solution[:, :-1], bias),))
+        linear = Head((self._on_features(solution[:, :-1], bias),))
+        return linear if self._kind == "linear" else self._with_hidden_layer(linear, targets.taught)
+
+    def _with_hidden_layer(self, linear: Head, taught: np.ndarray) -> Head:
+        """It would learn wrong pseudo-labels by heart, so it learns those of the linear head."""
+        labels = self._labels
+        ids = np.append(labels.ids, linear.logits(self._pool).argmax(1))
+        rows = np.repeat(
+            np.arange(len(ids)), np.append(np.full(len(labels), _LABEL_WEIGHT), taught)
+        )
+        points, labels = self._points[rows, :-1], Labels(ids[rows], rows, labels.classes)
+        hidden, last = with_hidden_layer(points, labels, self._seed)
+        return Head((self._on_features(*hidden), last))
 
     def _one_hot(self, ids: np.ndarray) -> np.ndarray:
         return (ids[:, None] == np.arange(self._labels.classes)).astype(np.float32)

@@ -53,7 +53,7 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
             unseen[scored] = fitted(course[learned]).probabilities(features[scored])
     known = ~np.isnan(unseen[:, 0])
     fair = np.flatnonzero((known & ~course.learned)[: len(train)])
-    shown = held = Guesses(train[fair], unseen[fair])
+    shown = held = Guesses(train[fair], unseen[fair], by_folds=True)
     source = f"models like this one, by {FOLDS}-fold cross-validation"
     said = np.where(truths < 0, course.old.logits(features).argmax(1), truths)
     # Where the pool holds a new class, the old model's label for it is no truth.

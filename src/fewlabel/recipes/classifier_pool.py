@@ -108,6 +108,8 @@ def _on_features(judge: Judge, stage: Stage, teacher: Candidate, pool: Pool) -> 
         head: Head, features: np.ndarray, labels: Labels, unlabeled: np.ndarray
     ) -> tuple[Head, Targets | None]:
         course = kind(features, labels, unlabeled, parts, options.head, options.seed)
+        if options.head == "hidden":  # on few labels, a linear head is the better teacher
+            head = fit_probe(features, labels, parts, "linear", options.seed).head
         return last_round(course, head, int(stage.settings["rounds"]))
 
     head, targets = rounds(teacher.head, features, labels, unlabeled)

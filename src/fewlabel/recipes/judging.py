@@ -98,7 +98,7 @@ class Judge:
 
     def _of_rows(self, rows: np.ndarray, logits: np.ndarray) -> Guesses:
         known = ~np.isnan(logits[:, 0]) & ~self.intake.spoiled[rows]
-        return Guesses(self.intake.train[rows[known]], softmax(logits[known]))
+        return Guesses(self.intake.train[rows[known]], softmax(logits[known]), by_folds=True)
 
     def _on(self, candidate: Candidate, part: Part) -> Guesses:
         deadline = self.workshop.deadline

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.classify.labels import Labels
-from fewlabel.classify.metrics import ClassifierMetrics, headline, measure
+from fewlabel.classify.metrics import ClassifierMetrics, headline, measure, with_room_to_learn
 from fewlabel.data.dataset import Sample
 from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.detector_scores import Findings
@@ -24,9 +24,10 @@ class Guesses:
 
     part: Part
     probabilities: np.ndarray  # (N, classes)
+    by_folds: bool = False  # from models like it, which each left some images out
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.part[rows], self.probabilities[rows])
+        return type(self)(self.part[rows], self.probabilities[rows], self.by_folds)
 
     def labels(self, classes: Sequence[str]) -> Labels:
         return Labels(self.part.ids(classes), self.part.groups, len(classes))
@@ -37,6 +38,8 @@ class Guesses:
         answers = (caution or Caution()).decide(self.probabilities)
         part = self.part
         metrics = measure(part.ids(classes), answers, part.groups, classes) if part else None
+        if metrics and self.by_folds:
+            metrics = with_room_to_learn(metrics)
         return metrics, headline(metrics, source)
 
 

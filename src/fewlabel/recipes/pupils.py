@@ -24,8 +24,8 @@ from fewlabel.training.schedule import Schedule
 if TYPE_CHECKING:
     from fewlabel.classify.finetune import TrainableHead
 
-_SECONDS = 105  # of the reference machine, for the steps of a default run
-_FROZEN, _FROZEN_COST = 0.16, 0.42  # of the default student; its first layers are the slowest
+_SECONDS = 90  # of the reference machine, for the steps of a default run
+_FROZEN, _FROZEN_COST = 0.385, 0.42  # of the default student; its first layers are the slowest
 _MOST_FOR_HEAD = 1000  # images
 
 
@@ -83,7 +83,7 @@ class Pupil:
         optimizer = options.optimizer or "adamw"
         lr = {"adamw": 2e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
         is_transformer = not default and any(tower.taps for tower in self.network.towers)
-        share = 1 if not trained else 0.01 if is_transformer else 0.1
+        share = 1 if not trained else 0.01 if is_transformer else 0.15
         schedule = Schedule(
             steps=max(1, math.ceil(views / batch_size)),
             batch_size=batch_size,
