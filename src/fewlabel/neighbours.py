@@ -1,15 +1,20 @@
 """Feature vectors made short, and the nearest of each. Nothing here is n by n."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fewlabel.parallel import cores
+from fewlabel.progress import track
 
 _MOST_TO_FIT = 4096  # vectors; more do not move the leading axes
-_MOST_EXACT = 2_000_000_000  # pairs, up to which comparing them all is faster than an index
+_PAIRS = 15_000  # that can be compared in the time that an index spends on one vector
 _BLOCK = 1 << 23  # similarities held at once
+_DEPTH = 16  # similarities of which only the greatest is ranked at first
+_CHUNK = 4096  # vectors that the index is given at once
+_SPARE = 4  # neighbours that it is asked for beyond those wanted
+_EFFORT: dict[str, Any] = {"connectivity": 16, "expansion_add": 48, "expansion_search": 40}
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,8 @@ def nearest(
     own = among is None
     base = points if among is None else among
     count = min(count + own, len(base))
-    search = _exact if len(points) * len(base) <= _MOST_EXACT else _approximate
-    rows, cosines = search(points, base, count)
+    few = len(points) * len(base) <= _PAIRS * (len(points) + len(base))
+    rows, cosines = (_exact if few else _approximate)(points, base, count)
     if not own:
         return rows, cosines
     # A point's exact copy may come before the point itself.
@@ -64,19 +69,57 @@ def _exact(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.ndarray
     cosines = np.empty((len(points), count), np.float32)
     step = 1 + _BLOCK // max(1, len(base))
     for start in range(0, len(points) * bool(count), step):
-        block = points[start : start + step] @ base.T
-        best = np.argpartition(block, -count, axis=1)[:, -count:]
-        found = np.take_along_axis(block, best, 1)
-        order = np.argsort(-found, axis=1, kind="stable")
-        rows[start : start + step] = np.take_along_axis(best, order, 1)
-        cosines[start : start + step] = np.take_along_axis(found, order, 1)
+        part = slice(start, start + step)
+        block = points[part] @ base.T
+        likely = _contenders(block, count)
+        rows[part], cosines[part] = _best(likely, np.take_along_axis(block, likely, 1), count)
     return rows, cosines
 
 
-def _approximate(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    from usearch.index import Index
+def _contenders(block: np.ndarray, count: int) -> np.ndarray:
+    """Columns among which each row's `count` greatest lie. A maximum is cheaper than a ranking."""
+    if count == 1:
+        return block.argmax(1)[:, None]
+    lanes = block.shape[1] // _DEPTH
+    if lanes < 4 * count:
+        return np.argpartition(block, -count, axis=1)[:, -count:]
+    peaks = block[:, : lanes * _DEPTH].reshape(-1, _DEPTH, lanes).max(1)
+    best = np.argpartition(peaks, -count, axis=1)[:, -count:]
+    columns = (best[:, :, None] + lanes * np.arange(_DEPTH)).reshape(len(block), -1)
+    rest = np.arange(lanes * _DEPTH, block.shape[1])
+    return np.hstack([columns, np.tile(rest, (len(block), 1))])
 
-    index = Index(ndim=base.shape[1], metric="cos", dtype="i8", expansion_add=48)
-    index.add(np.arange(len(base)), base, threads=1)  # more threads give another graph each time
-    found = index.search(points, count, threads=cores())
-    return found.keys.astype(np.int64), 1 - found.distances
+
+def _best(rows: np.ndarray, cosines: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(-cosines, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(rows, order, 1), np.take_along_axis(cosines, order, 1)
+
+
+def _approximate(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """An index of 8-bit vectors proposes, and the real cosines rank."""
+    from usearch.index import BatchMatches, Index
+
+    index = Index(ndim=base.shape[1], metric="cos", dtype="i8", **_EFFORT)
+    # Added a class at a time, a graph has few ways from one class to another.
+    order = np.random.default_rng(0).permutation(len(base))
+    starts = range(0, len(base), _CHUNK)
+    for start in track(starts, "Indexing", len(starts), "blocks"):
+        keys = order[start : start + _CHUNK]
+        index.add(keys, base[keys], threads=1)  # more threads give another graph each time
+
+    wanted = min(count + _SPARE, len(base))
+    rows = np.empty((len(points), count), np.int64)
+    cosines = np.empty((len(points), count), np.float32)
+    starts = range(0, len(points), _CHUNK)
+    for start in track(starts, "Finding neighbours", len(starts), "blocks"):
+        part = slice(start, start + _CHUNK)
+        found = index.search(points[part], wanted, threads=cores())
+        keys = np.full((len(points[part]), wanted), -1)
+        if isinstance(found, BatchMatches):
+            keys = np.where(np.arange(wanted) < found.counts[:, None], found.keys.view(int), keys)
+        if len(short := np.flatnonzero(keys[:, -1] < 0)):  # as among very many copies
+            keys[short] = _exact(points[part][short], base, wanted)[0]
+        rows[part], cosines[part] = _best(
+            keys, np.einsum("nd,nkd->nk", points[part], base[keys]), count
+        )
+    return rows, cosines

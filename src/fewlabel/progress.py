@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -12,9 +13,16 @@ T = TypeVar("T")
 log = logging.getLogger("fewlabel")
 
 
+class _Bar(tqdm):
+    pass
+
+
+_Bar.set_lock(threading.RLock())  # tqdm's own is a semaphore, which a killed process leaks
+
+
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        _Bar.write(self.format(record), file=sys.stderr)
 
 
 log.addHandler(_AboveBars())
@@ -24,7 +32,7 @@ log.propagate = False
 
 def track(items: Iterable[T], description: str, total: int, unit: str = "images") -> Iterator[T]:
     """Yield `items`, showing the time remaining once the work has taken a moment."""
-    yield from tqdm(
+    yield from _Bar(
         items,
         desc=description,
         total=total,

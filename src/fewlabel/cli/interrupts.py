@@ -26,6 +26,7 @@ def interruptible(farewell: str) -> Iterator[None]:
     def interrupt(number: int, _: object) -> None:
         received.append(number)
         if len(received) == 1:  # a second one must not break into the tidying
+            sys.unraisablehook = lambda _: None  # in a finalizer it is lost, and `watch` ends it
             raise KeyboardInterrupt
 
     def watch() -> None:

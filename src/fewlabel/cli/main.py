@@ -1,6 +1,8 @@
 """The `fewlabel` command. Each subcommand imports what it uses, so that `--help` is quick."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from contextlib import suppress
@@ -13,6 +15,7 @@ from fewlabel.processes.launch import is_helper, is_launched
 if TYPE_CHECKING:
     import typer
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _AGAIN = "Run the same command again to go on where it stopped."
 _NO_ROOM = {
     errno.ENOSPC: "the disk is full",
@@ -40,6 +43,9 @@ def build_app() -> "typer.Typer":
 
 
 def main() -> None:
+    # Imports and lists of samples make many objects and little garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     farewell = "" if is_helper() else f"Interrupted. {_advice(sys.argv[1:])}".strip()

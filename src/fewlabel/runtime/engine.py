@@ -22,7 +22,9 @@ from fewlabel.runtime.samples import sample_pictures
 
 T = TypeVar("T")
 
-_BATCH_PIXELS = 30_000
+# Small images one by one would spend their time on fetching the weights.
+_BATCH_PIXELS, _BATCH_PIXELS_FOR_FEW, _LARGEST_IN_BATCHES = 8 * 128**2, 30_000, 160**2
+_SMALLEST_FOR_WINOGRAD = 15_000  # pixels
 _FEW = 8  # images that do not pay for loading a Winograd graph's larger weights
 
 
@@ -57,9 +59,8 @@ class CpuEngine:
 
     def __init__(self, graph: Graph, preprocessing: Preprocessing, precision: Precision) -> None:
         self._graph, self._preprocessing, self._precision = graph, preprocessing, precision
-        # Tiny images one by one would spend their time on fetching the weights.
-        self._batch = min(32, max(1, _BATCH_PIXELS // (preprocessing.width * preprocessing.height)))
-        self._sessions: dict[tuple[_Way, int], sessions.Session] = {}
+        self._pixels = preprocessing.width * preprocessing.height
+        self._sessions: dict[tuple[_Way, int, int], sessions.Session] = {}
 
     @property
     def name(self) -> str:
@@ -73,14 +74,20 @@ class CpuEngine:
         if not first:
             return
         lone = len(first) == 1 and not repeatable  # a lone image gets every core
-        way = self._way if len(first) < _FEW and not repeatable else self._way_for_many
-        session = self._session(way, 1 if lone else cores())
+        few = len(first) < _FEW and not repeatable
+        way, size = self._way if few else self._way_for_many, self._batch(few)
+        session = self._session(way, 1 if lone else cores(), size, keep=lone)
 
         def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
             return run_loaded([(item, attempt(load, item)) for item in batch], session)
 
-        batches = batched(chain(first, items), self._batch)
+        batches = batched(chain(first, items), size)
         yield from chain.from_iterable((map if lone else thread_map)(work, batches))
+
+    def _batch(self, few: bool = False) -> int:
+        if self._pixels > _LARGEST_IN_BATCHES:
+            return 1
+        return min(32, (_BATCH_PIXELS_FOR_FEW if few else _BATCH_PIXELS) // self._pixels)
 
     @cached_property
     def _way(self) -> _Way:
@@ -105,7 +112,8 @@ class CpuEngine:
     @cached_property
     def _way_for_many(self) -> _Way:
         faster = _Way("openvino", "float32", winograd=True)
-        applies = self._batch == 1 and self._way == faster._replace(winograd=False)
+        plain = faster._replace(winograd=False)
+        applies = self._pixels > _SMALLEST_FOR_WINOGRAD and self._way == plain
         return faster if applies and self._reproduces_torch(faster) else self._way
 
     @cached_property
@@ -125,26 +133,25 @@ class CpuEngine:
 
         return Graph.keep(key, with_winograd(self._graph.path), self._graph.expected)
 
-    def _session(self, way: _Way, streams: int) -> sessions.Session:
-        if (way, streams) not in self._sessions:
+    def _session(self, way: _Way, streams: int, batch: int, keep: bool = False) -> sessions.Session:
+        if (way, streams, batch) not in self._sessions:
             graph = self._int8 if way.precision == "int8" else self._graph
             graph = self._winograd() if way.winograd else graph
-            path = graph.path
-            self._sessions[way, streams] = (
-                sessions.openvino_session(path, streams, self._batch, bf16=way.precision == "bf16")
+            self._sessions[way, streams, batch] = (
+                sessions.openvino_session(graph.path, streams, batch, way.precision == "bf16", keep)
                 if way.library == "openvino"
-                else sessions.onnxruntime_session(path, streams)
+                else sessions.onnxruntime_session(graph.path, streams)
             )
-        return self._sessions[way, streams]
+        return self._sessions[way, streams, batch]
 
     def _reproduces_torch(self, way: _Way) -> bool:
-        verdicts = Table("graphs", "verdicts")
-        key = f"{self._graph.path.stem} {tuple(way)} {version(way.library)}"
+        verdicts, batch = Table("graphs", "verdicts"), self._batch()
+        key = f"{self._graph.path.stem} {tuple(way)} {batch} {version(way.library)}"
         if known := verdicts.get([key]):
             return known[key] == b"yes"
         try:
-            session = self._session(way, cores())
-            pictures = batched(sample_pictures(self._preprocessing), self._batch)
+            session = self._session(way, cores(), batch)
+            pictures = batched(sample_pictures(self._preprocessing), batch)
             answers = chain.from_iterable(thread_map(session, pictures))
             outputs = [np.stack(output) for output in zip(*answers, strict=True)]
         except (OSError, MemoryError):
@@ -154,7 +161,7 @@ class CpuEngine:
         passed = agrees(outputs, self._graph.expected, reduced=way.precision == "bf16")
         verdicts.put({key: b"yes" if passed else b"no"})
         if not passed:
-            self._sessions.pop((way, cores()), None)
+            self._sessions.pop((way, cores(), batch), None)
         return passed
 
 

@@ -27,31 +27,36 @@ class Graph:
     @classmethod
     def find(cls, key: str) -> Self | None:
         """The cached graph, unless it is missing or damaged."""
-        entries = _index().get([f"{key} seal", f"{key} expected"])
-        if len(entries) < 2:
+        answers = _index().get([f"{key} expected"]).get(f"{key} expected")
+        if not answers or not (entry := find_sealed(key, ".onnx")):
             return None
-        seal = entries[f"{key} seal"].decode()
-        entry = _entry(seal)
-        if not entry.path.is_file() or file_digest(entry.path) != seal:
-            return None
-        outputs = safetensors.numpy.load(entries[f"{key} expected"])
+        outputs = safetensors.numpy.load(answers)
         return cls(key, entry, [outputs[name] for name in sorted(outputs)])
 
     @classmethod
     def keep(cls, key: str, onnx: bytes, expected: list[np.ndarray]) -> Self:
-        seal = digest(onnx)
-        entry = _entry(seal)
-        with replacing(entry.path, durable=False) as draft:
-            draft.write_bytes(onnx)
         outputs = {f"{i:02}": np.ascontiguousarray(output) for i, output in enumerate(expected)}
-        answers = safetensors.numpy.save(outputs)
-        _index().put({f"{key} seal": seal.encode(), f"{key} expected": answers})
-        return cls(key, entry, expected)
+        _index().put({f"{key} expected": safetensors.numpy.save(outputs)})
+        return cls(key, keep_sealed(key, ".onnx", onnx), expected)
+
+
+def find_sealed(key: str, suffix: str) -> Entry | None:
+    """The file that was kept under `key`, unless it is missing or damaged."""
+    if not (seal := _index().get([f"{key} seal"]).get(f"{key} seal", b"").decode()):
+        return None
+    entry = Entry("graphs", seal + suffix)
+    return entry if entry.path.is_file() and file_digest(entry.path) == seal else None
+
+
+def keep_sealed(key: str, suffix: str, content: bytes | memoryview) -> Entry:
+    """A file that is named after its content."""
+    seal = digest(content)
+    entry = Entry("graphs", seal + suffix)
+    with replacing(entry.path, durable=False) as draft:
+        draft.write_bytes(content)
+    _index().put({f"{key} seal": seal.encode()})
+    return entry
 
 
 def _index() -> Table:
     return Table("graphs", f"index-{_VERSION}")
-
-
-def _entry(seal: str) -> Entry:
-    return Entry("graphs", f"{seal}.onnx")

@@ -1,8 +1,10 @@
 """OpenVINO and ONNX Runtime behind one call: images in, the graph's outputs out."""
 
 import importlib.util
+import io
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from fewlabel.parallel import cores
-from fewlabel.runtime.graphs import INPUT
+from fewlabel.runtime.graphs import INPUT, find_sealed, keep_sealed
 
 # Up to a batch of (H, W, 3) images to each one's outputs. Safe to call from several threads.
 Session = Callable[[Sequence[np.ndarray]], list[list[np.ndarray]]]
+
+_COMPILED = ".blob"
+_WORTH_KEEPING = 8_000_000  # bytes of a graph
 
 _setting_up, _set_up = threading.Lock(), threading.Event()
 
@@ -28,17 +33,21 @@ def has_bf16() -> bool:
     return has_openvino() and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Session:
-    """`streams` batches at a time share the cores."""
-    graph = _core().read_model(path)
-    graph.reshape([batch, *list(graph.input().partial_shape)[1:]])
+def openvino_session(
+    path: Path, streams: int, batch: int, bf16: bool, keep: bool = False
+) -> Session:
+    """`streams` batches at a time share the cores.
+
+    With `keep`, what is compiled goes in the cache: for one image, compiling is most of the time.
+    """
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": cores(),
         "ENABLE_CPU_PINNING": False,  # the decoding threads need to move between the cores
     }
-    compiled = _core().compile_model(graph, "CPU", settings)
+    keep = keep and path.stat().st_size > _WORTH_KEEPING
+    compiled = (_kept if keep else _compiled)(path, batch, settings)
     local = threading.local()
 
     def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
@@ -53,6 +62,32 @@ def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Sessio
         return [[output[row].copy() for output in outputs] for row in range(len(images))]
 
     return _first_call_alone(run)
+
+
+def _compiled(path: Path, batch: int, settings: dict[str, Any]) -> Any:
+    graph = _core().read_model(path)
+    graph.reshape([batch, *list(graph.input().partial_shape)[1:]])
+    return _core().compile_model(graph, "CPU", settings)
+
+
+def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
+    import openvino
+
+    traits = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+    machine = [openvino.get_version(), *(_core().get_property("CPU", name) for name in traits)]
+    key = f"{path.stem} {batch} {settings} {machine}"
+    if entry := find_sealed(key, _COMPILED):
+        with suppress(RuntimeError, TypeError):  # older releases import no tensors
+            content = np.memmap(entry.path, np.uint8, "c")
+            tensor = openvino.Tensor(content, shared_memory=True)
+            compiled = _core().import_model(tensor, "CPU", settings)
+            compiled.content = content  # the weights are read where they lie
+            return compiled
+    compiled, file = _compiled(path, batch, settings), io.BytesIO()
+    with suppress(RuntimeError, OSError):  # a cache that is full or read-only costs only time
+        compiled.export_model(file)
+        keep_sealed(key, _COMPILED, file.getbuffer())
+    return compiled
 
 
 def onnxruntime_session(path: Path | bytes, streams: int) -> Session:

@@ -18,7 +18,9 @@ class Optimizers:
     def __init__(self, learner: Learner, schedule: Schedule, device: str, bf16: bool) -> None:
         self._learner, self._weights = learner, list(learner.parameters())
         self._optimizers = _optimizers(learner, schedule, on_gpu=device.startswith("cuda"))
-        self._scaler = torch.GradScaler(enabled=bf16 and needs_loss_scaling(device))
+        self._scaler = torch.GradScaler(
+            device.split(":")[0], enabled=bf16 and needs_loss_scaling(device)
+        )
         self._parts: list[Any] = [*self._optimizers, self._scaler]
 
     def backward(self, loss: Tensor) -> None:

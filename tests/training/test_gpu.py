@@ -1,0 +1,91 @@
+"""All but the first skip without a CUDA card."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import fewlabel
+from fewlabel import devices
+from fewlabel.training import loop, optimizers
+from fewlabel.training.schedule import Schedule
+from fewlabel.training.task import Learner
+
+MODELS = Path(__file__).parents[1] / "fixtures/format-1"
+SCHEDULE = Schedule(steps=60, batch_size=4, lr=0.01, backbone_lr=0.01)
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")
+
+
+class Sums:
+    epoch = np.arange(16)
+
+    def __init__(self, overflow_at=None):
+        self.calls, self.overflow_at = 0, overflow_at
+
+    def example(self, index, random):
+        return (random.normal(size=3).astype(np.float32),)
+
+    def loss(self, learner, inputs):
+        self.calls += 1
+        outputs = learner(inputs).float()
+        if self.calls == self.overflow_at:
+            outputs.register_hook(lambda gradient: gradient * torch.inf)
+        return (outputs[:, 0] - inputs.sum(1)).square().mean()
+
+
+def learner():
+    torch.manual_seed(0)
+    return Learner(nn.Linear(3, 8), nn.Linear(8, 1))
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "muon"])
+def test_loss_scaling_skips_a_step_that_overflows(monkeypatch, optimizer):
+    """In float16 on the CPU, as a card without bf16 trains."""
+    for module in (devices, optimizers):
+        monkeypatch.setattr(module, "needs_loss_scaling", lambda device: True)
+    schedule = SCHEDULE.model_copy(update={"optimizer": optimizer})
+    losses = loop.train(learner(), Sums(overflow_at=9), schedule, bf16=True)
+    assert np.mean(losses[-10:]) < 0.1 * np.mean(losses[:5])
+
+
+@cuda
+def test_the_card_trains_as_the_cpu_does():
+    on_cpu = learner()
+    on_card = copy.deepcopy(on_cpu)
+    expected = loop.train(on_cpu, Sums(), SCHEDULE)
+    assert loop.train(on_card, Sums(), SCHEDULE, device="cuda") == pytest.approx(expected, abs=1e-3)
+    assert all(weight.is_cpu for weight in on_card.parameters())
+
+
+@cuda
+def test_a_step_does_not_wait_for_the_card():
+    class Watched(Sums):
+        def loss(self, learner, inputs):
+            torch.cuda.set_sync_debug_mode("error" if 5 <= self.calls < 20 else "default")
+            return super().loss(learner, inputs)
+
+    try:
+        loop.train(learner(), Watched(), SCHEDULE, device="cuda", bf16=True)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@cuda
+@pytest.mark.parametrize(("kind", "image"), [("probe", "colour.png"), ("dense", "scene.png")])
+def test_the_card_answers_as_the_cpu_does(kind, image):
+    expected, found = (
+        fewlabel.load(MODELS / kind, device=device).predict([MODELS / image] * 3)[-1]
+        for device in ("cpu", "cuda")
+    )
+    assert found.label == expected.label
+    assert [d.label for d in found.detections or ()] == [d.label for d in expected.detections or ()]
+
+
+@cuda
+def test_a_model_trained_on_the_card_predicts_on_the_cpu(colours, tmp_path):
+    options = {"backbone": "test_resnet", "pretrained": False, "size": 32, "epochs": 30}
+    fewlabel.train(colours, tmp_path / "model", method="finetune", device="cuda", **options)
+    assert fewlabel.evaluate(tmp_path / "model", colours).accuracy > 0.9
