@@ -6,7 +6,7 @@ from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import Folder, scan
 from fewlabel.data.folders import read_folders, unwrap
 from fewlabel.data.formats.box_columns import box_columns
-from fewlabel.data.formats.box_labels import MissingLabels
+from fewlabel.data.formats.box_labels import GUESSES, MissingLabels
 from fewlabel.data.formats.recognise import BoxFolder
 from fewlabel.data.locator import Locator
 from fewlabel.data.sheet import LABEL_COLUMNS, TABLE_SUFFIXES, read_sheet
@@ -36,7 +36,11 @@ def read_data_folder(path: Path, group: str | None, missing: MissingLabels) -> D
         if boxes.possible:
             log.warning(f"The folders in {path} are read as classes, since few images have boxes.")
         return by_folder
-    return _read_without_classes(root, boxes, group, missing) or by_folder
+    if dataset := _read_without_classes(root, boxes, group, missing):
+        return dataset
+    if boxes.guess_files:
+        log.warning(f"Not read as labels: {boxes.guess_files[0]}: {GUESSES}")
+    return by_folder
 
 
 def _read_without_classes(

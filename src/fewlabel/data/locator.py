@@ -1,10 +1,13 @@
 """Finding the image that a cell of a label file means."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder, is_image_name, scan
@@ -29,7 +32,7 @@ class Locator:
         by_ending, by_whole = self._index
         # The cell may lack leading folders, or carry those of another machine.
         endings = (by_whole[key[i:]] for i in range(len(key)) if key[i:] in by_whole)
-        found = by_ending.get(key) or next(endings, [])
+        found = by_ending.get(key) or next(endings, []) or self._before_upload(written)
         if len(found) > 1:
             name = written.rpartition("/")[2]
             found = [path for path in found if name in (path.name, path.stem)] or found
@@ -41,6 +44,17 @@ class Locator:
         folders = image.parts[len(self.base.parts) : -1] if image.is_relative_to(self.base) else ()
         return next(filter(None, map(split_mentioned, folders)), None)
 
+    def _before_upload(self, written: str) -> list[Path]:
+        _, *earlier = upload_keys(written.rpartition("/")[2])
+        return next((self._uploads[key] for key in earlier if key in self._uploads), [])
+
+    @cached_property
+    def _uploads(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path in chain.from_iterable(self._index[1].values()):
+            found[upload_keys(path.name)[0]].append(path)
+        return found
+
     @cached_property
     def _index(self) -> tuple[dict[_Key, list[Path]], dict[_Key, list[Path]]]:
         by_ending, by_whole = defaultdict(list), defaultdict(list)
@@ -50,6 +64,16 @@ class Locator:
             for start in range(len(key)):
                 by_ending[key[start:]].append(path)
         return by_ending, by_whole
+
+
+def upload_keys(name: str) -> list[str]:
+    """An image's name without what an upload changes; then what it was, if it looks uploaded.
+
+    Label Studio puts eight hex digits before it, and drops or replaces all but plain characters.
+    """
+    stem = _key([unquote(name)])[0]
+    keys = [stem, *re.findall(r"^[0-9a-f]{8}(?:-|__)(.+)", stem)]
+    return [re.sub(r"[^-\w.]", "", _key([key])[0].replace(" ", "_")) for key in keys]
 
 
 def _key(parts: list[str]) -> _Key:

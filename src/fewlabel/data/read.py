@@ -3,8 +3,10 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from PIL import Image
@@ -12,6 +14,7 @@ from PIL import Image
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.files import find_images
 from fewlabel.data.formats.box_labels import MissingLabels
+from fewlabel.data.formats.exports import find_lost_images, is_lost
 from fewlabel.data.formats.recognise import read_box_file
 from fewlabel.data.groups import assign_groups
 from fewlabel.data.images import Source
@@ -36,10 +39,12 @@ def read_dataset(
     *,
     group: str | None = None,
     missing_labels: MissingLabels = "unlabeled",
+    pool: Sequence[Sample] = (),
 ) -> Dataset:
     """Read folders, label files and mappings of class to images, and merge them by class name.
 
-    `missing_labels` is what an image without a label file is, in a detection set.
+    `missing_labels` is what an image without a label file is, in a detection set. The `pool` is
+    not added, but the images of an export that comes without them are also sought in it.
     """
     if missing_labels not in ("unlabeled", "background"):
         raise FewlabelError(f"missing labels are unlabeled or background, not '{missing_labels}'.")
@@ -47,6 +52,7 @@ def read_dataset(
         raise FewlabelError("no data was given. Give a folder per class, or a CSV file.")
     parts = [_read_one(source, group, missing_labels) for source in sources]
     _refuse_mixed_tasks(parts)
+    _reconcile(parts, sources, pool)
     dataset = _merge(parts, _prefixes(sources))
     _note_similar_classes(dataset)
     return dataset
@@ -105,6 +111,41 @@ def _refuse_mixed_tasks(parts: list[Dataset]) -> None:
             f"{places['detect']} has boxes, but {places['classify']} has a class for each image. "
             "One model learns one task, so give data of one kind."
         )
+
+
+def is_among(samples: Iterable[Sample]) -> Callable[[Sample], bool]:
+    """A test of whether a sample is the very file of one of these, by whatever path."""
+    files = [sample.source for sample in samples if isinstance(sample.source, Path)]
+    names, real = {file.name for file in files}, cache(lambda: set(map(os.path.realpath, files)))
+
+    def test(sample: Sample) -> bool:
+        file = sample.source
+        return isinstance(file, Path) and file.name in names and os.path.realpath(file) in real()
+
+    return test
+
+
+def _reconcile(parts: list[Dataset], sources: Sequence[Data], pool: Sequence[Sample]) -> None:
+    """An export's images may lie in other DATA, and a file that one labels is not unlabeled."""
+    unlabeled = [*(sample for part in parts for sample in part.unlabeled), *pool]
+    for part, source in zip(parts, sources, strict=True):
+        if part.task == "detect" and any(map(is_lost, part.samples())):
+            _drop_from_pool(part, find_lost_images(part, Path(str(source)).expanduser(), unlabeled))
+    if len(parts) > 1:
+        is_labeled = is_among(s for part in parts for s in (*part.train, *part.val, *part.test))
+        for part in parts:
+            _drop_from_pool(part, is_labeled)
+
+
+def _drop_from_pool(part: Dataset, unwanted: Callable[[Sample], bool]) -> None:
+    samples, roles = iter(part.unlabeled), part.roles
+    part.unlabeled, part.roles = [], []
+    for role in roles:
+        if role.role == "unlabeled":
+            rest = [sample for sample in islice(samples, role.count) if not unwanted(sample)]
+            part.add(role.place, "unlabeled", rest)
+        else:
+            part.roles.append(role)
 
 
 def _prefixes(sources: Sequence[Data]) -> list[str]:

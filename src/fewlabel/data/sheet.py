@@ -10,6 +10,7 @@ from pathlib import Path
 from fewlabel.data.files import is_image_name
 from fewlabel.data.text import read_text
 from fewlabel.errors import FewlabelError
+from fewlabel.outputs import inert
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -20,6 +21,7 @@ FILE_COLUMNS = (
 )
 LABEL_COLUMNS = ("label", "labels", "labelname", "classname", "class", "category", "target")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+GUESS_COLUMN = "model_label"
 
 _TOP = 50  # rows that are enough to tell the layout
 
@@ -42,6 +44,19 @@ class Sheet:
 
 def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold()) or name
+
+
+def inert_cell(text: str) -> str:
+    """Inert text. What already looks inert gets another quote, so that reading is exact."""
+    bare = text.lstrip("'")
+    return text if inert(bare) == bare else f"'{text}"
+
+
+def live(sheet: Sheet) -> Sheet:
+    """Undo `inert_cell`, in place."""
+    for _, cells in sheet.rows:
+        cells[:] = [c[1:] if c[:1] == "'" and inert_cell(c[1:]) == c else c for c in cells]
+    return sheet
 
 
 def read_sheet(path: Path, *, peek: bool = False) -> Sheet:

@@ -7,7 +7,14 @@ from pathlib import Path
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import is_image_name
 from fewlabel.data.locator import Locator
-from fewlabel.data.sheet import FILE_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, Sheet
+from fewlabel.data.sheet import (
+    FILE_COLUMNS,
+    GUESS_COLUMN,
+    LABEL_COLUMNS,
+    SPLIT_COLUMNS,
+    Sheet,
+    live,
+)
 from fewlabel.data.split_names import split_mentioned, split_named
 from fewlabel.errors import FewlabelError
 
@@ -30,7 +37,7 @@ def read_table(
     sheet: Sheet, locator: Locator, root: Path, group: str | None, split: Split | None = None
 ) -> Dataset:
     """Samples are named relative to `root`. `split` is that of rows which give none."""
-    columns = _choose_columns(sheet, locator, group)
+    columns = _choose_columns(live(sheet), locator, group)
     rows: dict[Path, tuple[int, Sample, Split | None]] = {}
     for line, cells in sheet.rows:
         if not cells[columns.file]:
@@ -105,6 +112,20 @@ def is_prediction(sheet: Sheet) -> bool:
     return guesses or _holds_counts(sheet)
 
 
+def holds_guesses(sheet: Sheet) -> bool:
+    """Whether it has a model's labels, and not one of a person's."""
+    label = sheet.column(*LABEL_COLUMNS)
+    return sheet.column(GUESS_COLUMN) is not None and (label is None or not sheet.top(label))
+
+
+def refuse_guesses(sheet: Sheet) -> None:
+    if holds_guesses(sheet):
+        raise NotLabels(
+            f"{sheet.path} holds no labels: {GUESS_COLUMN} is a model's guess. "
+            "Write those that a person has checked in a column named 'label'."
+        )
+
+
 def _holds_counts(sheet: Sheet) -> bool:
     return sheet.header[:1] + sheet.header[-2:] == ["path", "total", "error"]
 
@@ -117,6 +138,7 @@ def _choose_columns(sheet: Sheet, locator: Locator, group_name: str | None) -> _
     if not sheet.rows:
         raise NotLabels(f"{sheet.path} has no rows. It needs a row for each image and its label.")
     label = sheet.column(*LABEL_COLUMNS)
+    refuse_guesses(sheet)
     if _holds_counts(sheet):
         raise NotLabels(f"{sheet.path} holds a model's counts, not labels.")
     if is_prediction(sheet):

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,13 @@ from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 MissingLabels = Literal["unlabeled", "background"]
+
+MARKER = "DELETE_WHEN_CHECKED"  # the class of a box that marks its image as not yet labeled
+GUESSES = (
+    "it holds only a model's guesses, which are not labels. "
+    "Check them in CVAT or Label Studio, and give that tool's export."
+)
+_PLACES = ("line ", "object ", "annotation ", "task ", "image ")
 
 
 @dataclass
@@ -30,6 +37,8 @@ class BoxLabels:
     category_ids: dict[str, int] = field(default_factory=dict)
     errors: list[FewlabelError] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unaccepted: set[Path] = field(default_factory=set)  # images whose boxes no person has checked
+    guess_files: list[Path] = field(default_factory=list)  # passed over
 
     def add(self, image: Path, annotation: Annotation, origin: Path) -> None:
         known = self.annotations.setdefault(image, annotation)
@@ -55,6 +64,12 @@ class BoxLabels:
         if self.errors:
             more = f" ({len(self.errors) - 1:,} more to mend.)" if self.errors[1:] else ""
             raise FewlabelError(f"{self.errors[0]}{more}")
+        marked = {image for image, found in self.annotations.items() if MARKER in found.labels}
+        if marked:
+            self.notes.append(
+                f"{len(marked):,} of the images, such as {min(marked).name}, count as unlabeled: "
+                f"they still have the box {MARKER}. Delete it from each image that is done."
+            )
         for note in dict.fromkeys(self.notes):
             log.warning(note)
         stated = self._stated_splits()
@@ -69,10 +84,13 @@ class BoxLabels:
             # A folder without any labels is a pool, even by YOLO's convention.
             if annotation is None and missing == "background" and image.parent in labeled_folders:
                 annotation = BACKGROUND
-            if annotation is None or split == "unlabeled":
+            unchecked = image in marked or image in self.unaccepted
+            if annotation is None or unchecked or split == "unlabeled":
                 split, annotation = "unlabeled", None
             found[split].append(Sample(image, name, None, self.groups.get(image), None, annotation))
-        dataset = Dataset(task="detect", declared=self.classes, category_ids=self.category_ids)
+        classes = [name for name in self.classes if name != MARKER]
+        ids = {name: number for name, number in self.category_ids.items() if name != MARKER}
+        dataset = Dataset(task="detect", declared=classes, category_ids=ids)
         for split, samples in found.items():
             dataset.add(f"{root} ({self.format})", split, samples)
         return dataset
@@ -94,8 +112,14 @@ def at(place: object) -> Iterator[None]:
     try:
         yield
     except FewlabelError as error:
-        joint = ", " if str(error).startswith(("line ", "object ", "annotation ")) else ": "
+        joint = ", " if str(error).startswith(_PLACES) else ": "
         raise FewlabelError(f"{place}{joint}{error}") from None
+
+
+def enclosing(points: Sequence[tuple[float, float]]) -> list[float]:
+    """The corners of the upright box round some points."""
+    xs, ys = zip(*points, strict=True)
+    return [min(xs), min(ys), max(xs), max(ys)]
 
 
 def distinct(names: Iterable[str]) -> list[str]:

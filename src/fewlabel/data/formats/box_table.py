@@ -13,11 +13,26 @@ from fewlabel.data.formats.box_columns import BoxColumns, box_columns
 from fewlabel.data.formats.box_labels import BoxLabels
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
-from fewlabel.data.sheet import LABEL_COLUMNS, SPLIT_COLUMNS, TABLE_SUFFIXES, Sheet, read_sheet
-from fewlabel.data.table import NotLabels, check_row, file_column, is_prediction, stated_split
+from fewlabel.data.sheet import (
+    LABEL_COLUMNS,
+    SPLIT_COLUMNS,
+    TABLE_SUFFIXES,
+    Sheet,
+    inert_cell,
+    live,
+    read_sheet,
+)
+from fewlabel.data.table import (
+    NotLabels,
+    check_row,
+    file_column,
+    holds_guesses,
+    is_prediction,
+    refuse_guesses,
+    stated_split,
+)
 from fewlabel.data.text import declared_size
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import inert
 
 _LABEL_COLUMNS = (*LABEL_COLUMNS, "predicted_label", "category_name", "class_id", "category_id")
 _ONLY_CLASS = "object"
@@ -32,7 +47,8 @@ def read_box_tables(root: Folder, group: str | None) -> BoxLabels:
             top = read_sheet(file, peek=True)
         except FewlabelError:
             continue
-        if box_columns(top) and not is_prediction(top) and "submission" not in file.name.lower():
+        ours = is_prediction(top) or (holds_guesses(top) and holds_guesses(read_sheet(file)))
+        if box_columns(top) and not ours and "submission" not in file.name.lower():
             read_box_table(read_sheet(file), root, group, labels)
     return labels
 
@@ -43,7 +59,8 @@ def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels:
     locator, file_split = locator_for(sheet.path, root), split_of_file(sheet.path, root)
     label = sheet.column(*_LABEL_COLUMNS)
     try:
-        file = file_column(_live(sheet), locator, label)
+        refuse_guesses(sheet)
+        file = file_column(live(sheet), locator, label)
         label = _label_column(sheet, box, file) if label is None else label
     except FewlabelError as error:
         labels.errors.append(error)
@@ -98,23 +115,10 @@ def _label_column(sheet: Sheet, box: BoxColumns, file: int) -> int | None:
     return rest[0] if rest else None
 
 
-def _live(sheet: Sheet) -> Sheet:
-    """Undo `_cell`, in place."""
-    for _, cells in sheet.rows:
-        cells[:] = [cell[1:] if _cell(cell[1:]) == cell else cell for cell in cells]
-    return sheet
-
-
-def _cell(text: str) -> str:
-    """Inert text. What already looks inert gets another quote, so that reading is exact."""
-    bare = text.lstrip("'")
-    return text if inert(bare) == bare else f"'{text}"
-
-
 def write_box_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
     def rows(image: LabeledImage) -> list[list[object]]:
         return [
-            [_cell(classes[class_id]), f"{confidence:.4f}", *(f"{value:.2f}" for value in box)]
+            [inert_cell(classes[class_id]), f"{confidence:.4f}", *(f"{value:.2f}" for value in box)]
             for class_id, confidence, box in image.boxes()
         ] or [[""] * 6]
 
@@ -127,7 +131,7 @@ def write_count_table(file: Path, images: Iterable[LabeledImage], classes: Seque
         counts = np.bincount(image.detections.class_ids, minlength=len(classes)).tolist()
         return [""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]
 
-    _write(file, [*map(_cell, classes), "total"], ((image, row(image)) for image in images))
+    _write(file, [*map(inert_cell, classes), "total"], ((image, row(image)) for image in images))
 
 
 def _write(
@@ -140,5 +144,5 @@ def _write(
         last, path = None, ""
         for image, cells in rows:
             if image is not last:
-                last, path = image, _cell(image.path_from(file.parent))
-            writer.writerow([path, *cells, _cell(image.error or "")])
+                last, path = image, inert_cell(image.path_from(file.parent))
+            writer.writerow([path, *cells, inert_cell(image.error or "")])

@@ -1,7 +1,6 @@
 """COCO: one JSON file of images, categories and annotations."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
@@ -14,62 +13,23 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage
-from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
-from fewlabel.data.text import declared_size, number, read_text
+from fewlabel.data.formats.places import locate, locator_for, split_of_file
+from fewlabel.data.text import declared_size, number
 from fewlabel.errors import FewlabelError
 
 Record = dict[str, Any]
 
 _KEYS = ("images", "annotations", "categories")
-_USUAL_NAME = re.compile("coco|instances|annotation", re.IGNORECASE)
 
 
-def read_coco_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
-    """Other JSON files, and our own predictions, are passed over."""
-    labels = BoxLabels("COCO")
-    files = files_in(root, ".json")
-    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
-    # The original keeps captions, keypoints and stuff beside its instances.
-    for file in [file for file in files if file.name.startswith("instances")] or files:
-        if file.stem in sidecars:
-            continue
-        try:
-            content = _load(file, quiet=True)
-        except FewlabelError as error:
-            if _USUAL_NAME.search(file.name):
-                labels.errors.append(error)
-            continue
-        if _has_boxes(content) and CREDIT not in str(content.get("info")):
-            _read(content, file, root, labels)
-    return labels
-
-
-def read_coco_file(file: Path) -> BoxLabels:
-    labels = BoxLabels("COCO")
-    if not _has_boxes(content := _load(file, quiet=False)):
-        raise FewlabelError(
-            f"{file} is not a COCO file of boxes. It needs the lists 'images', 'categories' and "
-            "'annotations', with a 'bbox' in each annotation."
-        )
-    _read(content, file, None, labels)
-    return labels
-
-
-def _load(file: Path, quiet: bool) -> Any:
-    try:
-        return json.loads(read_text(file, quiet=quiet))
-    except json.JSONDecodeError as error:
-        raise FewlabelError(f"{file}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-
-
-def _has_boxes(content: Any) -> bool:
+def has_boxes(content: Any) -> bool:
     if not (isinstance(content, dict) and all(isinstance(content.get(k), list) for k in _KEYS)):
         return False
     items = content["annotations"]
     return not items or any(isinstance(item, dict) and "bbox" in item for item in items)
 
 
-def _read(content: Record, file: Path, root: Folder | None, labels: BoxLabels) -> None:
+def read_coco(content: Record, file: Path, root: Folder | None, labels: BoxLabels) -> None:
     locator, split = locator_for(file, root), split_of_file(file, root)
     with labels.reading(file):
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder, is_our_output, scan
-from fewlabel.data.locator import Locator
+from fewlabel.data.locator import Locator, upload_keys
 from fewlabel.data.split_names import means_images, split_mentioned, split_named, words
 from fewlabel.errors import FewlabelError
 
@@ -59,11 +59,13 @@ def pair_files(
     if pairs or not loose:
         return pairs
     namesakes = _by_stem(images)
+    uploads = defaultdict(list)
+    for image in images:
+        uploads[upload_keys(image.name)[0]].append(image)
     for file in loose:
-        shared = {
-            i: len({*i.parts} & {*file.parts}) for i in namesakes.get(name_key(file.stem), ())
-        }
-        if shared:
+        renamed = (image for key in upload_keys(file.stem)[1:] for image in uploads[key])
+        found = namesakes.get(name_key(file.stem), renamed)
+        if shared := {image: len({*image.parts} & {*file.parts}) for image in found}:
             pairs[file] = [image for image in shared if shared[image] == max(shared.values())]
     return pairs
 
@@ -85,7 +87,8 @@ def only_image(images: Sequence[Path]) -> Path:
 
 def locate(locator: Locator, written: str, split: Split | None) -> Path:
     """A missing image stays in, so that the survey names it among the unreadable."""
-    return plain(only_image(locator.find(written, split) or [locator.base / written]))
+    missing = locator.base / written.replace("\\", "/")
+    return plain(only_image(locator.find(written, split) or [missing]))
 
 
 def locator_for(file: Path, root: Folder | None) -> Locator:

@@ -9,12 +9,14 @@ from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_columns import box_columns
 from fewlabel.data.formats.box_labels import BoxLabels, MissingLabels
 from fewlabel.data.formats.box_table import read_box_table, read_box_tables
-from fewlabel.data.formats.coco import read_coco_file, read_coco_folder
-from fewlabel.data.formats.places import locator_for, photos, plain
+from fewlabel.data.formats.cvat import is_cvat, read_cvat_file, read_cvat_folder
+from fewlabel.data.formats.json_files import read_json_file, read_json_folder
+from fewlabel.data.formats.places import files_in, locator_for, photos, plain
 from fewlabel.data.formats.voc import read_voc
 from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
-from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES
+from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES, is_names_file
 from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
+from fewlabel.data.split_names import split_named
 
 
 class BoxFolder:
@@ -24,8 +26,11 @@ class BoxFolder:
         self._root = root = _moved(folder, plain(folder.path))
         self._images = images = photos(root)
         self._known = set(images)
-        readings = [read(root, images) for read in (read_voc, read_coco_folder, read_yolo_folder)]
+        named = images or _absent_images(root)
+        readings = [read_voc(root, named), *read_json_folder(root, images)]
+        readings += [read_yolo_folder(root, named), read_cvat_folder(root, images)]
         readings.append(read_box_tables(root, group))
+        self.guess_files = [file for reading in readings for file in reading.guess_files]
         readings.sort(
             key=lambda r: (len(self._labeled(r)), bool(r.origins or r.errors)), reverse=True
         )
@@ -62,13 +67,21 @@ def read_box_file(path: Path, group: str | None, missing: MissingLabels) -> Data
     if suffix in CONFIG_SUFFIXES:
         return read_yolo_file(path).dataset(path.parent, (), missing)
     if suffix == ".json":
-        labels = read_coco_file(path)
+        labels = read_json_file(path)
+    elif suffix == ".xml" and is_cvat(path):
+        read_cvat_file(path, None, labels := BoxLabels("CVAT"))
     elif suffix in (*TABLE_SUFFIXES, ".txt") and box_columns(read_sheet(path, peek=True)):
         read_box_table(read_sheet(path), None, group, labels := BoxLabels("CSV"))
     else:
         return None
     labels.format += f", {path.name}"
     return labels.dataset(locator_for(path, None).base, (), missing)
+
+
+def _absent_images(root: Folder) -> list[Path]:
+    """An export without images has a label file for each. They are sought later, by name."""
+    files = (file for file in files_in(root, ".xml", ".txt") if not is_names_file(file))
+    return [file.with_suffix(".jpg") for file in files if not split_named(file.stem)]
 
 
 def _moved(folder: Folder, path: Path) -> Folder:

@@ -32,7 +32,7 @@ def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
         labels.origins.setdefault(candidates[0], file)
         text = read_text(file).strip()
         with labels.reading(file):
-            tree = _parse(text) if text else Element("annotation")
+            tree = parse_xml(text, "annotation") if text else Element("annotation")
             named = [image for image in candidates if image.name == tree.findtext("filename")]
             labels.add(only_image(named or candidates), _annotation(tree), file)
     labels.notes += orphan_notes(pairs, files)
@@ -40,7 +40,7 @@ def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
     return labels
 
 
-def _parse(text: str) -> Element:
+def parse_xml(text: str, top: str) -> Element:
     if "<!ENTITY" in text:  # the parser fetches nothing, but would expand these
         raise FewlabelError("it declares XML entities, which are not read. Remove them.")
     try:
@@ -49,8 +49,8 @@ def _parse(text: str) -> Element:
         raise FewlabelError(f"not valid XML: {error}.") from None
     for element in tree.iter():
         element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
-    if tree.tag != "annotation":
-        raise FewlabelError(f"it holds <{tree.tag}>, where Pascal VOC has <annotation>.")
+    if tree.tag != top:
+        raise FewlabelError(f"it holds <{tree.tag}>, where its format has <{top}>.")
     return tree
 
 

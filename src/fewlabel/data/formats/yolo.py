@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.box_labels import BoxLabels, at
+from fewlabel.data.formats.box_labels import BoxLabels, at, enclosing
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
 from fewlabel.data.formats.places import files_in, only_image, orphan_notes, pair_files
 from fewlabel.data.formats.yolo_config import (
@@ -132,7 +132,7 @@ def _box(cells: list[str], keypoints: bool) -> list[float]:
             "Write centre x, centre y, width and height as fractions of the image."
         )
     if len(values) > 4:  # a polygon
-        return [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
+        return enclosing(list(zip(values[::2], values[1::2], strict=True)))
     x, y, width, height = values
     return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
 

@@ -1,0 +1,40 @@
+"""The folder that `suggest` writes: images to label, and guesses that cannot pass for labels."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.data.formats.cvat import write_cvat
+from fewlabel.data.formats.label_studio import write_tasks
+from fewlabel.data.formats.labeled_image import LabeledImage, copy_images
+from fewlabel.data.output_folder import replacing_folder
+from fewlabel.data.sheet import GUESS_COLUMN, inert_cell
+
+SUGGESTIONS = "suggestions.csv"
+
+
+def write_batch(
+    folder: Path,
+    images: Sequence[LabeledImage],
+    notes: Sequence[tuple[str, str]],
+    box_classes: Sequence[str] | None,
+    overwrite: bool,
+) -> None:
+    """`notes` are each image's guessed class, or "", and its reason.
+
+    With `box_classes` come the files that CVAT and Label Studio import.
+    """
+    with replacing_folder(folder, overwrite) as draft:
+        copied = copy_images(images, draft / "images")
+        copies = [replace(image, name=copy.name) for copy, image in copied]
+        table = draft / SUGGESTIONS
+        with table.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["path", "label", GUESS_COLUMN, "reason", "original"])
+            for image, note in zip(copies, notes, strict=True):
+                cells = (f"images/{image.name}", "", *note, image.path_from(folder))
+                writer.writerow(map(inert_cell, cells))
+        if box_classes is not None:
+            write_cvat(draft, copies, box_classes)
+            write_tasks(draft, copies, box_classes, f"{folder.resolve().name}/images")

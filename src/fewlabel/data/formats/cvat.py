@@ -1,0 +1,132 @@
+"""CVAT for images 1.1: one XML file with the shapes of every image.
+
+CVAT exports a guess that a person accepted exactly as one that nobody saw, and an image found
+empty exactly as one never opened. So we give each image a marker box, which the person deletes.
+"""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_labels import GUESSES, MARKER, BoxLabels, at, enclosing
+from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, write_lines
+from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
+from fewlabel.data.formats.voc import parse_xml
+from fewlabel.data.split_names import split_named
+from fewlabel.data.text import declared_size, number, read_text
+from fewlabel.errors import FewlabelError
+
+_CORNERS = ("xtl", "ytl", "xbr", "ybr")
+_SHAPES = ("box", "polygon", "ellipse", "mask")
+_MARKER_SHARE = 0.1  # of the image's sides
+
+
+def read_cvat_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
+    labels = BoxLabels("CVAT")
+    files = files_in(root, ".xml")
+    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
+    for file in files:
+        if file.stem not in sidecars and is_cvat(file):
+            read_cvat_file(file, root, labels)
+    return labels
+
+
+def is_cvat(file: Path) -> bool:
+    return bool(re.search(r"<annotations\b", read_text(file, quiet=True)))
+
+
+def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
+    """In a folder, what `suggest` wrote is passed over."""
+    locator = locator_for(file, root)
+    with labels.reading(file):
+        tree = parse_xml(read_text(file).strip(), "annotations")
+        if CREDIT in tree.findtext("meta/source", ""):
+            if root is None:
+                raise FewlabelError(GUESSES)
+            labels.guess_files.append(file)
+            return
+        if tree.find("track") is not None:
+            raise FewlabelError("it holds video tracks. Export it as 'CVAT for images'.")
+        listed = tree.findall("meta//labels/label")
+        drawn = (label for label in listed if label.findtext("type") != "tag")
+        names = [label.findtext("name", "").strip() for label in drawn]
+        labels.classes += [name for name in names if name and name not in labels.classes]
+        for index, image in enumerate(tree.findall("image"), 1):
+            with at(f"image {image.get('name', index)}"):
+                split = split_named(image.get("subset", "")) if root else None
+                split = split or split_of_file(file, root)
+                if not image.get("name"):
+                    raise FewlabelError("it has no name.")
+                path = locate(locator, image.attrib["name"], split)
+                labels.origins.setdefault(path, file)
+                labels.assign(split or "train", [path])
+                shapes = [shape for shape in image if shape.tag in _SHAPES]
+                if MARKER in names or any(shape.get("source") != "auto" for shape in shapes):
+                    labels.add(path, _annotation(image, shapes), file)
+                elif shapes:
+                    labels.unaccepted.add(path)
+    if labels.unaccepted:
+        labels.notes.append(
+            f'{file}: images whose boxes all have source="auto" count as unlabeled, since nobody '
+            'is known to have checked them. If somebody has, change that to source="manual".'
+        )
+
+
+def _annotation(image: Element, shapes: list[Element]) -> Annotation:
+    names = tuple(shape.get("label", "").strip() for shape in shapes)
+    if not all(names):
+        raise FewlabelError("a shape has no label.")
+    size = declared_size(image.get("width"), image.get("height"))
+    return Annotation(np.array([_box(shape) for shape in shapes]), names, size=size)
+
+
+def _box(shape: Element) -> list[float]:
+    def values(*names: str) -> list[float]:
+        return [number(shape.get(name)) for name in names]
+
+    if shape.tag == "polygon":
+        points = [point.partition(",")[::2] for point in shape.get("points", "").split(";")]
+        return enclosing([(number(x), number(y)) for x, y in points])
+    if shape.tag == "mask":
+        left, top, width, height = values("left", "top", "width", "height")
+        return [left, top, left + width, top + height]
+    angle = math.radians(number(shape.get("rotation") or 0))  # about the centre
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    if shape.tag == "ellipse":
+        x, y, a, b = values("cx", "cy", "rx", "ry")
+        across, down = math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos)
+    else:
+        x1, y1, x2, y2 = values(*_CORNERS)
+        x, y, a, b = (x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1) / 2, abs(y2 - y1) / 2
+        across, down = a * cos + b * sin, a * sin + b * cos
+    return [x - across, y - down, x + across, y + down]
+
+
+def write_cvat(folder: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
+    """The annotations to upload, and the labels to paste when the task is made."""
+    tree = Element("annotations")
+    SubElement(tree, "version").text = "1.1"
+    SubElement(SubElement(tree, "meta"), "source").text = CREDIT
+    for index, image in enumerate(images):
+        width, height = image.size
+        fields = {"id": index, "name": image.name, "width": width, "height": height}
+        entry = SubElement(tree, "image", {key: str(value) for key, value in fields.items()})
+        boxes = [(classes[class_id], box, 0) for class_id, _, box in image.boxes()]
+        marker = [0, 0, _MARKER_SHARE * width, _MARKER_SHARE * height]
+        for name, box, layer in [*boxes, (MARKER, marker, 1)]:
+            corners = {key: f"{value:.2f}" for key, value in zip(_CORNERS, box, strict=True)}
+            flags = {"label": name, "source": "auto", "occluded": "0", "z_order": str(layer)}
+            SubElement(entry, "box", flags | corners)
+    ElementTree.indent(tree)
+    xml = ElementTree.tostring(tree, encoding="unicode")
+    write_lines(folder / "cvat.xml", ['<?xml version="1.0" encoding="utf-8"?>', xml])
+    labels = [{"name": name, "type": "rectangle", "attributes": []} for name in (*classes, MARKER)]
+    write_lines(folder / "cvat_labels.json", [json.dumps(labels, indent=2, ensure_ascii=False)])

@@ -1,0 +1,70 @@
+"""Finding the images of a labeling tool's export, which often comes without them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from fewlabel.cache import file_digest
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.files import OUTPUT_MARKER, find_images
+from fewlabel.data.formats.batch import SUGGESTIONS
+from fewlabel.data.formats.places import only_image, plain
+from fewlabel.data.locator import upload_keys
+from fewlabel.progress import log
+
+
+def is_lost(sample: Sample) -> bool:
+    return isinstance(sample.source, Path) and not os.path.exists(sample.source)  # noqa: PTH110
+
+
+def find_lost_images(
+    export: Dataset, place: Path, unlabeled: Sequence[Sample]
+) -> Callable[[Sample], bool]:
+    """By name: among `unlabeled`, then in the folders that `suggest` wrote in or beside `place`.
+
+    Gives a test for the export's unlabeled entries that only repeat an image from elsewhere.
+    """
+    given = [s.source for s in unlabeled if isinstance(s.source, Path) and not is_lost(s)]
+    own = {s.source.name for s in export.samples() if isinstance(s.source, Path) and not is_lost(s)}
+    place = plain(place)
+    markers = (m for top in (place, place.parent) for m in sorted(top.glob(f"*/{OUTPUT_MARKER}")))
+    batches = [marker.parent for marker in markers if marker.with_name(SUGGESTIONS).exists()]
+    indexes = [_by_name(given), _by_name(list(find_images(batches)))]
+
+    def found(sample: Sample) -> Sample:
+        if isinstance(path := sample.source, Path) and is_lost(sample):
+            for index, key in product(indexes, upload_keys(path.name)):
+                if key in index:
+                    return replace(sample, source=_likeliest(index[key], path))
+        return sample
+
+    for samples in (export.train, export.val, export.test):
+        samples[:] = map(found, samples)
+    if all(map(is_lost, export.samples())):
+        log.warning(f"The images of {place} were not found. Give their folder as DATA too.")
+
+    def is_repeat(sample: Sample) -> bool:
+        name = Path(sample.name).name
+        known = any(key in index for index, key in product(indexes, upload_keys(name)))
+        return is_lost(sample) and (known or name in own)
+
+    return is_repeat
+
+
+def _by_name(images: list[Path]) -> dict[str, list[Path]]:
+    """Also by the flat names that `suggest` gives to the images of subfolders."""
+    index = defaultdict(list)
+    for image in images:
+        for depth in (1, 2, 3):
+            index[upload_keys("_".join(image.parts[-depth:]))[0]].append(image)
+    return index
+
+
+def _likeliest(images: list[Path], written: Path) -> Path:
+    """Of those whose folders agree best. Identical files are no ambiguity."""
+    shared = [len({*image.parts[-3:]} & {*written.parts[-3:]}) for image in images]
+    best = [image for image, count in zip(images, shared, strict=True) if count == max(shared)]
+    return only_image(list({file_digest(image): image for image in reversed(best)}.values()))

@@ -1,0 +1,60 @@
+"""Telling COCO's JSON from Label Studio's, and from any other."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_labels import BoxLabels
+from fewlabel.data.formats.coco import has_boxes, read_coco
+from fewlabel.data.formats.label_studio import holds_tasks, read_tasks
+from fewlabel.data.formats.labeled_image import CREDIT
+from fewlabel.data.formats.places import files_in
+from fewlabel.data.text import read_text
+from fewlabel.errors import FewlabelError
+
+_USUAL_NAME = re.compile(r"coco|instances|annotation|^project-\d", re.IGNORECASE)
+
+
+def read_json_folder(root: Folder, images: Sequence[Path]) -> list[BoxLabels]:
+    """In each of the two formats. Other JSON files, and our own predictions, are passed over."""
+    coco, tasks = BoxLabels("COCO"), BoxLabels("Label Studio")
+    files = files_in(root, ".json")
+    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
+    # The original keeps captions, keypoints and stuff beside its instances.
+    for file in [file for file in files if file.name.startswith("instances")] or files:
+        if file.stem in sidecars:
+            continue
+        try:
+            content = _load(file, quiet=True)
+        except FewlabelError as error:
+            if _USUAL_NAME.search(file.name):
+                coco.errors.append(error)
+            continue
+        if holds_tasks(content):
+            read_tasks(content, file, root, tasks)
+        elif has_boxes(content) and CREDIT not in str(content.get("info")):
+            read_coco(content, file, root, coco)
+    return [coco, tasks]
+
+
+def read_json_file(file: Path) -> BoxLabels:
+    if holds_tasks(content := _load(file, quiet=False)):
+        read_tasks(content, file, None, labels := BoxLabels("Label Studio"))
+    elif has_boxes(content):
+        read_coco(content, file, None, labels := BoxLabels("COCO"))
+    else:
+        raise FewlabelError(
+            f"{file} is not a COCO file of boxes, nor Label Studio's export. COCO needs the lists "
+            "'images', 'categories' and 'annotations', with a 'bbox' in each annotation."
+        )
+    return labels
+
+
+def _load(file: Path, quiet: bool) -> Any:
+    try:
+        return json.loads(read_text(file, quiet=quiet))
+    except json.JSONDecodeError as error:
+        raise FewlabelError(f"{file}, line {error.lineno}: not valid JSON: {error.msg}.") from None
