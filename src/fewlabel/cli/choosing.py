@@ -1,5 +1,93 @@
 """The commands that say what to label."""
 
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from fewlabel.cli.parameters import Device, Json, Overwrite
 
 commands = typer.Typer()
+
+Images = Annotated[Path, Argument(help="A folder of images.", metavar="IMAGES")]
+Labeled = Annotated[
+    list[Path] | None, Option(help="Labels that you have already. May be repeated.", metavar="DATA")
+]
+Backbone = Annotated[str | None, Option(help="What compares the images; by default, train's.")]
+Size = Annotated[int | None, Option(help="The backbone's input, in pixels.")]
+
+
+@commands.command()
+def suggest(
+    images: Images,
+    count: Annotated[int, Option("-n", "--count", help="How many images to suggest.")],
+    model: Annotated[Path | None, Option(help="The model that the labels should improve.")] = None,
+    labeled: Labeled = None,
+    as_json: Json = False,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A folder for the batch and the guesses.")
+    ] = None,
+    backbone: Backbone = None,
+    size: Size = None,
+    budget: Annotated[str | None, Option(help="The time to spend, such as 90s or 1h.")] = None,
+    device: Device = "auto",
+    seed: int = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say which images to label next."""
+    from fewlabel.api.suggesting import suggest
+    from fewlabel.report.text import shown
+
+    suggestions = suggest(
+        images,
+        count,
+        model=model,
+        labeled=labeled or (),
+        output=output,
+        backbone=backbone,
+        size=size,
+        budget=budget,
+        device=device,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    for one in suggestions:
+        print(json.dumps(one.as_json()) if as_json else f"{shown(one.path)}\t{shown(one.reason)}")
+
+
+@commands.command()
+def label(
+    images: Images,
+    output: Annotated[Path, Option("-o", "--output", help="The CSV file to write or go on with.")],
+    labeled: Labeled = None,
+    batch: Annotated[int, Option(help="Images between two fits.")] = 10,
+    backbone: Backbone = None,
+    size: Size = None,
+    device: Device = "auto",
+    seed: int = 0,
+    port: Annotated[int, Option(help="On 127.0.0.1; by default, any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page, or only print its address.")] = True,
+) -> None:
+    """Label the suggested images in the browser, one key each."""
+    from fewlabel.api.labeling import label, open_page
+    from fewlabel.report.text import shown, table
+
+    done = label(
+        images,
+        output,
+        labeled=labeled or (),
+        batch=batch,
+        backbone=backbone,
+        size=size,
+        device=device,
+        seed=seed,
+        port=port,
+        on_ready=open_page if browser else lambda address: print(address, flush=True),
+    )
+    print(table([("Class", "Labels"), *done.counts.items()]))
+    data = map(str, (output, *(labeled or ())))
+    command = shlex.join(["fewlabel", "train", *data, "--unlabeled", str(images), "-o", "model"])
+    print(f"Next: {shown(command)}")

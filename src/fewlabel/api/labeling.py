@@ -1,0 +1,97 @@
+"""Labeling images in the browser."""
+
+import threading
+import webbrowser
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fewlabel.api.models import PathLike, Predictor, as_path, samples_of
+from fewlabel.data.dataset import Sample
+from fewlabel.data.read import Data, as_sources, is_among
+from fewlabel.errors import FewlabelError
+from fewlabel.labeling.answers import Answers
+from fewlabel.labeling.feed import Feed
+from fewlabel.labeling.server import serve
+from fewlabel.labeling.session import Session
+from fewlabel.progress import log
+from fewlabel.recipes.candidates import embedder_for
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.pool import _sampled
+from fewlabel.recipes.to_label import labels_given, with_labels
+
+_LARGEST_BATCH = 100
+
+
+@dataclass(frozen=True)
+class Labeled:
+    path: Path  # of the CSV file
+    counts: dict[str, int]  # by class
+    skipped: int
+
+
+def open_page(address: str) -> None:
+    log.info(f"Label at {address}\nPress Ctrl-C to stop. The same command goes on from there.")
+    # Some browsers do not return until they are closed.
+    threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+
+def label(
+    images: PathLike,
+    output: PathLike,
+    *,
+    labeled: Data | Sequence[Data] = (),
+    batch: int = 10,
+    backbone: PathLike | Predictor | None = None,
+    size: int | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    port: int = 0,
+    on_ready: Callable[[str], object] = open_page,
+) -> Labeled:
+    """Serve the page until it says to finish, or Ctrl-C. The answers go to the CSV file `output`.
+
+    `on_ready` is given the page's address. The options are the command's; see docs/label.md.
+    """
+    if not 1 <= batch <= _LARGEST_BATCH:
+        raise FewlabelError(f"--batch is 1 to {_LARGEST_BATCH} images, not {batch}.")
+    given = backbone.model if isinstance(backbone, Predictor) else backbone
+    options = Options.checked(backbone=given, size=size, device=device, seed=seed)
+    if (folder := as_path(images).resolve()).is_file():
+        raise FewlabelError(f"{images} is a file. Give a folder of images.")
+    samples = _sampled(pool := samples_of(folder), len(pool), seed)
+    dataset = labels_given(as_sources(labeled), samples)
+    if dataset.task == "detect":
+        raise FewlabelError("the page gives each image one class. For boxes, use `suggest -o`.")
+    answers = Answers(as_path(output))
+    samples = _named(samples, answers)
+    answered = [sample for sample in samples if sample.name in answers.rows]
+    is_answered = is_among(answered)
+    others = (sample for sample in with_labels(dataset) if not is_answered(sample))
+    earlier = [replace(sample, name=f"--labeled {sample.name}") for sample in others]
+    is_known = is_among([*earlier, *answered])
+    new = [sample for sample in samples if not is_known(sample)]
+
+    feed = Feed([*answered, *earlier], new, lambda: embedder_for(samples, options, None))
+    labels = {sample.name: sample.label for sample in earlier if sample.label}
+    feed.start()
+    try:
+        serve(Session(feed, answers, labels, batch, seed), port, on_ready)
+    finally:
+        feed.stop()
+    if feed.error and feed.ready is None:
+        raise feed.error
+    counts = Counter(answer.label for answer in answers.rows.values())
+    skipped = counts.pop("", 0)
+    return Labeled(answers.path, dict(counts), skipped)
+
+
+def _named(samples: list[Sample], answers: Answers) -> list[Sample]:
+    named = []
+    for sample in samples:
+        if name := answers.name_of(Path(sample.name)):
+            named.append(replace(sample, name=name))
+        else:
+            log.warning(f"Skipping {sample.name!a}: a CSV file cannot hold its name.")
+    return named

@@ -1,0 +1,156 @@
+"""Which images to label, from their feature vectors. Time and memory are linear in the pool.
+
+Most picks are those that bring the most images nearer to a labeled one, where an image counts by
+how unsure the model is of it. Once there are labels, every third is the centre of a few images
+that are far from all of them, however few: that is what a rare class looks like.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from fewlabel.neighbours import nearest, unit
+
+_SAMPLE, _ODD = 2000, 400  # images that one round compares: drawn at random, and the least covered
+_ROUND = 200  # picks
+_REACH = 0.7  # of the kernel, in cosine
+_HANDFUL = 5
+_LOOKALIKE = 0.95  # the cosine from which an image is picked only when nothing else is left
+_COPY = 0.9  # the least cosine of a photo that was resized and saved again
+_LEAST_DOUBT = 0.01
+_ODD_DOUBT = 0.25  # the power at which doubt counts there: a model is often sure of what is new
+_EVERY = 3  # of the picks, one is for being unusual
+
+
+@dataclass(frozen=True)
+class Pick:
+    row: int
+    unusual: bool  # picked for being far from the labels
+    stands_for: int  # about how many images of the pool are nearer to it than to any other pick
+
+
+def choose(
+    vectors: np.ndarray,
+    count: int,
+    labeled: np.ndarray,
+    *,
+    doubts: np.ndarray | None = None,
+    worth: np.ndarray | None = None,
+    copies: np.ndarray | None = None,
+    barred: np.ndarray | None = None,
+    seed: int = 0,
+) -> list[Pick]:
+    """Up to `count` rows of centred `vectors`, best first. The other arrays have a value a row.
+
+    No pick is `labeled` or `barred`, or shares an id in `copies` with such a row or another pick.
+    `doubts` are in 0..1. `worth` is how much an image's own labels hold, as a factor.
+    """
+    points, ones = unit(vectors), np.ones(len(vectors), np.float32)
+    doubts = ones if doubts is None else (doubts + _LEAST_DOUBT).astype(np.float32)
+    worth = ones if worth is None else worth
+    copies = np.arange(len(points)) if copies is None else copies
+    closed = labeled.copy() if barred is None else labeled | barred
+    nearness, newest = -ones, np.flatnonzero(labeled)
+    random = np.random.default_rng(seed)
+    picks: list[Pick] = []
+    while len(picks) < count and len(free := np.flatnonzero(~np.isin(copies, copies[closed]))):
+        if len(newest):
+            nearness = np.maximum(nearness, nearest(points, 1, points[newest])[1][:, 0])
+        oddness = ((1 - nearness) * doubts**_ODD_DOUBT * worth)[free]
+        rows, shares = _shortlist(free, oddness, random)
+        chooser = _Round(points[rows], nearness[rows], doubts[rows], shares, worth[rows])
+        wanted = min(_ROUND, count - len(picks))
+        found = dict(islice(chooser.picks(copies[rows], explore=labeled.any()), wanted))
+        newest = rows[list(found)]
+        closed[newest] = True
+        picks += map(Pick, newest.tolist(), found.values(), chooser.followers(list(found)))
+    return picks
+
+
+def near_copies(vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """A mask of the rows that are much nearer to one of `originals` than its other neighbours are.
+
+    It stands in for a comparison of pixels, where only the originals' features are at hand.
+    """
+    mask = np.zeros(len(vectors) + len(originals), bool)
+    if len(originals):
+        rows, cosines = nearest(unit(originals), _HANDFUL, unit(np.vstack([vectors, originals])))
+        mask[rows[(cosines > _COPY) & (5 * (1 - cosines) < 1 - cosines[:, -1:])]] = True
+    return mask[: len(vectors)]
+
+
+def _shortlist(
+    rows: np.ndarray, oddness: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The oddest rows, then a sample of the rest; and how many images each one represents."""
+    shuffled = random.permutation(len(rows))
+    odd = np.argsort(-oddness[shuffled], kind="stable")[:_ODD]
+    rest = np.delete(shuffled, odd)
+    kept = np.concatenate([shuffled[odd], rest[:_SAMPLE]])
+    shares = np.ones(len(kept), np.float32)
+    shares[len(odd) :] = max(1, len(rest) / _SAMPLE)
+    return rows[kept], shares
+
+
+def _kernel(cosines: np.ndarray) -> np.ndarray:
+    return np.exp((cosines - 1) / _REACH)
+
+
+class _Round:
+    """Greedy picks among a shortlist, which begins with its oddest images."""
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        nearness: np.ndarray,
+        doubts: np.ndarray,
+        shares: np.ndarray,
+        worth: np.ndarray,
+    ) -> None:
+        self._likeness = _kernel(points @ points.T)
+        self._cover = _kernel(nearness)
+        self._doubts, self._shares = doubts, shares
+        self._worth = worth.astype(np.float64)
+        self._free = np.ones(len(points), bool)
+        self._bounds = np.full(len(points), np.inf)
+
+    def picks(self, copies: np.ndarray, explore: bool) -> Iterator[tuple[int, bool]]:
+        """Each place in the shortlist, and whether it was picked for being unusual."""
+        handfuls = np.argsort(-self._likeness[:_ODD], axis=1)[:, :_HANDFUL] if explore else None
+        turn = 0
+        while self._free.any():
+            turn += 1
+            odd = self._unusual(handfuls) if handfuls is not None and turn % _EVERY == 0 else None
+            best = self._typical() if odd is None else odd
+            yield best, odd is not None
+            self._cover = np.maximum(self._cover, self._likeness[best])
+            self._free &= copies != copies[best]
+
+    def followers(self, places: list[int]) -> list[int]:
+        counts = np.bincount(self._likeness[places].argmax(0), self._shares, len(places))
+        return [max(1, round(count)) for count in counts]
+
+    def _typical(self) -> int:
+        """Gains only fall, so old ones bound the new, and most need no second look."""
+        weights = self._doubts * self._shares
+        self._bounds[~self._free] = -np.inf
+        stale = self._free.copy()
+        while stale[best := int(self._bounds.argmax())]:
+            rows = np.flatnonzero(stale)
+            rows = rows[np.argsort(-self._bounds[rows], kind="stable")[:128]]
+            gains = np.maximum(self._likeness[rows] - self._cover, 0) @ weights
+            self._bounds[rows] = gains * self._worth[rows] * np.where(self._fresh[rows], 1, 1e-9)
+            stale[rows] = False
+        return best
+
+    def _unusual(self, handfuls: np.ndarray) -> int | None:
+        gains = np.take_along_axis(self._likeness[:_ODD], handfuls, 1) - self._cover[handfuls]
+        gains = (gains.clip(0) * self._doubts[handfuls] ** _ODD_DOUBT).sum(1)
+        gains *= (self._worth * self._fresh * self._free)[:_ODD]
+        return int(gains.argmax()) if gains.any() else None
+
+    @property
+    def _fresh(self) -> np.ndarray:
+        return self._cover < _kernel(np.array(_LOOKALIKE))

@@ -1,0 +1,74 @@
+"""The CSV file of a person's answers. Each change is on the disk before it is reported."""
+
+import csv
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewlabel.data.sheet import GUESS_COLUMN, inert_cell, live, read_sheet
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import replacing
+
+_HEADER = ["path", "label", GUESS_COLUMN]
+
+
+@dataclass(frozen=True)
+class Answer:
+    label: str  # "" if the image was skipped
+    guess: str  # what the page showed; "" if nothing
+
+
+class Answers:
+    """In the order given. Edits that were made to the file meanwhile are kept."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() != ".csv" or path.is_dir():
+            raise FewlabelError(f"cannot write the labels to {path}. Give a name ending in .csv.")
+        self.path = path.resolve()
+        self.rows: dict[str, Answer] = {}  # by `name_of`
+        self._content = b""
+        self.refresh()
+        if not self._content:  # a place that cannot be written is better found now
+            self._save({})
+
+    def name_of(self, image: Path) -> str | None:
+        """The way from the file's folder. None if a CSV file cannot hold it."""
+        name = Path(os.path.relpath(image, self.path.parent)).as_posix()
+        if any(c in "\r\n\\" or "\ud800" <= c <= "\udfff" for c in name):
+            return None
+        return f"./{name}" if name[0].isspace() else name
+
+    def refresh(self) -> None:
+        content = self.path.read_bytes() if self.path.exists() else self._content
+        if content == self._content:
+            return
+        sheet = live(read_sheet(self.path))
+        if sheet.header != _HEADER or any(any(cells[3:]) for _, cells in sheet.rows):
+            raise FewlabelError(
+                f"{self.path} does not have just the columns {', '.join(_HEADER)}. "
+                "Choose another name, and give this file with --labeled."
+            )
+        self.rows = {cells[0]: Answer(*cells[1:3]) for _, cells in sheet.rows}
+        self._content = content
+
+    def put(self, name: str, answer: Answer | None) -> None:
+        """None takes the image's row away."""
+        self.refresh()
+        rows = {other: given for other, given in self.rows.items() if other != name}
+        self._save(rows | ({name: answer} if answer else {}))
+
+    def _save(self, rows: dict[str, Answer]) -> None:
+        text = io.StringIO()
+        cells = ((name, answer.label, answer.guess) for name, answer in rows.items())
+        csv.writer(text).writerows([_HEADER, *(map(inert_cell, row) for row in cells)])
+        content = text.getvalue().encode("utf-8-sig", errors="backslashreplace")
+        with replacing(self.path) as draft:
+            draft.write_bytes(content)
+        if os.name == "posix":  # the renaming must outlast a power cut too
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        self.rows, self._content = rows, content

@@ -1,0 +1,77 @@
+"""The pool of a labeling session, which grows in the background as images are embedded."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.data.copies import find_copies
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import Window
+from fewlabel.parallel import batched
+from fewlabel.progress import log
+from fewlabel.recipes.candidates import Candidates
+
+_FIRST = 192  # new images, among which the first batch is chosen
+_STEP = 16  # images between two looks at whether to stop
+_PATIENCE = 1.2  # seconds to wait for that
+
+
+@dataclass(frozen=True)
+class Embedded:
+    samples: list[Sample]
+    vectors: np.ndarray
+    copies: np.ndarray
+    rows: dict[str, int]  # by the sample's name
+
+
+class Feed:
+    """`ready` is replaced each time that the pool has doubled, which bounds the work on copies."""
+
+    def __init__(
+        self, known: list[Sample], new: list[Sample], embedder: Callable[[], Embedder]
+    ) -> None:
+        self._samples, self._first = [*known, *new], len(known) + _FIRST
+        self._embedder = embedder
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self.ready: Embedded | None = None
+        self.window: Window | None = None
+        self.done, self.total = 0, len(self._samples)
+        self.error: Exception | None = None
+
+    @property
+    def finished(self) -> bool:
+        """Whether `ready` will not change again."""
+        return not self._thread.is_alive()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join(timeout=_PATIENCE)
+
+    def _run(self) -> None:
+        try:
+            self._embed()
+        except Exception as error:  # the page shows it, and goes on with what is embedded
+            log.warning(f"Stopped reading images: {error}")
+            self.error = error
+
+    def _embed(self) -> None:
+        candidates, due = Candidates(self._embedder()), self._first
+        self.window = candidates.embedder.network.preprocessing.window
+        for batch in batched(self._samples, _STEP):
+            if self._stopped.is_set():
+                return
+            candidates.add(candidates.readable(batch))
+            self.done += len(batch)
+            if candidates.samples and self.done >= min(due, self.total):
+                samples, due = list(candidates.samples), 2 * self.done
+                rows = {sample.name: row for row, sample in enumerate(samples)}
+                vectors = candidates.space.vectors()
+                self.ready = Embedded(samples, vectors, find_copies(samples), rows)
+        candidates.check_any()

@@ -1,0 +1,139 @@
+"""The loop: a batch, a person's answers, a probe on them, the next batch."""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.choosing.doubts import probe_doubts, reason_for
+from fewlabel.choosing.picks import choose
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images import decode
+from fewlabel.errors import FewlabelError
+from fewlabel.labeling.answers import Answer, Answers
+from fewlabel.labeling.feed import Embedded, Feed
+
+_WINDOW = 20  # answers behind each point of the curve
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    reason: str
+    guess: str = ""
+    confidence: float | None = None
+
+
+class Session:
+    """Images go by their names in `answers`. `earlier` are labels from elsewhere, by name."""
+
+    def __init__(
+        self, feed: Feed, answers: Answers, earlier: dict[str, str], batch_size: int, seed: int
+    ) -> None:
+        self._feed, self._answers, self._earlier = feed, answers, earlier
+        self._batch_size, self._seed = batch_size, seed
+        self._batch: list[Card] = []
+        self._classes = dict.fromkeys(sorted(set(earlier.values())))  # in a lasting order
+        self._shown: dict[str, Card] = {}
+        self._lock = threading.Lock()
+
+    def state(self) -> dict[str, Any]:
+        """All that the page shows. A batch that is done gives way to the next."""
+        with self._lock:
+            finished, pool = self._feed.finished, self._feed.ready
+            rows = self._answers.rows
+            if pool and all(card.name in rows for card in self._batch):
+                self._batch = self._next_batch(pool)
+                self._shown |= {card.name: card for card in self._batch}
+            counts = Counter([*self._earlier.values(), *(a.label for a in rows.values())])
+            skipped = counts.pop("", 0)
+            self._classes |= dict.fromkeys(counts)
+            return {
+                "batch": [
+                    vars(card) | {"label": rows[card.name].label if card.name in rows else None}
+                    for card in self._batch
+                ],
+                "classes": [{"name": name, "count": counts[name]} for name in self._classes],
+                "saved": len(rows) - skipped,
+                "skipped": skipped,
+                "curve": self._curve(),
+                "embedded": self._feed.done,
+                "total": self._feed.total,
+                "finished": finished,
+                "error": self._feed.error and str(self._feed.error),
+                "file": self._answers.path.name,
+            }
+
+    def answer(self, name: str, label: str | None) -> None:
+        """None skips the image."""
+        if label is not None:
+            label = label if label in self._classes else " ".join(label.split())
+            if not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
+                raise FewlabelError(f"A class name is 1 to {_LONGEST_NAME} printable characters.")
+        with self._lock:
+            if name not in self._shown:
+                raise FewlabelError("This image has not been suggested. Reload the page.")
+            self._answers.put(name, Answer(label or "", self._shown[name].guess))
+
+    def undo(self) -> None:
+        """The last answer is taken back, and its image comes up again."""
+        with self._lock:
+            self._answers.refresh()
+            name = next((n for n in reversed(self._answers.rows) if self._sample(n)), None)
+            if name is None:
+                return
+            answer = self._answers.rows[name]
+            self._answers.put(name, None)
+            card = self._shown.setdefault(name, Card(name, "taken back", answer.guess))
+            if card not in self._batch:
+                self._batch = [card, *self._batch][: self._batch_size]
+            used = {*self._earlier.values(), *(a.label for a in self._answers.rows.values())}
+            if answer.label not in used:  # a typing mistake, perhaps
+                self._classes.pop(answer.label, None)
+
+    def picture(self, name: str, side: int) -> Image.Image | None:
+        if (sample := self._sample(name)) is None:
+            return None
+        image = decode(sample.source, window=self._feed.window, at_least=(side, side)).image
+        image.thumbnail((side, side))
+        return image
+
+    def _sample(self, name: str) -> Sample | None:
+        """An image of the folder, once it is embedded."""
+        pool = self._feed.ready
+        if pool is None or name not in pool.rows or name in self._earlier:
+            return None
+        return pool.samples[pool.rows[name]]
+
+    def _next_batch(self, pool: Embedded) -> list[Card]:
+        given = self._earlier | {name: a.label for name, a in self._answers.rows.items()}
+        answered = {pool.rows[name]: label for name, label in given.items() if name in pool.rows}
+        labels = {row: label for row, label in answered.items() if label}
+        doubts = probe_doubts(pool.vectors, labels)
+        # A skipped image counts as covered, or its like would come up next.
+        covered = np.isin(np.arange(len(pool.samples)), list(answered))
+        unsure = doubts.weights()[0] if doubts else None
+        seed = self._seed + len(answered)
+        picks = choose(
+            pool.vectors, self._batch_size, covered, doubts=unsure, copies=pool.copies, seed=seed
+        )
+        return [
+            Card(
+                pool.samples[p.row].name,
+                reason_for(p, doubts),
+                *(doubts.guess(p.row) if doubts else ()),
+            )
+            for p in picks
+        ]
+
+    def _curve(self) -> list[float]:
+        """After each answer to a guess, the share of the latest guesses that were right."""
+        rows = self._answers.rows.values()
+        right = np.cumsum([0, *(a.label == a.guess for a in rows if a.label and a.guess)])
+        ends = np.arange(1, len(right))
+        spans = np.minimum(ends, _WINDOW)
+        return ((right[ends] - right[ends - spans]) / spans).round(3).tolist()

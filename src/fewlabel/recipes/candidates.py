@@ -1,0 +1,81 @@
+"""Images that might be labeled next, read and embedded a few at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.request import load_backbone
+from fewlabel.choosing.space import Space
+from fewlabel.classify.weighting import parts_of
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.survey import Unreadable, fit_window, survey
+from fewlabel.devices import choose_device
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+from fewlabel.recipes.backbone_choice import backbone_request, given_backbone
+from fewlabel.recipes.intake import of_depth
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.planner import PAIR
+from fewlabel.runtime.model import Model
+
+_DEFAULT_SIZE = 224
+_TO_SEE_DEPTH = 64  # images
+
+
+def embedder_for(samples: Sequence[Sample], options: Options, model: Model | None) -> Embedder:
+    """A classifier's own backbone, else that of a default `train`, which then finds its features.
+
+    The first of the `samples` give the window of deep images.
+    """
+    device = choose_device(options.device)
+    backbone = given_backbone(options)
+    for own in (model, None if options.size else backbone):
+        if isinstance(own, Model) and has_features(own):
+            return Embedder(own.network, own.manifest.precision, device)
+    window = model.manifest.preprocessing.window if model else None
+    if not model:
+        seen = survey(Dataset(unlabeled=list(samples[:_TO_SEE_DEPTH]))).dataset.unlabeled
+        deep = [sample for sample in seen if sample.surveyed.deep]
+        window = fit_window(deep) if 2 * len(deep) > len(seen) else None
+    request = backbone_request(options.model_copy(update={"backbone": backbone}), (), window)
+    if request.backbone is None:
+        request = replace(request, backbone=PAIR, size=options.size or _DEFAULT_SIZE)
+    return Embedder(load_backbone(request, window), options.precision, device)
+
+
+def has_features(model: Model) -> bool:
+    """Whether it is a classifier whose head reads features that we can see."""
+    return model.manifest.task == "classify" and model.head is not None
+
+
+class Candidates:
+    """Row by row, `samples` are those of the space's vectors."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self.space = Space(parts_of(embedder.network.towers))
+        self.samples: list[Sample] = []
+        self.unreadable: list[Unreadable] = []
+
+    def readable(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Surveyed. The others are named and noted."""
+        surveyed = survey(Dataset(unlabeled=list(samples)))
+        window = self.embedder.network.preprocessing.window
+        fitting, misfits = of_depth(surveyed.dataset.unlabeled, window)
+        for file in surveyed.unreadable + misfits:
+            log.warning(f"Skipping {file.name}: {file.reason}")
+            self.unreadable.append(file)
+        return fitting
+
+    def add(self, readable: list[Sample]) -> np.ndarray:
+        """Gives their whole features, which are not kept."""
+        features = self.embedder.embed(readable)
+        self.samples += readable
+        self.space.add(features)
+        return features
+
+    def check_any(self) -> None:
+        if not self.samples:
+            raise FewlabelError("none of the images can be read.")

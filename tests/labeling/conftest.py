@@ -1,0 +1,98 @@
+import json
+import queue
+import shutil
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from made_up import COLOURS, picture
+
+import fewlabel
+
+FLAGS = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+)
+
+
+@dataclass
+class Client:
+    """Speaks to a server that the test started, as its page does."""
+
+    address: str
+
+    def raw(self, path, body=None, **headers):
+        url = urlsplit(self.address)
+        usual = {"Origin": f"http://{url.netloc}", "Content-Type": "application/json"}
+        headers = {name: value for name, value in (usual | headers).items() if value}
+        connection = HTTPConnection(url.netloc, timeout=60)
+        try:
+            method, target = "GET" if body is None else "POST", path
+            if not path.startswith("/"):
+                target = url.path + path
+            connection.request(method, target, None if body is None else json.dumps(body), headers)
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+        finally:
+            connection.close()
+
+    def ask(self, path, body=None):
+        status, content = self.raw(path, body)
+        assert status == 200, content
+        return json.loads(content)
+
+    def ready(self):
+        while not (state := self.ask("state"))["finished"]:
+            threading.Event().wait(0.05)
+        return state
+
+
+@pytest.fixture(scope="session")
+def client_of():
+    return Client
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Named by colour and number."""
+    (folder := tmp_path / "photos").mkdir()
+    for name, colour in COLOURS.items():
+        for seed in range(8):
+            picture(colour, seed).save(folder / f"{name} {seed}.png")
+    return folder
+
+
+@pytest.fixture
+def labeling(photos, tmp_path, colour_model):
+    """Runs `label` on the photos, and gives a client."""
+
+    @contextmanager
+    def run(output=tmp_path / "labels.csv", **options):
+        addresses = queue.Queue()
+        options |= {"backbone": colour_model, "batch": 4, "on_ready": addresses.put}
+        thread = threading.Thread(target=fewlabel.label, args=(photos, output), kwargs=options)
+        thread.start()
+        client = Client(addresses.get(timeout=60))
+        try:
+            yield client
+        finally:
+            with suppress(OSError):  # the test has finished it
+                client.raw("finish", {})
+            thread.join()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        opened = playwright.chromium.launch(executable_path=program, args=FLAGS)
+        yield opened
+        opened.close()
