@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import SmallNet, run_example
+from painted import PAINT, SMALL, scene, write_scenes
 from PIL import Image
 
 import fewlabel
@@ -22,35 +23,6 @@ from fewlabel.detect.views import IGNORED, OBJECT, Variety, Views
 from fewlabel.training import loop
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.schedule import Schedule
-
-PAINT = {"lime": (20, 240, 20), "red": (240, 20, 20)}
-SMALL = {"backbone": "test_resnet", "pretrained": False, "size": 96, "colour": False}
-
-
-def scene(seed):
-    """Two painted boxes, one in each half of a 96x64 image."""
-    random = np.random.default_rng(seed)
-    pixels, boxes = random.integers(90, 130, (64, 96, 3), dtype=np.uint8), []
-    for half in (0, 48):
-        width, height = random.integers(16, 30, 2)
-        x, y = half + random.integers(48 - width), random.integers(64 - height)
-        boxes.append([x, y, x + width, y + height])
-    labels = random.choice(list(PAINT), 2).tolist()
-    for (x1, y1, x2, y2), label in zip(boxes, labels, strict=True):
-        pixels[y1:y2, x1:x2] = PAINT[label]
-    return pixels, Annotation(boxes, labels)
-
-
-def write_scenes(folder, seeds):
-    folder.mkdir()
-    rows = ["filename,class,xmin,ymin,xmax,ymax"]
-    for seed in seeds:
-        pixels, annotation = scene(seed)
-        Image.fromarray(pixels).save(folder / f"{seed}.png")
-        for label, box in zip(annotation.labels, annotation.boxes, strict=True):
-            rows.append(",".join(map(str, [f"{seed}.png", label, *box])))
-    (folder / "boxes.csv").write_text("\n".join(rows))
-    return folder
 
 
 @pytest.fixture(scope="module")

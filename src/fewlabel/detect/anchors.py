@@ -11,7 +11,7 @@ from fewlabel.data.images import Size
 _MOST_BOXES = 2000
 
 
-def box_sides(samples: Sequence[Sample], size: Size, *, stretch: bool) -> np.ndarray:
+def fitted_sizes(samples: Sequence[Sample], size: Size, *, stretch: bool) -> np.ndarray:
     """(M, 2): the width and height of every object, once its image is fitted to `size`."""
     sides = []
     for sample in samples:

@@ -34,8 +34,9 @@ def see(
     stride: int,
     device: str,
     bf16: bool,
+    set_statistics: bool = True,
 ) -> Iterable[SeenView]:
-    """Each view's maps. The first views set the statistics by which `head` standardises them."""
+    """Each view's maps. The first ones may set the statistics by which `head` standardises them."""
     maps.to(device).eval()
     for number, group in enumerate(batched(views, _VIEWS_FOR_STATISTICS)):
         with torch.no_grad(), autocast(device, bf16):
@@ -46,7 +47,7 @@ def see(
         levels = []
         for norm, parts in zip(head.standardize, zip(*outputs, strict=True), strict=True):
             level = torch.cat(parts).float().cpu()
-            if number == 0:
+            if number == 0 and set_statistics:
                 cast(Standardize, norm).fit(level)
             levels.append(
                 norm(level).clamp(-1e4, 1e4).permute(0, 2, 3, 1).half().contiguous().numpy()

@@ -23,8 +23,10 @@ class DenseViews:
         geometry: Geometry,
         augmentation: Augmentation,
         window: Window | None,
+        strong: bool = False,
     ) -> None:
         variety = Variety(mosaic=0.25, least_visible=0.8, augmentation=augmentation)
+        variety = variety.stronger() if strong else variety
 
         def views(of: Sequence[Sample], scale: float | None = None) -> Views:
             size, stretch, crop = geometry.size, geometry.stretch, geometry.view

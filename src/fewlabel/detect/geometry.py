@@ -64,6 +64,14 @@ def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -
     )
 
 
+def tiles_in(sample: Sample, tiling: Tiling | None, side: int) -> float:
+    """About how many inputs of this side an image makes."""
+    if not tiling:
+        return 1
+    area = sample.surveyed.width * sample.surveyed.height
+    return max(1, area * (tiling.scale / (side - tiling.overlap)) ** 2)
+
+
 def _tiles(samples: Sequence[Sample]) -> tuple[Tiling, float, float]:
     """With it, the sides of a small and a large object in a tile."""
     small, lengths = _small_and_lengths(samples, np.ones(len(samples)))

@@ -1,6 +1,6 @@
 """How good a detector is: COCO's average precision, and the errors of its counts. No torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,6 +100,23 @@ def best_threshold(
     return float(plateau[len(plateau) // 2])
 
 
+def ap_with_weights(
+    truths: Sequence[Annotation], found: Sequence[Detections], classes: Sequence[str], cap: int
+) -> Callable[[np.ndarray], float]:
+    """COCO's AP, given how often each image counts."""
+    matches = match(truths, found, classes, _OVERLAPS)
+
+    def ap(weights: np.ndarray) -> float:
+        present = [of_class for of_class in matches if weights @ of_class.true_counts]
+        levels = range(len(_OVERLAPS))
+        aps = [
+            _aps(of_class, level, cap, weights[None]) for of_class in present for level in levels
+        ]
+        return float(np.mean(aps or 0))
+
+    return ap
+
+
 def _reaching(descending: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return np.searchsorted(-descending, -thresholds.astype(descending.dtype), side="right")
 
@@ -146,4 +163,8 @@ def _interval(matches: list[Matches], cap: int, groups: np.ndarray) -> tuple[flo
     aps = np.array([_aps(of_class, _AT_50, cap, weights) for of_class in matches])
     means = np.nanmean(aps[:, ~np.isnan(aps).all(axis=0)], axis=0)
     low, high = np.quantile(means, [0.025, 0.975]).tolist()
+    if high - low < 1e-9:
+        # Resampling sees no spread in images that all score alike, yet the next one may differ.
+        unseen = 1 - 0.025 ** (1 / len(names))  # Clopper and Pearson's bound on their share
+        return low * (1 - unseen), high + (1 - high) * unseen
     return low, high

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -27,6 +27,10 @@ class Variety:
     mosaic: float = 0.5  # the share of views
     least_visible: float = 0.4  # of a box's area; less is neither an object nor background
     augmentation: Augmentation = Augmentation()  # noqa: RUF009 (frozen)
+
+    def stronger(self) -> "Variety":
+        """For a student, which gains on its teacher where its task is the harder."""
+        return replace(self, zoom=1.4, mosaic=0.4)
 
 
 class Views:

@@ -10,6 +10,7 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import OBJECTNESS
 from fewlabel.darknet.spec import NetworkSpec
+from fewlabel.detect.regions import mostly_inside
 from fewlabel.detect.views import CLASS, IGNORED, OBJECT, PADDING, STATE
 
 GOOD_FIT = 0.5  # the IoU of shapes from which an anchor learns an object, beside the best one
@@ -92,8 +93,6 @@ def _background(spec: NetworkSpec, boxes: Tensor, targets: Tensor) -> Tensor:
     masks = []
     for own, rows in zip(boxes, targets, strict=True):
         close = box_iou(rows[rows[:, STATE] != PADDING, :4], own) > thresholds
-        regions = rows[rows[:, STATE] == IGNORED, None]
-        shared = own[:, 2:].minimum(regions[..., 2:4]) - own[:, :2].maximum(regions[..., :2])
-        inside = shared.clamp(min=0).prod(2) > (own[:, 2:] - own[:, :2]).prod(1) / 2
-        masks.append(~(close.any(0) | inside.any(0)))
+        inside = mostly_inside(own, rows[rows[:, STATE] == IGNORED])
+        masks.append(~(close.any(0) | inside.any(1)))
     return torch.stack(masks)

@@ -78,10 +78,10 @@ def _float32_on_cpu(convolve: Callable[[Tensor], Tensor], maps: Tensor) -> Tenso
 
 
 class YoloTask:
-    def __init__(self, views: Views, most_boxes: int) -> None:
+    def __init__(self, views: Views, most_boxes: int, epoch: np.ndarray) -> None:
         """`most_boxes` is that of any one image."""
         self._views, self._rows = views, _PANES * most_boxes
-        self.epoch = np.arange(len(views))
+        self.epoch = epoch
 
     def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         pixels, targets = self._views.view(index, random)

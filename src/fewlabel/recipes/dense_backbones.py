@@ -15,11 +15,12 @@ from fewlabel.detect.geometry import Geometry
 from fewlabel.recipes.backbone_choice import backbone_request
 from fewlabel.recipes.detector_job import Job
 from fewlabel.recipes.planner import DINO, MOBILENET
-from fewlabel.runtime.manifest import DenseDetector, MapSource
+from fewlabel.runtime.manifest import DenseDetector, MapSource, Towers
 from fewlabel.runtime.network import Network
 
 # Of a transformer beside a convolutional network, where it takes most of the prediction time.
 _PATCHES, _SKIPPED_BLOCKS = 150, 2
+_SHARPER = 1.7  # times the side of its image, in a teacher
 _WIDTH = 64
 
 
@@ -27,14 +28,9 @@ def dense_outline(job: Job, geometry: Geometry) -> Network:
     """The detector without its head's weights.
 
     By default a light convolutional network places the boxes, and DINOv2, on a smaller image,
-    says what is in them.
+    says what is in them. That takes most of the time, so a distilled student goes without it.
     """
-    request = replace(backbone_request(job.options, job.train, job.window), size=None)
-    if request.backbone is None:
-        request = replace(
-            request, backbone=f"{MOBILENET}+{DINO}" if request.pretrained else MOBILENET
-        )
-    backbone = load_backbone(request, job.window)
+    backbone = _backbone(job)
     width, height = geometry.size
     paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
     strides = [
@@ -67,3 +63,28 @@ def dense_outline(job: Job, geometry: Geometry) -> Network:
         "multiply_adds": counted(),
     }
     return replace(outline, architecture=architecture.model_copy(update=measured))
+
+
+def with_sharper_transformer(outline: Network) -> Network | None:
+    """None where no transformer sees a smaller image than the rest."""
+    architecture = outline.architecture
+    assert isinstance(architecture, DenseDetector)
+    sources = tuple(
+        source.model_copy(update={"scale": min(1, _SHARPER * source.scale)})
+        for source in architecture.sources
+    )
+    if sources == architecture.sources:
+        return None
+    return replace(outline, architecture=architecture.model_copy(update={"sources": sources}))
+
+
+def _backbone(job: Job) -> Network:
+    if job.start:
+        old = job.start.network
+        tensors = {name: t for name, t in old.tensors.items() if not name.startswith("dense.")}
+        return Network(Towers(towers=old.towers), old.preprocessing, tensors)
+    request = replace(backbone_request(job.options, job.train, job.window), size=None)
+    if request.backbone is None:
+        light = job.options.teacher or not request.pretrained
+        request = replace(request, backbone=MOBILENET if light else f"{MOBILENET}+{DINO}")
+    return load_backbone(request, job.window)

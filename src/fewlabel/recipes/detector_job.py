@@ -1,10 +1,12 @@
 """What a method of training a detector is given, and what it must do."""
 
+import copy
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Self
 
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Window
@@ -26,18 +28,38 @@ class Job:
     folder: Path  # for checkpoints
     deadline: float  # of the whole run, on the monotonic clock; infinite without a budget
     tested: bool = False  # whether some of those images are a test split
+    taught: list[Sample] = field(default_factory=list)  # with a teacher's boxes, beside `train`
+    start: Model | None = None  # whose weights a method begins with, where they fit
 
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
 
-class Method(Protocol):
+class Method(ABC):
     def __init__(self, job: Job) -> None:
         """Check the options and find the backbone."""
+        self._job = job
 
+    @abstractmethod
     def plan(self) -> Stage:
         """A resumed run is given the first run's stage, so all that timing decides goes in it."""
 
+    @abstractmethod
     def fit(self, stage: Stage) -> Iterator[Model]:
         """One model, or two: the first has not seen `spare`, and the last is the result."""
+
+    def student(self, job: Job) -> Self:
+        """The same network on the same labels, with `job`'s taught images beside them."""
+        student = copy.copy(self)
+        student._job = job
+        return student
+
+    def second_opinion(self, model: Model, deadline: float) -> Model:
+        """A model to look beside `model` when that teaches. It may be slower."""
+        return model
+
+
+def part_way(end: float, share: float) -> float:
+    now = time.monotonic()
+    return now + share * (end - now)

@@ -19,7 +19,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
 from fewlabel.recipes.backbone_choice import backbone_request
-from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.detector_job import Job, Method
 from fewlabel.recipes.plan import Stage
 from fewlabel.recipes.planner import RESNET
 from fewlabel.recipes.rcnn_plan import Workload, plan_rcnn
@@ -40,13 +40,14 @@ _CONTEXT = 0.2
 _OVERLAP = 0.4
 
 
-class Rcnn:
+class Rcnn(Method):
     def __init__(self, job: Job) -> None:
+        super().__init__(job)
         opencv()
         options = job.options
         if options.batch_size and options.batch_size < 4:
             raise FewlabelError("R-CNN needs a --batch-size of 4 or more: a quarter is positive.")
-        self._job, self._train = job, _in_order_of_use(job.train, options.seed)
+        self._train = _in_order_of_use(job.train, options.seed)
         if not any(sample.labels for sample in self._train):
             raise FewlabelError("the training images have no boxes but difficult ones and crowds.")
         request = backbone_request(options, job.train, job.window)

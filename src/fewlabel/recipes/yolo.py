@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from fewlabel.backbones.trunk import load_tensors
 from fewlabel.darknet.layers import Convolutional
 from fewlabel.darknet.layout import WeightsRecord
 from fewlabel.darknet.network import DarknetNetwork
@@ -14,17 +15,18 @@ from fewlabel.darknet.retargeting import anchor_slots, carry_over, retargeted_cf
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size
-from fewlabel.detect.anchors import box_sides, fit_anchors
+from fewlabel.detect.anchors import fit_anchors, fitted_sizes
 from fewlabel.detect.views import Variety, Views
 from fewlabel.detect.yolo_task import YoloLearner, YoloTask, stem_length
 from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.detector_job import Job
-from fewlabel.recipes.plan import Stage
+from fewlabel.recipes.detector_job import Job, Method
+from fewlabel.recipes.plan import Stage, loss_curve
 from fewlabel.recipes.yolo_start import find_start
 from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import under
 from fewlabel.store.darknet_files import darknet_model
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.checkpoint import Checkpoint
@@ -34,24 +36,29 @@ from fewlabel.training.schedule import Schedule
 _SECONDS = 200.0  # of training on the reference machine, within the bounds on epochs
 _EPOCHS = {True: (10, 200), False: (100, 1000)}  # by whether there are weights to start from
 _LAST_SHARE = 0.15  # of the steps, which also see the images that chose the threshold
+_STUDENT_SHARE = 0.6  # of the epochs, since it starts from its teacher
+_LABELED_SHARE = 0.4  # of a student's views, at least
 _LAST_RATE = 0.2
 _STEP_COST = 0.42  # as a share of `Cost.train`, with the first layers frozen
 _LIGHT_PARAMETERS = 4e5
 
 
-class Yolo:
+class Yolo(Method):
     def __init__(self, job: Job) -> None:
+        super().__init__(job)
         options = job.options
         if options.normalize == "dataset":
             raise FewlabelError("a Darknet cfg has no place for --normalize dataset.")
-        self._job, self._start = job, find_start(options, len(job.classes))
+        self._start = find_start(options, len(job.classes))
         start, size = self._start, _input_size(self._start.spec, options.size)
         augmentation = Augmentation(flips=options.flips, colour=options.colour)
         self._variety = Variety(zoom=1.3, mosaic=0.25, augmentation=augmentation)
-        sides = box_sides(job.train, size, stretch=start.fit == "stretch")
+        sides = fitted_sizes(job.train, size, stretch=start.fit == "stretch")
         if not len(sides):
             raise FewlabelError("the training images have no box to fit anchors to.")
         anchors = fit_anchors(sides, len(anchor_slots(start.spec)), self._variety.zoom)
+        if options.extend and options.extend is options.backbone:
+            anchors = _own_anchors(start.spec)  # the images may show few of the old classes' sizes
         self._cfg = retargeted_cfg(start.spec, len(job.classes), anchors.tolist(), size)
         self._spec = parse_cfg(self._cfg.text)
         self._cost = _cost(self._spec)
@@ -59,9 +66,11 @@ class Yolo:
 
     def plan(self) -> Stage:
         job, options, start = self._job, self._job.options, self._start
-        count, pretrained = len(job.train) + len(job.spare), start.covered > 0
+        count, pretrained = len(job.train + job.spare + job.taught), start.covered > 0
         pace = self._cost.train * (_STEP_COST if self._frozen else 1)
         epochs = options.epochs or float(np.clip(_SECONDS / pace / count, *_EPOCHS[pretrained]))
+        if job.taught and not options.epochs:
+            epochs *= _STUDENT_SHARE
         around = self._scoring_seconds * (2 if job.spare else 1)
         # The loop shortens a schedule that turns out too long, but cannot lengthen one.
         views = min(epochs * count, 1.5 * max(0, job.seconds_left - around) * job.speed / pace)
@@ -98,12 +107,16 @@ class Yolo:
     def fit(self, stage: Stage) -> Iterator[Model]:
         job, start, schedule = self._job, self._start, stage.schedule
         assert schedule
-        self._say_what_is_kept()
+        if not job.taught:
+            self._say_what_is_kept()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(schedule.seed)
             net = DarknetNetwork(self._spec)
         known = {name: number for number, name in enumerate(start.classes)}
         carry_over(start.source or net, start.covered, net, [known.get(c) for c in job.classes])
+        if job.start:
+            load_tensors(net, under("net.", job.start.network.tensors))
+        self._losses: list[float] = []
         learner = YoloLearner(net, self._frozen, start.covered)
 
         end = job.deadline - self._scoring_seconds
@@ -125,10 +138,15 @@ class Yolo:
     ) -> Model:
         job, size = self._job, (self._spec.width, self._spec.height)
         stretch = self._start.fit == "stretch"
-        views = Views(samples, job.classes, size, self._variety, stretch=stretch, window=job.window)
-        train(
+        variety = self._variety.stronger() if job.taught else self._variety
+        repeats = math.ceil(len(job.taught) / len(samples) * _LABELED_SHARE / (1 - _LABELED_SHARE))
+        epoch = np.arange(len(samples)).repeat(max(1, repeats))
+        epoch = np.append(epoch, len(samples) + np.arange(len(job.taught)))
+        samples = samples + job.taught
+        views = Views(samples, job.classes, size, variety, stretch=stretch, window=job.window)
+        self._losses += train(
             learner,
-            YoloTask(views, max(len(sample.annotation or ()) for sample in samples)),
+            YoloTask(views, max(len(sample.annotation or ()) for sample in samples), epoch),
             schedule,
             device=job.device,
             bf16=trains_in_bf16(job.device, job.options.precision),
@@ -138,7 +156,12 @@ class Yolo:
         return self._model(learner.net)
 
     def _model(self, net: DarknetNetwork) -> Model:
-        job, start, history = self._job, self._start, {"cfg_changes": self._cfg.changes}
+        job, start = self._job, self._start
+        history = {
+            "method": "yolo",
+            "cfg_changes": self._cfg.changes,
+            "losses": loss_curve(self._losses),
+        }
         return darknet_model(
             net, WeightsRecord(), start.name, job.classes, history, start.fit, job.window
         )
@@ -153,6 +176,11 @@ class Yolo:
             log.info(f"These classes keep their weights: {', '.join(kept)}.")
         if dropped := [name for name in known if name not in wanted]:
             log.warning(f"The new model will no longer find: {', '.join(dropped)}.")
+
+
+def _own_anchors(spec: NetworkSpec) -> np.ndarray:
+    by_area = {w * h: (w, h) for head in spec.heads.values() for w, h in head.anchors}
+    return np.array([by_area[area] for area, _ in anchor_slots(spec)])
 
 
 def _input_size(spec: NetworkSpec, side: int | None) -> Size:

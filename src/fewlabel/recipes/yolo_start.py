@@ -1,16 +1,20 @@
 """The network that `--method yolo` starts from."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from fewlabel.darknet.builtin import BUILTIN_NAMES, builtin_cfg, builtin_for_weights
 from fewlabel.darknet.layers import Layer, Shape
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import check_trainable
+from fewlabel.darknet.sections import read_cfg
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.weights import read_weights
+from fewlabel.data.formats.box_labels import distinct
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.backbone_choice import given_backbone
 from fewlabel.recipes.options import Options
+from fewlabel.runtime.manifest import DarknetModel
 from fewlabel.runtime.model import Model
 from fewlabel.store.darknet_files import darknet_network
 
@@ -18,7 +22,7 @@ _DEFAULT = "yolov3"
 _DARKNET53_BODY = 75  # layers
 _CHOICES = (
     "--method yolo takes as --backbone an imported [yolo] model or Darknet-53 (see `fewlabel "
-    "import`), or the name yolov3 or yolov3-tiny, with --weights FILE if you have one."
+    "import`), or a cfg or the name yolov3 or yolov3-tiny, with --weights FILE if you have one."
 )
 
 
@@ -36,17 +40,51 @@ def find_start(options: Options, classes: int) -> Start:
     backbone = given_backbone(options) or _DEFAULT
     if isinstance(backbone, Model):
         start = _from_model(backbone, options, classes)
+    elif _is_cfg(backbone):
+        start = _from_cfg(Path(str(backbone)), options.weights, classes)
     elif not isinstance(backbone, str) or backbone not in BUILTIN_NAMES:
         raise FewlabelError(_CHOICES)
     elif options.weights:
-        net = DarknetNetwork(parse_cfg(builtin_for_weights(backbone, options.weights)))
-        record = read_weights(options.weights, net, allow_partial=True)
-        start = _from_network(backbone, net, record.layer_count, classes)
+        spec = parse_cfg(builtin_for_weights(backbone, options.weights))
+        start = _from_weights(backbone, spec, options.weights, classes)
     else:
         name = backbone if backbone.startswith(_DEFAULT) else _DEFAULT
         start = Start(name, parse_cfg(builtin_cfg(name, classes)))
     check_trainable(start.spec)
     return start if options.pretrained else Start(start.name, start.spec, fit=start.fit)
+
+
+def is_yolo(backbone: object) -> bool:
+    """Whether it names a whole Darknet detector that can be trained."""
+    if isinstance(backbone, Model):
+        architecture = backbone.manifest.architecture
+        if not isinstance(architecture, DarknetModel):
+            return False
+        heads = parse_cfg(architecture.darknet.text).heads.values()
+        return bool(heads) and not any(head.is_region for head in heads)
+    built_in = isinstance(backbone, str) and backbone in BUILTIN_NAMES
+    return _is_cfg(backbone) or (built_in and str(backbone).startswith(_DEFAULT))
+
+
+def _is_cfg(backbone: object) -> bool:
+    return isinstance(backbone, str | Path) and Path(backbone).suffix.lower() == ".cfg"
+
+
+def _from_cfg(path: Path, weights: Path | None, classes: int) -> Start:
+    spec = parse_cfg(read_cfg(path))
+    if weights:
+        start = _from_weights(path.stem, spec, weights, classes)
+    elif spec.kind == "detector":
+        start = Start(path.stem, spec)
+    else:
+        raise FewlabelError(f"{path.name} has no [yolo] head. {_CHOICES}")
+    return replace(start, fit="letterbox" if start.spec.letterbox else "stretch")
+
+
+def _from_weights(name: str, spec: NetworkSpec, weights: Path, classes: int) -> Start:
+    net = DarknetNetwork(spec)
+    record = read_weights(weights, net, allow_partial=True)
+    return _from_network(name, net, record.layer_count, classes)
 
 
 def _from_model(model: Model, options: Options, classes: int) -> Start:
@@ -60,7 +98,7 @@ def _from_model(model: Model, options: Options, classes: int) -> Start:
     start = _from_network(manifest.architecture.name, net, covered, classes)
     if net.spec.kind != "detector":
         return start
-    return replace(start, classes=manifest.classes, fit=manifest.preprocessing.fit)
+    return replace(start, classes=tuple(distinct(manifest.classes)), fit=manifest.preprocessing.fit)
 
 
 def _from_network(name: str, net: DarknetNetwork, covered: int | None, classes: int) -> Start:

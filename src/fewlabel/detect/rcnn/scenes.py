@@ -14,6 +14,7 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.detect.rcnn.sampling import POSITIVE_IOU
+from fewlabel.detect.regions import mostly_inside
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime import selective_search
 from fewlabel.runtime.regions import Warper, deltas_between, moved
@@ -56,9 +57,7 @@ def match(boxes: np.ndarray, truth: Annotation, classes: Sequence[str], image: i
     """`boxes` (N, 4) are in the units of `truth`."""
     ious = pairwise_iou(boxes, truth.boxes)
     # A crowd covers the regions that lie mostly in it, however small they are.
-    low = np.maximum(boxes[:, None, :2], truth.boxes[:, :2])
-    shared = (np.minimum(boxes[:, None, 2:], truth.boxes[:, 2:]) - low).clip(0).prod(2)
-    inside = shared >= (boxes[:, 2:] - boxes[:, :2]).prod(1, keepdims=True) / 2
+    inside = mostly_inside(boxes, truth.boxes)
     covered = truth.ignored & (ious >= NEGATIVE_IOU) | truth.crowd & inside
     ious[:, truth.ignored] = 0
 

@@ -1,0 +1,48 @@
+"""What the default detector takes over from the model that it starts from."""
+
+import math
+
+import torch
+
+from fewlabel.backbones.trunk import load_tensors, tensors_of
+from fewlabel.detect.dense_head import DenseHead
+from fewlabel.detect.geometry import Geometry, choose_geometry
+from fewlabel.recipes.detector_job import Job
+from fewlabel.runtime.manifest import DenseDetector
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import under
+
+_ENOUGH = 0.85  # of the size that the boxes ask for
+
+
+def dense_geometry(job: Job) -> Geometry:
+    """An extended model keeps its input's size, unless the new objects are too small for it."""
+    samples, start = job.train + job.spare, job.start
+    geometry = choose_geometry(samples, job.options.size)
+    if not start or job.options.size or geometry.tiling or start.manifest.tiling:
+        return geometry
+    old = start.manifest.preprocessing
+    ratio = math.sqrt(old.width * old.height / math.prod(geometry.size))
+    if ratio < _ENOUGH:
+        return geometry
+    return choose_geometry(samples, round(ratio * max(geometry.size)))
+
+
+def first_head(
+    architecture: DenseDetector, start: Model | None, seed: int
+) -> tuple[DenseHead, bool]:
+    """A head, and whether it is blank: else it is `start`'s, with room for any new classes."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        head = DenseHead(architecture.channels, architecture.classes, architecture.width)
+    old = start.network.architecture if start else None
+    if not (start and isinstance(old, DenseDetector) and old.channels == architecture.channels):
+        return head, True
+    tensors, blank = under("dense.", start.network.tensors), tensors_of(head)
+    for name in filter(lambda name: name.startswith("output"), blank):
+        # The classes' rows come first, and the old classes' first among them.
+        blank[name][: old.classes] = tensors[name][: old.classes]
+        blank[name][architecture.classes :] = tensors[name][old.classes :]
+        tensors[name] = blank[name]
+    load_tensors(head, tensors)
+    return head, False

@@ -1,0 +1,141 @@
+"""The detectors' `Course`: a teacher supplies each image's missing classes, and a student learns.
+
+Self-training misses every class in the pool, and so does distilling. Extending misses the old
+classes in the labeled images too.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+from fewlabel.cache import digest
+from fewlabel.errors import FewlabelError
+from fewlabel.recipes.detector_job import Job, Method, part_way
+from fewlabel.recipes.detector_run import Fitted, method_named
+from fewlabel.recipes.detector_scores import uncompiled
+from fewlabel.recipes.detector_teacher import Mirrored, Page, Teacher
+from fewlabel.recipes.outcome import PseudoLabel
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.model import Model
+from fewlabel.store.engines import engine_for
+from fewlabel.teaching.rounds import last_round
+
+_BARS = (0.25, 0.6)  # for a teacher that was trained in this run, and has no threshold yet
+_SURPLUS = 1.2  # of boxes over the labeled images': a missed object harms more than a false one
+_ELDER_BAR = 0.8  # as a share of the model's own threshold
+_FEWEST_EXAMPLES = 10  # boxes
+_OPINION_SHARE, _ANSWERING_SHARE = 0.15, 0.35  # of the time that a budget leaves
+
+
+class BoxCourse:
+    """`pages` are learned beside the labels of `method`; without one, they are all there is."""
+
+    def __init__(
+        self,
+        job: Job,
+        pages: list[Page],
+        method: Method | None = None,
+        rounds: int = 1,
+        careful: bool = True,
+    ) -> None:
+        self._job, self._pages, self._method = job, pages, method
+        self._rounds_left, self._careful, self._end = rounds, careful, job.deadline
+        self._fitted: Fitted | None = None
+        self._lasting: list[Page] = []  # that every student learns
+        self._latest: list[Page] = []
+
+    def give(self, teacher: Model) -> Fitted | None:
+        """The last student, or None where the teacher had nothing to teach."""
+        last_round(self, teacher, self._rounds_left)
+        return self._fitted
+
+    @property
+    def learned(self) -> list[Page]:
+        """By the latest student."""
+        return self._lasting + self._latest
+
+    @property
+    def pseudo_labels(self) -> tuple[PseudoLabel, ...]:
+        return tuple(label for page in self.learned for label in page.given)
+
+    @property
+    def examples(self) -> Counter[str]:
+        """The boxes of each class that the latest student learned."""
+        annotations = filter(None, (page.sample.annotation for page in self.learned))
+        return Counter(label for boxes in annotations for label in boxes[~boxes.ignored].labels)
+
+    def barely_shown(self, classes: list[str]) -> list[str]:
+        examples = self.examples
+        return [name for name in classes if examples[name] < _FEWEST_EXAMPLES]
+
+    @cached_property
+    def elder_engine(self) -> Engine:
+        elder = self._job.options.elder
+        assert elder
+        return engine_for(elder.network, elder.manifest.precision, self._job.device)
+
+    def targets(self, teacher: Model) -> list[Page] | None:
+        elder, deadline = self._job.options.elder, part_way(self._end, 1 / self._rounds_left)
+        self._rounds_left -= 1
+        self._job = replace(
+            self._job, deadline=deadline, start=self._job.start if elder else teacher
+        )
+        if not self._pages:
+            return None
+        looking = self._elder() if teacher is elder else self._own(teacher)
+        pages = looking.fill(self._pages, self._job.classes, part_way(deadline, _ANSWERING_SHARE))
+        complete = [page for page in pages if not page.missing]
+        if teacher is elder:  # its answers stand, and a student supplies the classes that it lacks
+            self._pages = [page for page in pages if page.missing and not page.spare]
+        return complete if elder or any(page.given for page in complete) else None
+
+    def student(self, targets: list[Page], number: int) -> Model:
+        images = [page.sample for page in targets if not page.spare]
+        if self._method:
+            self._latest, job = targets, replace(self._job, taught=images)
+        elif any((~s.annotation.ignored).any() for s in images if s.annotation):
+            self._lasting, spare = targets, [page.sample for page in targets if page.spare]
+            self._job = job = replace(self._job, train=images, spare=spare)
+        else:
+            raise FewlabelError(
+                "the model finds nothing in these images, so it has nothing to teach. "
+                "Give images of the things that it detects."
+            )
+        job = replace(job, folder=job.folder / digest(str(number), *map(_key, targets)))
+        if self._rounds_left:  # it is only a teacher for the next
+            job = replace(job, scored=0, tested=False)
+        method = (
+            self._method.student(job) if self._method else method_named(job.options.method)(job)
+        )
+        self._method, self._fitted = method, Fitted(method, job)
+        return self._fitted.first
+
+    def _elder(self) -> Teacher:
+        elder = self._job.options.elder
+        assert elder
+        assert elder.manifest.suppression
+        looks = [(elder, self.elder_engine)]
+        learned_flips = elder.manifest.training.get("options", {}).get("flips", True)
+        if self._job.options.flips and learned_flips and not elder.manifest.regions:
+            looks.append((elder, Mirrored(self.elder_engine)))
+        bar = _ELDER_BAR * elder.manifest.suppression.threshold
+        return Teacher(looks, (bar, bar))
+
+    def _own(self, model: Model) -> Teacher:
+        job = self._job
+        looks = [(model, uncompiled(model, job.options, job.device))]
+        if self._careful and self._method:
+            other = self._method.second_opinion(model, part_way(job.deadline, _OPINION_SHARE))
+            engine = looks[0][1] if other is model else uncompiled(other, job.options, job.device)
+            if job.options.flips or other is not model:
+                looks.append((other, Mirrored(engine) if job.options.flips else engine))
+        objects = sum((~s.annotation.ignored).sum() for s in job.train if s.annotation)
+        return Teacher(looks, _BARS, _SURPLUS * objects / len(job.train))
+
+
+def _key(page: Page) -> str:
+    """Of all that a student learns from it, so that a checkpoint never meets other targets."""
+    boxes = page.sample.annotation
+    assert boxes is not None
+    text = f"{page.sample.surveyed.digest} {page.spare} {boxes.labels}"
+    return digest(text, boxes.boxes.tobytes(), boxes.ignored.tobytes())

@@ -1,0 +1,166 @@
+"""What every way to a detector shares: the held-out images, the fitting, and the ending."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.data.splits import assign_folds
+from fewlabel.detect.metrics import best_threshold
+from fewlabel.devices import choose_device
+from fewlabel.progress import log
+from fewlabel.recipes.costs import machine_speed
+from fewlabel.recipes.detector_job import Job, Method
+from fewlabel.recipes.detector_scores import Findings, find_all, headline, uncompiled
+from fewlabel.recipes.intake import Intake, Part
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.outcome import Outcome
+from fewlabel.recipes.plan import Plan
+from fewlabel.recipes.runs import stored_plan
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.model import Model
+from fewlabel.store.engines import engine_for
+
+FEWEST_TO_HOLD_OUT = 5
+_MOST_JUDGES = 100  # images; more do not move a threshold
+
+
+class Fitted:
+    """A method's models. `first` has not seen the spare images; `last` is trained on demand."""
+
+    def __init__(self, method: Method, job: Job) -> None:
+        images, self._job = len(job.train) + len(job.spare), job
+        self.plan = stored_plan(
+            job.folder,
+            lambda: Plan(
+                stages=(method.plan(),), images=images, device=job.device, speed=job.speed
+            ),
+        )
+        log.info(str(self.plan))
+        self._models: Iterator[Model] = method.fit(self.plan.stages[0])
+        self.first = next(self._models)
+
+    @cached_property
+    def last(self) -> Model:
+        return [self.first, *self._models][-1]
+
+    @cached_property
+    def engine(self) -> Engine:
+        """For `last`."""
+        job = self._job
+        return engine_for(self.last.network, job.options.prediction_precision, job.device)
+
+    def find_unseen(self, part: Part) -> Findings:
+        """What the model that has not seen the spare images finds."""
+        job, first = self._job, self.first
+        engine = self.engine if first is self.last else uncompiled(first, job.options, job.device)
+        return find_all(first, engine, part, job.deadline)
+
+    def find(self, part: Part) -> Findings:
+        return find_all(self.last, self.engine, part, self._job.deadline)
+
+
+class DetectorRun:
+    def __init__(self, intake: Intake, options: Options, folder: Path, deadline: float) -> None:
+        self.intake, self.options = intake, options
+        device = choose_device(options.device)
+        held = np.zeros(len(intake.train), bool) if intake.val else _held_out(intake, options.seed)
+        train, self.spare = intake.train[~held], intake.train[held]
+        judges = intake.val or self.spare
+        if intake.test or options.budget:
+            most = _MOST_JUDGES if not options.budget else int(np.clip(options.budget / 2, 10, 100))
+            judges = judges[np.random.default_rng(options.seed).permutation(len(judges))[:most]]
+        self.judges = judges
+        self.job = Job(
+            intake.classes,
+            train.samples,
+            self.spare.samples,
+            len(judges) + len(intake.test),
+            intake.window,
+            options,
+            device,
+            machine_speed(device, options.precision),
+            folder,
+            deadline,
+            tested=bool(intake.test),
+        )
+
+    def judge(self, fitted: Fitted) -> Findings | None:
+        return fitted.find_unseen(self.judges) if self.judges else None
+
+    def test(self, fitted: Fitted) -> Findings | None:
+        return fitted.find(self.intake.test) if self.intake.test else None
+
+    @property
+    def images_scored(self) -> str:
+        if self.intake.test:
+            return "the test images"
+        return "the validation images" if self.intake.val else "a held-out part"
+
+    def source(self, fitted: Fitted) -> str:
+        """Which model, on which images, gives the score."""
+        is_final = self.intake.test or fitted.first is fitted.last
+        return f"this model{'' if is_final else ' before its last steps'}, on {self.images_scored}"
+
+    def outcome(
+        self, fitted: Fitted, judged: Findings | None, shown: Findings | None, note: str = ""
+    ) -> Outcome:
+        """`judged` sets the threshold, and `shown` gives the score, whose source takes `note`."""
+        intake, options, model = self.intake, self.options, fitted.last
+        assert model.manifest.suppression
+        threshold = model.manifest.suppression.threshold
+        if judged:
+            threshold = best_threshold(judged.truths, judged.found, intake.classes)
+        metrics = shown.measure(intake.classes, threshold) if shown else None
+        source = self.source(fitted) + note
+        if options.budget and metrics and metrics.images < len(intake.test or intake.val):
+            source += ", as many as the budget allowed"
+        history = {"options": options.as_history(), "plan": fitted.plan.model_dump(mode="json")}
+        inherited = options.elder.manifest.category_ids if options.elder else {}
+        changes = {
+            "suppression": model.manifest.suppression.model_copy(update={"threshold": threshold}),
+            "category_ids": _category_ids(inherited, intake.category_ids),
+            "precision": options.prediction_precision,
+            "training": {"method": options.method, **model.manifest.training, **history},
+            "score": headline(metrics, source),
+        }
+        model = replace(model, manifest=model.manifest.model_copy(update=changes))
+        return Outcome(model, metrics, shown)
+
+
+def method_named(name: str) -> type[Method]:
+    if name == "yolo":
+        from fewlabel.recipes.yolo import Yolo
+
+        return Yolo
+    if name == "rcnn":
+        from fewlabel.recipes.rcnn import Rcnn
+
+        return Rcnn
+    from fewlabel.recipes.dense import Dense
+
+    return Dense
+
+
+def _category_ids(inherited: dict[str, int], own: dict[str, int]) -> dict[str, int]:
+    """An old class keeps its COCO id, and a new one whose id is taken gets the next free one."""
+    ids = dict(inherited)
+    for name, number in own.items():
+        taken = number in inherited.values()
+        ids.setdefault(name, max(*ids.values(), *own.values()) + 1 if taken else number)
+    return ids
+
+
+def _held_out(intake: Intake, seed: int) -> np.ndarray:
+    """A fifth, or less of a large set, and never the only images of a class."""
+    train = intake.train
+    if len(train) < FEWEST_TO_HOLD_OUT:
+        return np.zeros(len(train), bool)
+    with_boxes = np.array([bool(sample.labels) for sample in train.samples])
+    folds = assign_folds(with_boxes, train.groups, max(5, len(train) // _MOST_JUDGES), seed)
+    held = folds == folds.max()
+    learned = {label for sample in train[~held].samples for label in sample.labels}
+    needed = [not learned.issuperset(sample.labels) for sample in train.samples]
+    return held & ~np.isin(train.groups, train.groups[intake.spoiled | needed])
