@@ -44,7 +44,7 @@ def labels(data, given):
                 path: chance.choice([label for label in classes if label != truth[path]])
                 for path in chance.sample(list(truth), 50)
             }
-            wanted = {f"{label}/{path.name}": truth[path] for path, label in flipped.items()}
+            wanted = {f"{label}/{own_name(path)}": truth[path] for path, label in flipped.items()}
             suspects = checks_of(truth | flipped).wrong_labels[:50]
             found.append(sum(suspect.name in wanted for suspect in suspects))
             named.append(sum(wanted.get(suspect.name) == suspect.likely for suspect in suspects))
@@ -52,11 +52,16 @@ def labels(data, given):
         row(name, float(mean(found)), ", ".join(map(str, found)), float(mean(named)), clean)
 
 
+def own_name(path):
+    """Classes may share file names."""
+    return f"{path.parent.name}-{path.name}"
+
+
 def checks_of(label_of):
     with tempfile.TemporaryDirectory() as scratch:
         for path, label in label_of.items():
             Path(scratch, label).mkdir(exist_ok=True)
-            Path(scratch, label, path.name).symlink_to(path.resolve())
+            Path(scratch, label, own_name(path)).symlink_to(path.resolve())
         return fewlabel.inspect(scratch).checks
 
 

@@ -64,6 +64,24 @@ def test_a_blank_copy_does_not_chain_two_flat_tiles(tmp_path):
     assert first != second and copy in (first, second)
 
 
+def faint(seed):
+    """A flat tile whose texture is about as strong as the errors of compression."""
+    return shot(np.full((32, 32), 90), seed, 2).resize((64, 64), Image.Resampling.BICUBIC)
+
+
+def test_faint_tiles_are_known_by_their_grain(tmp_path):
+    tiles = [faint(seed) for seed in range(20)]
+    resized = [Image.fromarray(cv2.resize(np.asarray(tile), (56, 56))) for tile in tiles[:3]]
+    made = [saved(image, tmp_path / f"{i}.jpg", quality=70) for i, image in enumerate(resized)]
+    stranger = saved(faint(99), tmp_path / "stranger.jpg")
+    assert clusters([*tiles, *made, stranger]) == [*range(20), 0, 1, 2, 20]
+
+
+def test_the_grain_of_a_scene_that_was_shot_again_proves_nothing(tmp_path):
+    shots = [shot(faint(0), seed, 1) for seed in range(6)]
+    assert clusters([*shots[:5], saved(shots[5], tmp_path / "a.jpg")]) == list(range(6))
+
+
 def test_deep_images(tmp_path, picture):
     values = np.asarray(picture(0))[..., 0].astype(np.uint16) * 16
     other = values + np.eye(*values.shape, dtype=np.uint16)

@@ -10,8 +10,8 @@ from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, Doubt, doubts_among
 from fewlabel.data.dataset import Sample
 
 FEWEST_IMAGES = 20  # for any check on features
-_FAR = 2.5  # times as far past the median as the ninth decile is
-_LEAST_SPREAD = 0.06  # of the median, so that in a uniform set a slight difference is no outlier
+_FAR = 2.2  # times as far past the median as the ninth decile is
+_LEAST_SPREAD = 0.12  # of the median, so that in a uniform set a slight difference is no outlier
 
 
 def check_images(

@@ -9,7 +9,7 @@ from fewlabel.classify.metrics import FEWEST_IMAGES, Interval
 from fewlabel.classify.ridge import fit_ridge
 
 _THINNINGS = (16, 8, 4, 2, 1)  # every so many labels of each class are learned
-_DRAWS = 2  # of each thinning
+_DRAWS = 2  # of each thinning, where the labels are few
 _ENOUGH_SCORED = 1000  # images, after which no further fold is tried
 _PENALTY = 0.2
 
@@ -42,7 +42,7 @@ def label_curve(points: np.ndarray, labels: Labels, seed: int) -> LabelCurve | N
         ids = labels.ids[known]
         turns, counts = np.arange(len(ids)) - np.searchsorted(ids, ids), np.bincount(ids)[ids]
         for point, step in enumerate(thinnings):
-            draws = min(step, _DRAWS)
+            draws = min(step, _DRAWS) if len(known) < _ENOUGH_SCORED else 1
             for draw in range(draws):
                 rows = known[turns % step == draw % counts]  # no class is left out
                 guesses = _guesses(points[rows], labels[rows], points[held])

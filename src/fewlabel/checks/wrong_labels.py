@@ -6,16 +6,14 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from fewlabel.classify.calibration import calibrate
-
 FEWEST_OF_A_CLASS = 4  # labels; with fewer, the others say too little of what it looks like
 _PENALTY = 1.0
 _SHARPNESS = 10.0  # a ridge's scores lie in about 0..1
 _SET_ASIDE = 0.1  # the lead of another class at which a label no longer vouches for others
 _WORTH_A_LOOK = 0.1
 _RATES = np.geomspace(0.002, 0.4, 24)  # of wrong labels
-_SHARPENINGS = np.geomspace(0.5, 3, 7)
-_MOST_SCORES = 200_000  # from which those two are chosen
+_SHARPENINGS = np.r_[0.02, 0.1, 0.2, np.geomspace(0.4, 3, 9)]
+_MOST_SCORES = 100_000  # from which those two are chosen
 
 
 class Doubt(NamedTuple):
@@ -34,8 +32,7 @@ def judged_by_others(points: np.ndarray, ids: np.ndarray, classes: int) -> np.nd
     trusted = scores.max(1) - scores[np.arange(len(ids)), ids] < _SET_ASIDE
     # A hard class that lost most of its labels would be doubted all the more.
     trusted |= (2 * np.bincount(ids, trusted, classes) < counts)[ids]
-    scores = _leave_one_out(rows, targets, weights * trusted)
-    return calibrate(scores, ids, counts, _SHARPNESS).apply(scores)
+    return _SHARPNESS * _leave_one_out(rows, targets, weights * trusted)
 
 
 def doubts(logits: np.ndarray, ids: np.ndarray) -> list[Doubt]:

@@ -1,6 +1,7 @@
 """Finding the same picture under several names. When in doubt, images count as distinct."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,17 +10,26 @@ from fewlabel.data.clusters import cluster_ids, link_equal
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.data.lookalikes import as_points, nearest
-from fewlabel.data.same_picture import reproduces, resembles
+from fewlabel.data.same_picture import has_related_grain, reproduces, resembles, shares_grain
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
 
 Pair = tuple[int, int]
 
-_TABLE = "copies-1"  # a change to either test needs a new name
+_TABLE = "copies-3"  # a change to any test needs a new name
 _NEIGHBOURS = 12
 _CLEARLY = 2.5  # times nearer
 _RESAVED = 0.5  # grey levels by which saving again with the same settings moves a fingerprint
 _SMALL = 128 * 128  # pixels, up to which a comparison costs next to nothing
+_FAINT = 12  # grey levels: the deviation of a fingerprint under which grain is evidence
+_RIVALS = 3  # lookalikes whose grain must be unrelated
+
+
+class _Suspects(NamedTuple):
+    pairs: list[Pair]  # worth a look, nearest first
+    lone: list[Pair]  # for which resemblance is enough
+    faint: list[Pair]  # for which it takes the grain
+    rivals: np.ndarray  # each image's nearest lookalikes of its own format, or -1
 
 
 def find_copies(samples: Sequence[Sample]) -> np.ndarray:
@@ -34,7 +44,7 @@ def find_copies(samples: Sequence[Sample]) -> np.ndarray:
 
 
 def _copies(samples: list[Sample]) -> list[Pair]:
-    suspects, lone = _suspects(samples)
+    suspects, lone, faint, rivals = _suspects(samples)
     links = _passing(resembles, samples, lone)
     settled = set(links)
     trials = [pair for a, b in suspects if (a, b) not in settled for pair in ((a, b), (b, a))]
@@ -42,11 +52,19 @@ def _copies(samples: list[Sample]) -> list[Pair]:
     # Compression can make one blank of two flat tiles. A copy joins only its nearest original.
     both_ways = set(proven) & {(b, a) for a, b in proven}
     original_of = {copy: a for a, copy in reversed(proven) if (a, copy) not in both_ways}
-    return [*links, *both_ways, *original_of.items()]
+    links += [*both_ways, *original_of.items()]
+
+    known = cluster_ids(len(samples), links)
+    matches = _passing(shares_grain, samples, [(a, b) for a, b in faint if known[a] != known[b]])
+    # Where a picture's own kind shares its grain, the grain is the scene's, and proves nothing.
+    ends = sorted({end for pair in matches for end in pair})
+    doubts = [(a, b) for a in ends for b in rivals[a].tolist() if b >= 0 and known[a] != known[b]]
+    common = {end for end, _ in _passing(has_related_grain, samples, doubts)}
+    return links + [pair for pair in matches if common.isdisjoint(pair)]
 
 
-def _suspects(samples: list[Sample]) -> tuple[list[Pair], list[Pair]]:
-    """Pairs worth a look, nearest first, and those of them for which resemblance is enough.
+def _suspects(samples: list[Sample]) -> _Suspects:
+    """From the fingerprints alone.
 
     One camera gives one size and encoding. So where images of one format look alike, the data
     is of the kind in which resemblance proves nothing.
@@ -77,7 +95,10 @@ def _suspects(samples: list[Sample]) -> tuple[list[Pair], list[Pair]]:
         ordered = ends.T[np.argsort(distances[chosen], kind="stable")]
         return list(dict.fromkeys((a, b) for a, b in ordered.tolist()))
 
-    return pairs(resaved | converted), pairs(lone)
+    faint = converted & (converted.cumsum(axis=1) <= tries[:, None])
+    faint &= (points.std(axis=1) < _FAINT)[:, None]
+    rivals = np.where(same_format & (same_format.cumsum(axis=1) <= _RIVALS), others, -1)
+    return _Suspects(pairs(resaved | converted), pairs(lone), pairs(faint), rivals)
 
 
 def _passing(

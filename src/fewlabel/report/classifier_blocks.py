@@ -12,7 +12,7 @@ from fewlabel.report.page import Block, Figure, Gallery, Matrix, Table, Text, co
 _WIDEST_MATRIX = 16  # classes
 _COMMONEST = 50
 _MISTAKES = 12
-_FEWEST_FOR_CURVES = 30
+_FEWEST_FOR_CURVES = 50
 _BINS = 8
 
 
@@ -103,7 +103,7 @@ def confidence_charts(guesses: Guesses, classes: list[str]) -> list[Block]:
 def label_chart(curve: LabelCurve) -> Chart:
     return Chart(
         "Score against number of labels",
-        "Quick probes on the same features, cross-validated on the training images, so the level "
+        "Quick probes on frozen features, cross-validated on the training images, so the level "
         f"may differ from the score. The last doubling gave {gain_text(curve)}.",
         Axis("labels", curve.labels, ",.0f", logarithmic=True),
         Axis.shares("balanced accuracy", min(np.subtract(curve.scores, curve.errors))),

@@ -20,6 +20,9 @@ from fewlabel.runtime.manifest import Manifest, Score
 
 Metrics = ClassifierMetrics | DetectorMetrics
 
+_FIT_TO_JUDGE = 0.75  # the accuracy under which a disagreement says little of the label
+_FIT_TO_FIND, _FEWEST_BOXES = 0.4, 10  # the same for AP50, and the boxes that it must rest on
+
 
 def score_facts(score: Score, metrics: Metrics | None) -> list[tuple[str, str]]:
     if score.value is None:
@@ -69,8 +72,12 @@ def check_scored(metrics: Metrics | None, scored: Guesses | Findings | None) -> 
     """The labels of the scored images, as the model's own answers judge them."""
     classes = [figures.name for figures in metrics.classes] if metrics else []
     if isinstance(metrics, DetectorMetrics) and isinstance(scored, Findings):
+        if metrics.boxes < _FEWEST_BOXES or metrics.ap50 < _FIT_TO_FIND:
+            return Checks()
         return check_finds(scored.samples, scored.found, classes, metrics.threshold)
-    if not (metrics and isinstance(scored, Guesses)) or len(scored.part) < FEWEST_IMAGES:
+    if not (isinstance(metrics, ClassifierMetrics) and isinstance(scored, Guesses)):
+        return Checks()
+    if metrics.images < FEWEST_IMAGES or metrics.accuracy < _FIT_TO_JUDGE:
         return Checks()
     found = doubts(np.log(scored.probabilities + 1e-12), scored.part.ids(classes))
     samples = scored.part.samples

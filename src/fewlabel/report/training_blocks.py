@@ -25,7 +25,7 @@ _METHODS = {
     "dense": "A detection head on the frozen feature maps of {}",
     "yolo": "A YOLO detector, {}",
     "rcnn": "An R-CNN on {}",
-    "import": "The Darknet network {}, imported",
+    "import": "An imported Darknet network, {}",
 }
 _MOST_MARKS = 100
 
@@ -69,11 +69,14 @@ def teaching_facts(outcome: Outcome, unlabeled: int) -> list[tuple[str, str]]:
 
 
 def teaching_sections(outcome: Outcome) -> list[Section]:
-    texts = {
-        "Teacher and student": outcome.distillation and distillation_text(outcome.distillation),
-        "Old and new classes": outcome.extension and extension_text(outcome.extension),
-    }
-    return [Section(title, [Lines(text.splitlines())]) for title, text in texts.items() if text]
+    sections = []
+    if outcome.distillation:
+        *figures, _, _ = distillation_text(outcome.distillation).splitlines()  # the rest are facts
+        sections.append(Section("Teacher and student", [Lines(figures)]))
+    if outcome.extension:
+        lines = extension_text(outcome.extension).splitlines()
+        sections.append(Section("Old and new classes", [Lines(lines)]))
+    return sections
 
 
 def loss_blocks(manifest: Manifest) -> list[Block]:

@@ -56,7 +56,8 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
 
     boxes = Counter(label for sample in train for label in sample.labels)
     labels = sum(len(sample.labels) for sample in checked)
-    step = data_step(found, labels or len(train)) or model_step(score, curve)
+    mending = None if score.value is None else data_step(found, labels or len(train))
+    step = mending or model_step(score, curve)
     if outcome.distillation and score.value is None:
         step = "Label some images and run `fewlabel evaluate`: agreeing is not being right."
     if score.value is None:  # its parts would mislead no less
@@ -117,7 +118,7 @@ def _examined(
         return check_images(sketch, part.samples, ids, classes), part.samples, curve
     checks = check_scored(outcome.metrics, scored)
     if not (scored and checks.images):
-        note = f"Wrong labels and outliers are looked for from {FEWEST_IMAGES} labeled images on."
+        note = f"It takes {FEWEST_IMAGES} labeled images to look for wrong labels and outliers."
         if len(intake.train) >= FEWEST_IMAGES:
             note = "`fewlabel inspect DATA` looks for wrong labels and outliers."
         return replace(checks, notes=[*checks.notes, note]), [], None
