@@ -9,17 +9,20 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.api.models import PathLike, as_path, load
-from fewlabel.api.training import Trained, train
+from fewlabel.api.trained import Trained
+from fewlabel.api.training import train
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.errors import FewlabelError
 from fewlabel.report.text import prediction_line
+from fewlabel.store.folder import REPORT
 
-_SPLITS = {"digits/train": 10, "digits/test": 20}  # images of each digit
+_SPLITS = {"digits/train": 5, "digits/test": 20}  # images of each digit
+_UNLABELED = 40
 _BUDGET = "100s"
 
 
 def demo(folder: PathLike | None = None, say: Callable[[str], object] = print) -> Trained:
-    """Train on 10 images of each digit, in `folder` or a new temporary one."""
+    """Train on 5 labeled and 40 unlabeled images of each digit, in `folder` or a temporary one."""
     root = as_path(folder) if folder else Path(tempfile.mkdtemp(prefix="fewlabel-demo-"))
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise FewlabelError(f"{root} is not empty. Give a new folder for the demo.")
@@ -28,6 +31,7 @@ def demo(folder: PathLike | None = None, say: Callable[[str], object] = print) -
     say(f"\n$ cd {shlex.quote(str(root))}\n$ fewlabel train digits -o model --budget {_BUDGET}")
     trained = train(root / "digits", root / "model", budget=_BUDGET)
     say(trained.summary(Path("model")))
+    say(f"Open {root / 'model' / REPORT} for the evidence.")
     say("\n$ fewlabel predict model new")
     for prediction in load(root / "model").predict(root / "new"):
         say(prediction_line(prediction).removeprefix(f"{root}/"))
@@ -38,11 +42,13 @@ def _write_digits(root: Path) -> None:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
+    numbers = iter(np.random.default_rng(0).permutation(10 * _UNLABELED))
     for digit in range(10):
         scans = iter(
             np.random.default_rng(digit).permutation(digits.images[digits.target == digit])
         )
         paths = [f"{split}/{digit}/{i}.png" for split, n in _SPLITS.items() for i in range(n)]
+        paths += [f"digits/unlabeled/{next(numbers):03}.png" for _ in range(_UNLABELED)]
         for path, scan in zip([*paths, f"new/really-{digit}.png"], scans, strict=False):
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(np.pad(np.rint(scan * 255 / 16), 1).astype(np.uint8)).save(root / path)

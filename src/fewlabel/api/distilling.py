@@ -62,9 +62,10 @@ def distill(
     options = options.model_copy(update={"backbone": given_backbone(options)})
     parts: Sequence[Any] = as_sources(images)  # type: ignore[arg-type]
     extra = [] if unlabeled is None else samples_of(unlabeled)
-    if not all(map(_is_data, parts)):
-        parts, extra = [], samples_of(images) + extra  # type: ignore[arg-type]
-    intake = take_in(parts, test, options, in_backbone(options.backbone), extra or None)
+    if loose := [part for part in parts if not _is_data(part)]:
+        extra += samples_of(loose if len(loose) > 1 else loose[0])
+    data = list(filter(_is_data, parts))
+    intake = take_in(data, test, options, in_backbone(options.backbone), extra or None)
     return run.carry_out(_recipe(intake.task), intake, options, teacher.learned)
 
 

@@ -221,6 +221,8 @@ def _pool(dataset: Dataset, given: list[Sample] | None, options: Options) -> lis
     wanted = options.pool and (given is not None or options.method in ("auto", *TEACHING))
     if options.method in TEACHING and not dataset.unlabeled:
         raise FewlabelError(f"{options.method} needs unlabeled images. Add --unlabeled DIR.")
+    if options.rounds and not (wanted and dataset.unlabeled) and not options.extend:
+        raise FewlabelError("--rounds needs unlabeled images. Add --unlabeled DIR.")
     return dataset.unlabeled if wanted else []
 
 
