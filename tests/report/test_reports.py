@@ -181,7 +181,7 @@ def test_a_report_needs_no_torch():
 @pytest.mark.parametrize(
     ("value", "reach", "worst", "words"),
     [
-        (0.95, 0.02, 0.5, "more of cat"),
+        (0.95, 0.02, 0.5, "more of 'cat'"),
         (0.9, 0.09, 0.9, "Score it on more"),
         (0.97, 0.01, 0.9, "Try"),
     ],

@@ -79,7 +79,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
                 wrong.append(Suspect(*named, chance, _box(annotations[i].boxes[j])))
     reach = (
         f"The search for missing boxes notices {(peaks >= least).mean():.0%} of the labeled "
-        "objects, and hardly any that is under a twentieth of its image or inside another's box."
+        "objects. It seldom sees those that are tiny, or inside another's box."
     )
     return Checks([], [], wrong, missing, outliers(scenes, samples), len(samples), [reach])
 

@@ -43,11 +43,11 @@ def model_step(score: Score, curve: LabelCurve | None) -> str:
             "Until then, nothing says how good this model is."
         )
     lags = score.worst_recall is not None and score.worst_recall < score.value - _LAGGING
-    weakest = f"{short(score.worst_class)}, of which it finds {score.worst_recall or 0:.0%}"
+    weakest = f"'{short(score.worst_class)}' (recall {score.worst_recall or 0:.0%})"
     if curve and curve.gain >= _WORTHWHILE:
         return (
             f"Label more images{f', above all of {weakest}' * lags}. The last doubling of the "
-            f"labels gave {gain_text(curve)}; expect a little less from the next. "
+            f"labels gave {gain_text(curve)}; expect less from the next. "
             "`fewlabel suggest` picks the images."
         )
     if lags:

@@ -44,7 +44,7 @@ def finding_blocks(checks: Checks, samples: Sequence[Sample], album: Album) -> l
         blocks.append(Gallery(title, _NOTES[title], figures, "pair" if twins else "small"))
         if len(findings) > len(figures):
             rest = findings[len(figures) : _LISTED]
-            note = f"`inspect --json` lists all {len(findings):,}." * (len(findings) > _LISTED)
+            note = f"The first {_LISTED} of {len(findings):,}." * (len(findings) > _LISTED)
             blocks.append(Table("", ("Image", "Finding"), list(map(described, rest)), note, 0))
     return blocks + [Text(note) for note in checks.notes]
 

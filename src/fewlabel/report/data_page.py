@@ -67,5 +67,5 @@ def _next_step(classes: Mapping[str, Mapping[str, int]], checks: Checks) -> str:
         return step
     learned = {name: by["train"] for name, by in classes.items() if by.get("train")}
     if learned and learned[rarest := min(learned, key=learned.__getitem__)] < _FEW:
-        return f"Label more of {short(rarest)}, which has {counted(learned[rarest], 'label')}."
+        return f"Label more of '{short(rarest)}', which has {counted(learned[rarest], 'label')}."
     return "Train a model: `fewlabel train DATA -o MODEL`."
