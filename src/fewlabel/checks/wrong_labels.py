@@ -52,6 +52,8 @@ def doubts(logits: np.ndarray, ids: np.ndarray) -> list[Doubt]:
     rates = _RATES[:, None]
     fits = np.log((1 - rates) * beliefs + rates * (1 - beliefs) / others).sum(2)
     fits += np.log(_RATES) + 50 * np.log1p(-_RATES)  # before any label is seen, about 2%
+    # One blatant error among few labels is explained as well by doubting every answer.
+    fits -= np.log(_SHARPENINGS)[:, None] ** 2
     sharpest, likeliest = np.unravel_index(fits.argmax(), fits.shape)
     own, rate = belief(_SHARPENINGS[sharpest], slice(None)), _RATES[likeliest]
     wrong = rate * (1 - own) / others
