@@ -51,7 +51,7 @@ def test_random_weights_learn(colours, optimizer):
         colours, **settings, optimizer=optimizer, normalize="dataset", colour=False
     )
     assert trained.model.manifest.training["method"] == "finetune"
-    assert trained.model.manifest.preprocessing.mean == fewlabel.inspect(colours).mean
+    assert trained.model.manifest.preprocessing.mean == fewlabel.inspect(colours, check_images=0).mean
     assert trained.score.value == 1
 
 

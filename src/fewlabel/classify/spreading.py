@@ -8,17 +8,18 @@ import numpy as np
 import scipy.sparse
 
 from fewlabel.classify.labels import Labels
-from fewlabel.classify.probe import HeadKind, with_hidden_layer
+from fewlabel.classify.probe import Head, softmaxKind, with_hidden_layer
 from fewlabel.classify.ridge import solve
 from fewlabel.classify.weighting import Part, fit_weighting
 from fewlabel.neighbours import Axes, nearest, unit
-from fewlabel.runtime.head import Head
+from fewlabel.runtime.head import Head, softmax
 from fewlabel.teaching.thresholds import class_thresholds
 
 _FEWEST_AXES, _MOST_AXES, _GRAPH_AXES = 256, 1024, 128
 _NEIGHBOURS = 7
 _LABEL_WEIGHT = 5  # of a person's label, against a pseudo-label
-_PENALTY, _SHARPNESS, _RARITY = 0.5, 15, 0.5
+_PENALTY, _SHARPNESS, _RARITY = 0.5, 9, 0.3
+_BOLDNESS = 1.6  # a teacher's answers spread better when they are surer than they should be
 _LEAST_REACH = 0.1  # of that of a typical labeled image
 _LEAST_AGREEMENT = 0.7
 _EVENING = 0.3  # 1 would force the classes to be even, which real pools are not
@@ -138,7 +139,7 @@ class Spreading(PseudoLabeling):
     def targets(self, teacher: Head) -> Targets | None:
         if not (belongs := self._belongs).any():
             return None
-        answers = teacher.probabilities(self._pool) * belongs[:, None]
+        answers = softmax(_BOLDNESS * teacher.logits(self._pool)) * belongs[:, None]
         seeds = np.vstack([_LABEL_WEIGHT * self._one_hot(self._labels.ids), answers])
         scale = scipy.sparse.diags_array(self._graph.sum(1) ** -0.5)
         votes = _diffused(scale @ self._graph @ scale, seeds, keep_going=0.7, steps=10)

@@ -59,7 +59,7 @@ def train_classifier(intake: Intake, options: Options, folder: Path, deadline: f
         log.info(f"Trying: {stage}.")
         best = _better_of(judge, best, stage, network_for(stage))
     embedded = best.features is not None and Embedded(
-        intake.train[best.rows], best.features, best.out_of_fold
+        intake.train[best.rows], best.features, best.embedder.network.towers
     )
     pool, taught = None, None
     if plan.pool:

@@ -13,7 +13,7 @@ from fewlabel.data.dataset import Sample
 from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.detector_scores import Findings
 from fewlabel.recipes.intake import Part
-from fewlabel.runtime.manifest import Caution, Score
+from fewlabel.runtime.manifest import Caution, Score, Tower
 from fewlabel.runtime.model import Model
 from fewlabel.teaching.records import Distillation, Extension, PoolUse
 
@@ -49,7 +49,7 @@ class Embedded:
 
     part: Part
     features: np.ndarray
-    out_of_fold: np.ndarray | None  # logits, as a `Probe` has them
+    towers: tuple[Tower, ...]  # that gave them
 
 
 @dataclass(frozen=True)

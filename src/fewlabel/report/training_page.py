@@ -11,7 +11,7 @@ from fewlabel.checks.records import Checks
 from fewlabel.checks.sketch import Sketch
 from fewlabel.checks.twins import check_twins
 from fewlabel.classify.labels import Labels
-from fewlabel.classify.weighting import Part, parts_of
+from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.detector_scores import Findings
@@ -109,9 +109,7 @@ def _examined(
     embedded, scored, classes = outcome.embedded, outcome.scored, intake.classes
     if embedded and len(embedded.part) >= FEWEST_IMAGES:
         part, ids = embedded.part, embedded.part.ids(classes)
-        network, width = outcome.model.network, embedded.features.shape[1]
-        parts = parts_of(network.towers) if network.width == width else [Part(width)]  # a student's
-        sketch = Sketch.of(embedded.features, ids, parts)
+        sketch = Sketch.of(embedded.features, ids, parts_of(embedded.towers))
         labels = Labels(ids, part.groups, len(classes))
         # A backbone that has learned these images would flatter every point.
         curve = None if intake.spoiled.any() else label_curve(sketch.points, labels, seed)
