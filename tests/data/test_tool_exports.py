@@ -150,6 +150,14 @@ def voc(*names):
     return f"<annotation>{objects}</annotation>"
 
 
+def coco(name):
+    return {
+        "images": [{"id": 0, "file_name": name}],
+        "categories": [{"id": 0, "name": "cat"}],
+        "annotations": [{"image_id": 0, "category_id": 0, "bbox": [20, 10, 40, 30]}],
+    }
+
+
 ROW = "0.2 0.25 0.2 0.3\n"
 EXPORTS = {
     "cvat": {"annotations.xml": cvat({"a b.jpg": shape(), "c.jpg": shape(MARKER)})},
@@ -168,13 +176,9 @@ EXPORTS = {
     },
     "studio": {"project-1.json": [task("/data/upload/1/0a1b2c3d-a_b.jpg", {"result": [region()]})]},
     "studio yolo": {"classes.txt": "cat\n", "labels/0a1b2c3d-a_b.txt": f"0 {ROW}"},
-    "studio coco": {
-        "result.json": {
-            "images": [{"id": 0, "file_name": "..\\..\\media\\upload\\4\\0a1b2c3d-a_b.jpg"}],
-            "categories": [{"id": 0, "name": "cat"}],
-            "annotations": [{"image_id": 0, "category_id": 0, "bbox": [20, 10, 40, 30]}],
-        }
-    },
+    "studio local yolo": {"classes.txt": "cat\n", "labels/a%20b.txt": f"0 {ROW}"},
+    "studio local coco": {"result.json": coco("/data/local-files/?d=batch/images/a%20b.jpg")},
+    "studio coco": {"result.json": coco("..\\..\\media\\upload\\4\\0a1b2c3d-a_b.jpg")},
 }
 
 

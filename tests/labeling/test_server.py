@@ -123,9 +123,10 @@ def test_an_answer_counts_only_once_it_is_on_the_disk(labeling, monkeypatch, tmp
             status, content = client.raw("answer", first)
         assert status == 409 and b"No space" in content and client.ask("state")["saved"] == 0
         client.ask("answer", first)
-        file.write_bytes(file.read_bytes().replace(b",x,", b",mended,"))
+        file.write_text(f"Note;Label;Path;model_label\ndark;mended;{first['name']};\n")
         client.ask("answer", second)
     assert [sample.label for sample in read_dataset([file]).train] == ["mended", "x"]
+    assert "mended,,dark" in file.read_text("utf-8")
 
 
 def test_another_file_is_never_replaced(photos, tmp_path):

@@ -131,7 +131,7 @@ def _reconcile(parts: list[Dataset], sources: Sequence[Data], pool: Sequence[Sam
     for part, source in zip(parts, sources, strict=True):
         if part.task == "detect" and any(map(is_lost, part.samples())):
             _drop_from_pool(part, find_lost_images(part, Path(str(source)).expanduser(), unlabeled))
-    if len(parts) > 1:
+    if len(parts) > 1 or parts[0].task == "detect":
         is_labeled = is_among(s for part in parts for s in (*part.train, *part.val, *part.test))
         for part in parts:
             _drop_from_pool(part, is_labeled)

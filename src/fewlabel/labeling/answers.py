@@ -27,7 +27,8 @@ class Answers:
             raise FewlabelError(f"cannot write the labels to {path}. Give a name ending in .csv.")
         self.path = path.resolve()
         self.rows: dict[str, Answer] = {}  # by `name_of`
-        self._content = b""
+        self._header, self._content = _HEADER, b""
+        self._notes: dict[str, list[str]] = {}  # the cells of columns that the user has added
         self.refresh()
         if not self._content:  # a place that cannot be written is better found now
             self._save({})
@@ -44,12 +45,18 @@ class Answers:
         if content == self._content:
             return
         sheet = live(read_sheet(self.path))
-        if sheet.header != _HEADER or any(any(cells[3:]) for _, cells in sheet.rows):
+        ours = [column for name in _HEADER if (column := sheet.column(name)) is not None]
+        if len(ours) < len(_HEADER):
             raise FewlabelError(
-                f"{self.path} does not have just the columns {', '.join(_HEADER)}. "
+                f"{self.path} does not have the columns {', '.join(_HEADER)}. "
                 "Choose another name, and give this file with --labeled."
             )
-        self.rows = {cells[0]: Answer(*cells[1:3]) for _, cells in sheet.rows}
+        header, *rows = (
+            [*(cells[i] for i in ours), *(cell for i, cell in enumerate(cells) if i not in ours)]
+            for cells in (sheet.header, *(cells for _, cells in sheet.rows))
+        )
+        self.rows = {name: Answer(label, guess) for name, label, guess, *_ in rows}
+        self._header, self._notes = header, {row[0]: row[len(ours) :] for row in rows}
         self._content = content
 
     def put(self, name: str, answer: Answer | None) -> None:
@@ -60,8 +67,8 @@ class Answers:
 
     def _save(self, rows: dict[str, Answer]) -> None:
         text = io.StringIO()
-        cells = ((name, answer.label, answer.guess) for name, answer in rows.items())
-        csv.writer(text).writerows([_HEADER, *(map(inert_cell, row) for row in cells)])
+        cells = ((name, a.label, a.guess, *self._notes.get(name, ())) for name, a in rows.items())
+        csv.writer(text).writerows([self._header, *(map(inert_cell, row) for row in cells)])
         content = text.getvalue().encode("utf-8-sig", errors="backslashreplace")
         with replacing(self.path) as draft:
             draft.write_bytes(content)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder, is_our_output, scan
@@ -64,7 +65,8 @@ def pair_files(
         uploads[upload_keys(image.name)[0]].append(image)
     for file in loose:
         renamed = (image for key in upload_keys(file.stem)[1:] for image in uploads[key])
-        found = namesakes.get(name_key(file.stem), renamed)
+        spellings = map(name_key, (file.stem, unquote(file.stem)))  # a tool may keep an address's
+        found = next((namesakes[key] for key in spellings if key in namesakes), renamed)
         if shared := {image: len({*image.parts} & {*file.parts}) for image in found}:
             pairs[file] = [image for image in shared if shared[image] == max(shared.values())]
     return pairs
