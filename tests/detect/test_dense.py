@@ -133,7 +133,7 @@ def test_boxes_follow_their_pixels_into_a_view(seed, scale, stretch):
     )
     pixels, targets = views.view(seed % 3, np.random.default_rng(seed))
     painted = np.ptp(pixels, axis=2) > 180
-    for x1, y1, x2, y2, class_id, _ in targets:
+    for x1, y1, x2, y2, class_id, *_ in targets:
         inner = pixels[int(y1) + 2 : max(0, int(y2) - 1), int(x1) + 2 : max(0, int(x2) - 1)]
         assert (abs(inner - np.array(list(PAINT.values())[int(class_id)])) < 40).all()
         painted[max(0, int(y1) - 1) : int(y2) + 2, max(0, int(x1) - 1) : int(x2) + 2] = False

@@ -6,7 +6,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
 from fewlabel.detect.dense_head import Cells
-from fewlabel.detect.views import CLASS, IGNORED, OBJECT, STATE
+from fewlabel.detect.views import CLASS, DOUBT, IGNORED, OBJECT, STATE
 
 _TOP_CELLS = 16  # that learn each object
 _OVERLAP_POWER = 6
@@ -15,7 +15,7 @@ _MOST_CARE = 3.0  # for a rare class, against the commonest
 
 
 def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
-    """`targets` (N, M, 6) are in cells. `class_weights` give rare classes more care."""
+    """`targets` (N, M, 7) are in cells. `class_weights` give rare classes more care."""
     with torch.no_grad():
         qualities, goals = torch.zeros_like(cells.logits), torch.zeros_like(cells.boxes)
         counted = torch.ones_like(cells.logits[..., 0], dtype=torch.bool)
@@ -24,6 +24,7 @@ def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
             if len(objects := rows[rows[:, STATE] == OBJECT]):
                 found = cells.boxes[image], cells.logits[image].sigmoid()
                 learners, owners, quality = assign(*found, cells.centres, objects)
+                quality = quality * (1 - objects[owners, DOUBT:].sum(1))
                 qualities[image, learners, objects[owners, CLASS].long()] = quality
                 goals[image, learners] = objects[owners, :4]
                 counted[image, learners] = True

@@ -24,7 +24,7 @@ _VIEWS_FOR_STATISTICS = 32
 @dataclass(frozen=True)
 class SeenView:
     maps: list[np.ndarray]  # (H, W, C) float16, standardised
-    targets: np.ndarray  # (M, 6), in cells
+    targets: np.ndarray  # (M, 7), in cells
 
 
 def see(
@@ -53,7 +53,7 @@ def see(
                 norm(level).clamp(-1e4, 1e4).permute(0, 2, 3, 1).half().contiguous().numpy()
             )
         for row, (_, targets) in enumerate(group):
-            in_cells = targets / np.array([stride] * 4 + [1, 1], np.float32)
+            in_cells = targets / np.array([stride] * 4 + [1, 1, 1], np.float32)
             yield SeenView([level[row] for level in levels], in_cells)
 
 

@@ -15,6 +15,7 @@ from fewlabel.runtime.manifest import Tiling
 _COMFORTABLE, _IN_TILES, _LEAST = 24, 18, 12
 # The side of a square with the input's area.
 _SMALLEST, _USUAL, _LARGEST = 288, 416, 640
+_LIGHT_SHARE = 2 / 3
 _VIEW = 320
 LONGEST_IN_TILES = 240  # px; a longer object is left to a look at the whole image
 
@@ -29,8 +30,13 @@ class Geometry:
     small_side: float  # of a small object, in the input
 
 
-def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -> Geometry:
-    """A `longer_side` that the user gives is that of the whole image: there are then no tiles."""
+def choose_geometry(
+    samples: Sequence[Sample], longer_side: int | None = None, light: bool = False
+) -> Geometry:
+    """A `longer_side` that the user gives is that of the whole image: there are then no tiles.
+
+    A `light` detector is made for speed, and takes a smaller input where the objects allow.
+    """
     sizes = np.array([(sample.surveyed.width, sample.surveyed.height) for sample in samples])
     aspects = np.log(sizes[:, 0] / sizes[:, 1])
     low, high = np.quantile(aspects, [0.1, 0.9])
@@ -42,7 +48,8 @@ def choose_geometry(samples: Sequence[Sample], longer_side: int | None = None) -
     large = float(np.quantile(lengths, 0.97))
     native = 1 / np.median(scales)
 
-    side = float(np.clip(_COMFORTABLE / small, _SMALLEST, _USUAL))
+    share = _LIGHT_SHARE if light else 1
+    side = min(share * max(_COMFORTABLE / small, _SMALLEST), _USUAL)
     side = min(max(side, min(_LEAST / small, _LARGEST)), max(2 * native, 128))
     tiling = None
     if longer_side:

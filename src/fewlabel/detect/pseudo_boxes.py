@@ -1,6 +1,7 @@
 """From a teacher's detections to what a student is taught."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +11,20 @@ from fewlabel.data.annotation import Annotation
 
 _SAME_OBJECT = 0.5  # IoU
 _LEAST_SIDE = 1  # px
+
+
+@dataclass(frozen=True, eq=False)
+class SoftAnnotation(Annotation):
+    """Boxes that a student should be only as sure of as its teacher was."""
+
+    doubts: np.ndarray = field(kw_only=True)  # (N,): 1 less the confidence; 0 for a label
+
+    def __getitem__(self, which: slice | list[int] | np.ndarray) -> "SoftAnnotation":
+        return SoftAnnotation(**vars(super().__getitem__(which)), doubts=self.doubts[which])
+
+
+def doubts_of(boxes: Annotation) -> np.ndarray:
+    return boxes.doubts if isinstance(boxes, SoftAnnotation) else np.zeros(len(boxes), np.float32)
 
 
 def sure_and_unsure(
@@ -28,9 +43,12 @@ def sure_and_unsure(
     return found[sure], found[counted & ~sure]
 
 
-def as_annotation(found: Detections, classes: Sequence[str], ignored: bool = False) -> Annotation:
+def as_annotation(
+    found: Detections, classes: Sequence[str], *, ignored: bool = False, soft: bool = False
+) -> Annotation:
     labels = tuple(classes[class_id] for class_id in found.class_ids)
-    return Annotation(found.boxes, labels, np.full(len(found), ignored))
+    flags, doubts = np.full(len(found), ignored), (1 - found.confidences) * soft
+    return SoftAnnotation(found.boxes, labels, flags, doubts=doubts)
 
 
 def joined(*parts: Annotation) -> Annotation:
@@ -38,4 +56,5 @@ def joined(*parts: Annotation) -> Annotation:
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("boxes", "ignored", "crowd")
     )
-    return Annotation(boxes, sum((part.labels for part in parts), ()), ignored, crowd)
+    labels, doubts = sum((part.labels for part in parts), ()), list(map(doubts_of, parts))
+    return SoftAnnotation(boxes, labels, ignored, crowd, doubts=np.concatenate(doubts))

@@ -11,11 +11,12 @@ from PIL import Image
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size, Window
 from fewlabel.data.preprocess import Preprocessing
+from fewlabel.detect.pseudo_boxes import doubts_of
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import MEMORY, training_image
 
-# The columns of a target, after its x1, y1, x2, y2.
-CLASS, STATE = 4, 5
+# The columns of a target, after its x1, y1, x2, y2. The last may be left out, for no doubt.
+CLASS, STATE, DOUBT = 4, 5, 6
 PADDING, OBJECT, IGNORED = 0, 1, 2
 
 _GREY = (128, 128, 128)
@@ -67,7 +68,7 @@ class Views:
         return len(self._samples)
 
     def view(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """(H, W, 3) uint8, and the (M, 6) targets in its pixels."""
+        """(H, W, 3) uint8, and the (M, 7) targets in its pixels."""
         width, height = self.size
         panes, indices = [(0, 0, width, height)], [index]
         if not self._tiled and random.random() < self._variety.mosaic:
@@ -122,6 +123,5 @@ def _targets(sample: Sample, index: dict[str, int], size: np.ndarray) -> np.ndar
     assert annotation is not None
     class_ids = [index[label] for label in annotation.labels]
     states = np.where(annotation.ignored, IGNORED, OBJECT)
-    return np.column_stack([annotation.boxes / np.tile(size, 2), class_ids, states]).astype(
-        np.float32
-    )
+    columns = [annotation.boxes / np.tile(size, 2), class_ids, states, doubts_of(annotation)]
+    return np.column_stack(columns).astype(np.float32)

@@ -11,7 +11,7 @@ from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import OBJECTNESS
 from fewlabel.darknet.spec import NetworkSpec
 from fewlabel.detect.regions import mostly_inside
-from fewlabel.detect.views import CLASS, IGNORED, OBJECT, PADDING, STATE
+from fewlabel.detect.views import CLASS, DOUBT, IGNORED, OBJECT, PADDING, STATE
 
 GOOD_FIT = 0.5  # the IoU of shapes from which an anchor learns an object, beside the best one
 BOX_WEIGHT = 2.0
@@ -19,7 +19,7 @@ _LARGEST_OUTPUT = 10.0  # keeps `exp` of a wild size finite
 
 
 def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor) -> Tensor:
-    """The loss for each box that learns an object. `targets` are (N, M, 6), as from `Views`."""
+    """The loss for each box that learns an object. `targets` are (N, M, 7), as from `Views`."""
     spec = net.spec
     boxes, _ = net.decode([raw.clamp(max=_LARGEST_OUTPUT) for raw in raw_heads])
     boxes = boxes * boxes.new_tensor([spec.width, spec.height] * 2)
@@ -33,7 +33,7 @@ def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor)
         counted[images, places] = True
         # Objectness learns how tight its box is, so that suppression keeps the best one.
         goals = torch.zeros_like(logits[..., 0])
-        tightness = 1 - looseness.clamp(max=1)
+        tightness = (1 - looseness.clamp(max=1)) * (1 - objects[:, DOUBT:].sum(1))
         goals.view(-1).scatter_reduce_(0, images * goals.shape[1] + places, tightness, "amax")
         classes = functional.one_hot(objects[:, CLASS].long(), spec.classes).float()
     surprise = functional.binary_cross_entropy_with_logits

@@ -18,7 +18,7 @@ _ENOUGH = 0.85  # of the size that the boxes ask for
 def dense_geometry(job: Job) -> Geometry:
     """An extended model keeps its input's size, unless the new objects are too small for it."""
     samples, start = job.train + job.spare, job.start
-    geometry = choose_geometry(samples, job.options.size)
+    geometry = choose_geometry(samples, job.options.size, light=bool(job.options.teacher))
     if not start or job.options.size or geometry.tiling or start.manifest.tiling:
         return geometry
     old = start.manifest.preprocessing

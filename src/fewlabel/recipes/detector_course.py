@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from fewlabel.cache import digest
+from fewlabel.detect.pseudo_boxes import doubts_of
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.detector_job import Job, Method, part_way
 from fewlabel.recipes.detector_run import Fitted, method_named
@@ -16,13 +17,14 @@ from fewlabel.recipes.detector_scores import uncompiled
 from fewlabel.recipes.detector_teacher import Mirrored, Page, Teacher
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.manifest import Suppression
 from fewlabel.runtime.model import Model
 from fewlabel.store.engines import engine_for
 from fewlabel.teaching.rounds import last_round
 
 _BARS = (0.25, 0.6)  # for a teacher that was trained in this run, and has no threshold yet
 _SURPLUS = 1.2  # of boxes over the labeled images': a missed object harms more than a false one
-_ELDER_BAR = 0.8  # as a share of the model's own threshold
+_ELDER_BAR, _LEAST_BAR = 0.5, 0.2  # the first as a share of the model's own threshold
 _FEWEST_EXAMPLES = 10  # boxes
 _OPINION_SHARE, _ANSWERING_SHARE = 0.15, 0.35  # of the time that a budget leaves
 
@@ -60,9 +62,12 @@ class BoxCourse:
 
     @property
     def examples(self) -> Counter[str]:
-        """The boxes of each class that the latest student learned."""
-        annotations = filter(None, (page.sample.annotation for page in self.learned))
-        return Counter(label for boxes in annotations for label in boxes[~boxes.ignored].labels)
+        """The boxes of each class that the latest student learned, but for the faint ones."""
+        elder, counts = self._job.options.elder, Counter[str]()
+        rule = (elder and elder.manifest.suppression) or Suppression()
+        for boxes in filter(None, (page.sample.annotation for page in self.learned)):
+            counts.update(boxes[~boxes.ignored & (doubts_of(boxes) <= 1 - rule.threshold)].labels)
+        return counts
 
     def barely_shown(self, classes: list[str]) -> list[str]:
         examples = self.examples
@@ -118,8 +123,9 @@ class BoxCourse:
         learned_flips = elder.manifest.training.get("options", {}).get("flips", True)
         if self._job.options.flips and learned_flips and not elder.manifest.regions:
             looks.append((elder, Mirrored(self.elder_engine)))
-        bar = _ELDER_BAR * elder.manifest.suppression.threshold
-        return Teacher(looks, (bar, bar))
+        threshold = elder.manifest.suppression.threshold
+        bar = min(threshold, max(_LEAST_BAR, _ELDER_BAR * threshold))
+        return Teacher(looks, (bar, bar), soft=True)
 
     def _own(self, model: Model) -> Teacher:
         job = self._job
@@ -138,4 +144,4 @@ def _key(page: Page) -> str:
     boxes = page.sample.annotation
     assert boxes is not None
     text = f"{page.sample.surveyed.digest} {page.spare} {boxes.labels}"
-    return digest(text, boxes.boxes.tobytes(), boxes.ignored.tobytes())
+    return digest(text, boxes.boxes.tobytes(), boxes.ignored.tobytes(), doubts_of(boxes).tobytes())

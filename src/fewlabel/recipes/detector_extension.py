@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 from fewlabel.recipes.detector_course import BoxCourse
 from fewlabel.recipes.detector_coverage import Coverage, completed, coverage_of, where_covered
 from fewlabel.recipes.detector_job import Job, part_way
@@ -24,8 +26,15 @@ from fewlabel.teaching.records import ClassChange, Extension
 def extend_detector(run: DetectorRun) -> Outcome:
     intake, classes, old = run.intake, run.intake.classes, run.options.extend
     known = len(old.manifest.classes)
+    labeled = {label for sample in intake.train.samples for label in sample.labels}
+    if classes[known:] and labeled.isdisjoint(classes[known:]):
+        raise FewlabelError(
+            f"no training image has a box of the new classes: {listed(classes[known:])}."
+        )
     covered = coverage_of(intake.train.samples + intake.val.samples, classes, known)
     job, pages = _starting_from(old, run.job), _pages(run, covered)
+    if supplied := [c for n, c in enumerate(classes[:known]) if any(n in p.missing for p in pages)]:
+        log.info(f"Where the labels lack them, the old model supplies: {listed(supplied)}.")
     # A first student supplies the new classes in the images that do not label them.
     gaps = any(max(page.missing, default=0) >= known and not page.spare for page in pages)
     course = BoxCourse(job, pages, rounds=1 + gaps)

@@ -11,6 +11,7 @@ from fewlabel.recipes.detector_run import DetectorRun, Fitted
 from fewlabel.recipes.detector_scores import Findings, headline, paired
 from fewlabel.recipes.detector_teacher import affordable, blank_pages
 from fewlabel.recipes.outcome import Outcome
+from fewlabel.recipes.plan import duration
 from fewlabel.recipes.pool import draw_pool
 from fewlabel.runtime.manifest import Score
 from fewlabel.teaching.evidence import Evidence, weigh
@@ -38,6 +39,8 @@ def learn_from_pool(run: DetectorRun, method: Method) -> Outcome:
     rounds = options.rounds or _ROUNDS.get(options.method, 1)
     rounds = max(1, int(min(rounds, job.seconds_left / (_CAREFUL_ROUND * took))))
     careful = options.method != "pseudo-label" and job.seconds_left > _CAREFUL_ROUND * took
+    seconds = min(job.seconds_left, rounds * (_CAREFUL_ROUND if careful else 1) * took)
+    log.info(f"Teaching a student with {len(pool):,} unlabeled images; about {duration(seconds)}.")
     course = BoxCourse(job, blank_pages(pool, len(job.classes)), method, rounds, careful)
 
     outcome, with_pool, evidence, kept = labels_only, None, None, False
@@ -45,7 +48,9 @@ def learn_from_pool(run: DetectorRun, method: Method) -> Outcome:
         rejudged, with_pool = run.judge(student), run.test(student)
         evidence = _weighed(judged, rejudged, job.classes)
         if kept := not (evidence and evidence.is_against):
-            outcome = run.outcome(student, rejudged, with_pool or rejudged)
+            # A student is surer than its teacher, so the usual threshold would be too low for it.
+            judging = rejudged or student.find(intake.train)
+            outcome = run.outcome(student, judging, with_pool or rejudged)
         if tested:
             evidence = _weighed(tested, with_pool, job.classes)
         with_pool = with_pool or rejudged

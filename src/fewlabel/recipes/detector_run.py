@@ -110,7 +110,9 @@ class DetectorRun:
         """`judged` sets the threshold, and `shown` gives the score, whose source takes `note`."""
         intake, options, model = self.intake, self.options, fitted.last
         assert model.manifest.suppression
-        threshold = model.manifest.suppression.threshold
+        # A student that has learned an elder's confidences can do with its threshold.
+        rule = (options.elder or model).manifest.suppression or model.manifest.suppression
+        threshold = rule.threshold
         if judged:
             threshold = best_threshold(judged.truths, judged.found, intake.classes)
         metrics = shown.measure(intake.classes, threshold) if shown else None

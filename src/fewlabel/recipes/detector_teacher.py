@@ -61,6 +61,7 @@ class Teacher:
     # usual number of objects an image.
     bars: tuple[float, float]
     usual: float = 0
+    soft: bool = False  # whether a student learns its confidences too, and so its ranking
 
     def fill(self, pages: list[Page], classes: Sequence[str], until: float) -> list[Page]:
         """The pages, with its boxes of their missing classes; without those not reached in time."""
@@ -80,7 +81,10 @@ class Teacher:
             assert given is not None
             wanted = found[np.isin(found.class_ids, list(page.missing))]
             sure, unsure = sure_and_unsure(wanted, bars, _DOUBT, given.boxes[~given.ignored])
-            added = as_annotation(sure, classes), as_annotation(unsure, classes, ignored=True)
+            added = (
+                as_annotation(sure, classes, soft=self.soft),
+                as_annotation(unsure, classes, ignored=True),
+            )
             sample = replace(page.sample, annotation=joined(given, *added))
             labels = (*page.given, *PseudoLabel.of_boxes(page.sample, sure))
             filled[row] = Page(sample, page.missing - known, labels, page.spare)

@@ -22,7 +22,7 @@ from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.detector_job import Job, Method
+from fewlabel.recipes.detector_job import Job, Method, part_way
 from fewlabel.recipes.plan import Stage, loss_curve
 from fewlabel.recipes.yolo_start import find_start
 from fewlabel.runtime.model import Model
@@ -57,7 +57,8 @@ class Yolo(Method):
         if not len(sides):
             raise FewlabelError("the training images have no box to fit anchors to.")
         anchors = fit_anchors(sides, len(anchor_slots(start.spec)), self._variety.zoom)
-        if options.extend and options.extend is options.backbone:
+        self._keeps_anchors = options.extend is not None and options.extend is options.backbone
+        if self._keeps_anchors:
             anchors = _own_anchors(start.spec)  # the images may show few of the old classes' sizes
         self._cfg = retargeted_cfg(start.spec, len(job.classes), anchors.tolist(), size)
         self._spec = parse_cfg(self._cfg.text)
@@ -90,7 +91,7 @@ class Yolo(Method):
             seed=options.seed,
         )
         why = (
-            "Its anchors are fitted to the boxes."
+            f"Its anchors are {'kept' if self._keeps_anchors else 'fitted to the boxes'}."
             if pretrained
             else "From random weights it needs long training and many images. An imported model as "
             "--backbone learns far sooner, and so does the default method."
@@ -124,8 +125,7 @@ class Yolo(Method):
         if not last_steps:
             yield self._trained(learner, job.train, schedule, end)
             return
-        now = time.monotonic()
-        first_end = now + (1 - _LAST_SHARE) * (end - self._scoring_seconds - now)
+        first_end = part_way(end - self._scoring_seconds, 1 - _LAST_SHARE)
         first = schedule.model_copy(update={"steps": schedule.steps - last_steps})
         yield self._trained(learner, job.train, first, first_end)
         rates = {"lr": _LAST_RATE * schedule.lr, "backbone_lr": _LAST_RATE * schedule.backbone_lr}
