@@ -129,7 +129,7 @@ def cases(quick):
         "detect-predict": predict(detector, "@boxes-test"),
         "detect-predict-12mp": predict(detector, "@boxes-photos"),
         "detect-evaluate": Case("evaluate", (detector, "@boxes-test")),
-        "detect-suggest": Case("suggest", ("@boxes-test",), {"n": 5, "model": detector}),
+        "detect-suggest": Case("suggest", ("@pool",), {"n": 5, "model": detector}),
         "detect-inspect": Case("inspect", ("@boxes-hundred",)),
         "detect-export": Case("export", (detector,), {"output": "@.onnx"}),
         "import": Case("import_darknet", ("@darknet/a.cfg", "@darknet/a.weights"), {"output": "@"}),
@@ -223,6 +223,8 @@ def main():
         sweep = Sweep(Path(scratch), given.quick, given.cache)
         row("Row", "Command, s", "CPU, s", "MB", "Function, s", "MB", "Peer, s", "MB")
         for name in names:
+            if name.endswith("-one"):  # a model's first prediction compiles it
+                sweep.run(name)
             command = sweep.run(name) if "command" in ways else None
             python = sweep.run(name, python=True) if "python" in ways else None
             peer = sweep.peer(name) if "peer" in ways else None

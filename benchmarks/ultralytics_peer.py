@@ -1,8 +1,8 @@
 """The detection peer's times. Give a YOLO folder, the epochs, and a folder of images to predict.
 
-With `--classify WEIGHTS IMAGES`, it only predicts, with its smallest classifier at 128 px; WEIGHTS
-is made if it is missing. Its time does not depend on its weights, so the quicker of two epochs is
-scaled up.
+Its time does not depend on its weights, so the quicker of two epochs is scaled up.
+With `--classify WEIGHTS IMAGES` it only predicts, with its smallest classifier at 128 px. WEIGHTS
+is made if it is missing.
 Ultralytics is AGPL and no dependency of ours: install it apart, or put it on PYTHONPATH.
 """
 

@@ -20,8 +20,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="it sends signals")
 
 
 @posix
-def test_killed_runs_and_full_disks_end_with_the_same_weights():
-    sizes = ["--kills", "2", "--interrupts", "0", "--full-disks", "1"]
+def test_killed_runs_end_with_the_same_weights():
+    sizes = ["--kills", "2", "--interrupts", "0", "--full-disks", "0"]
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks/faults.py", *sizes], capture_output=True, text=True
     )
@@ -130,6 +130,24 @@ def test_a_detectors_resumed_folder_is_the_same(tmp_path, format):
     with pytest.raises(KeyboardInterrupt):
         written(watch=stopped_after(30))
     assert written() == whole
+
+
+@posix
+def test_a_full_disk_gets_advice_and_keeps_the_old_output(folder, tmp_path):
+    model, output = MODELS / "own-module", tmp_path / "out.jsonl"
+    fewlabel.predict_to(model, folder, output)
+    before = output.read_bytes()
+    code = (
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))\n"
+        "from fewlabel.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", code, "predict", model, folder, "-o", output, "--overwrite"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"error: cannot use {output}" in done.stderr
+    assert "Make room" in done.stderr
+    assert output.read_bytes() == before
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.jsonl"]
 
 
 def test_a_failed_save_does_not_cost_the_training(colours, tmp_path, monkeypatch):

@@ -13,7 +13,8 @@ from fewlabel.api.papers import papers_of
 from fewlabel.api.trained import Trained
 from fewlabel.cache.entries import cache_root
 from fewlabel.cache.upkeep import size_limit, trim
-from fewlabel.processes.joining import together
+from fewlabel.processes.joining import silence_helper, together
+from fewlabel.processes.launch import is_helper
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
@@ -36,7 +37,8 @@ class Run:
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
-        if self._folder:
+        silence_helper()
+        if self._folder and not is_helper():
             check_destination(self._folder, self.overwrite)
 
     @property

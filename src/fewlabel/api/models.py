@@ -14,7 +14,7 @@ from fewlabel.data.files import find_images
 from fewlabel.data.images import Source
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
-from fewlabel.processes.joining import has_helpers
+from fewlabel.processes.joining import process_count
 from fewlabel.processes.spreading import Shared, spread
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Manifest, Precision
@@ -64,7 +64,7 @@ class Predictor:
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
         """For single images. Under a launcher's command, each process answers for a share."""
-        if not has_helpers() or self.manifest.task == "backbone":
+        if process_count() == 1 or self.manifest.task == "backbone":
             return predictions(self.model, self.engine, sources, threshold)
         return spread(self._shared, lambda tools, own: predictions(*tools, own, threshold), sources)
 

@@ -30,7 +30,7 @@ class Journal:
             *(tensor.tobytes() for tensor in head.values()),
             ascii((model.manifest.classes, predictor.precision, threshold, output.resolve())),
         )
-        self._table = Table(RUNS, self.key)
+        self._table, self._warned = Table(RUNS, self.key), False
 
     def predictions(self, paths: Sequence[Path]) -> Generator[Prediction, None, None]:
         """One for each path, in order. Those that were kept have no `probabilities`."""
@@ -76,12 +76,21 @@ class Journal:
                 if prediction.error is None:  # the cause of an error may be gone by next time
                     unsaved[digest(stamp)] = _packed(prediction)
                 if time.monotonic() > due:
-                    self._table.put(unsaved)
+                    self._save(unsaved)
                     unsaved, due = {}, time.monotonic() + SAVE_SECONDS
                 yield prediction
         finally:
             if unsaved:
-                self._table.put(unsaved)
+                self._save(unsaved)
+
+    def _save(self, rows: dict[str, bytes]) -> None:
+        """A cache that is full or read-only is no reason to stop."""
+        try:
+            self._table.put(rows)
+        except OSError as error:
+            if not self._warned:
+                log.warning(f"If this run is interrupted, it cannot go on from here: {error}")
+            self._warned = True
 
 
 def _packed(prediction: Prediction) -> bytes:

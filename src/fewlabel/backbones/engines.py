@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.backbones.shared_engine import SharedEngine
 from fewlabel.devices import own_device
 from fewlabel.errors import FewlabelError
-from fewlabel.processes.joining import has_helpers
+from fewlabel.processes.joining import process_count
 from fewlabel.progress import log
 from fewlabel.runtime import sessions
 from fewlabel.runtime.engine import CpuEngine, Engine
@@ -33,7 +33,7 @@ def open_engine(
     device: str = "cpu",
     build: Builder = _build_trunk,
 ) -> Engine:
-    if has_helpers():
+    if process_count() > 1:
         return SharedEngine(partial(own_engine, network, precision, device, build, shared=True))
     return own_engine(network, precision, device, build)
 

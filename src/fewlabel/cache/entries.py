@@ -36,7 +36,9 @@ class Entry:
     """A place in the cache, which no process empties for as long as this object lives."""
 
     def __init__(self, part: str, name: str) -> None:
-        self.path = cache_folder(part) / name
+        self.path = cache_root() / part / name
+        with suppress(OSError):  # whoever needs to write is told then
+            cache_folder(part)
         self._marker = _marker_of(self.path)
         self._release = weakref.finalize(self, _let_go, _hold(self._marker), self._marker)
 

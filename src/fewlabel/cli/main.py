@@ -5,7 +5,7 @@ import errno
 import gc
 import io
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from fewlabel.cli.interrupts import interruptible
@@ -50,7 +50,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     farewell = "" if is_helper() else f"Interrupted. {_advice(sys.argv[1:])}".strip()
     try:
-        with interruptible(farewell):
+        # Ctrl-C is how `label` is meant to end.
+        with nullcontext() if sys.argv[1:2] == ["label"] else interruptible(farewell):
             if is_launched():
                 from fewlabel.processes.joining import together
 
@@ -80,7 +81,7 @@ def _complain(error: Exception) -> int:
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
         place = f"cannot use {error.filename}: " if error.filename else ""
         text = (
-            f"{place}{_NO_ROOM[error.errno]}.\nMake room, for one with `fewlabel cache --clear`, "
+            f"{place}{_NO_ROOM[error.errno]}.\nMake room (`fewlabel cache --clear` may help) "
             "and run the same command again: finished work is kept."
         )
     print(f"error: {text}", file=sys.stderr)

@@ -26,8 +26,14 @@ class Agreed(FewlabelError):
     """Every process raises it at the same point of a job, so they can go on to another."""
 
 
-def has_helpers() -> bool:
-    return bool(_waiting)
+def process_count() -> int:
+    """Of those that would take part in a job now."""
+    return next((team.size for team in _waiting), 1)
+
+
+def silence_helper() -> None:
+    if is_helper():
+        log.setLevel(logging.ERROR)
 
 
 def together(work: Callable[[], R]) -> R:
@@ -86,17 +92,12 @@ def _lead(team: "Team", work: Callable[[], R]) -> R:
 
 
 def _help(team: "Team") -> Any:
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        while True:
-            with suppress(Agreed), _in_step(team):
-                kind, content = team.order()
-                if kind != "job":
-                    break
-                pickle.loads(content)(team)
-    finally:
-        log.setLevel(level)
+    while True:
+        with suppress(Agreed), _in_step(team):
+            kind, content = team.order()
+            if kind != "job":
+                break
+            pickle.loads(content)(team)
     if kind == "error":
         raise FewlabelError(content)
     return pickle.loads(content)
@@ -119,8 +120,8 @@ def _in_step(team: "Team") -> Iterator[None]:
 def _team() -> "Team":
     from fewlabel.processes.team import Team
 
-    if not is_helper():
-        log.info(f"Working in {place()[1]} processes.")
+    silence_helper()
+    log.info(f"Working in {place()[1]} processes.")
     return Team(*place(), local_place()[0])
 
 

@@ -4,11 +4,12 @@ import itertools
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fewlabel.errors import FewlabelError
-from fewlabel.processes.joining import everywhere, has_helpers
+from fewlabel.processes.joining import everywhere, process_count
 
 if TYPE_CHECKING:
     from fewlabel.processes.team import Team
@@ -43,24 +44,18 @@ def spread(
     tool: Shared[S], work: Callable[[S, Iterable[T]], Iterable[R]], items: Iterable[T]
 ) -> Iterator[R]:
     """The results of `work`, which gives one for each item, whichever process computes them."""
-    if not has_helpers():
+    if (size := process_count()) == 1:
         yield from work(tool.value, items)
         return
     items, each = iter(items), _FEWEST
-    job = Shared(lambda: work)
-    size = everywhere(lambda team: team.size if team else 1)
+    parts = _SentOnce(tool), _SentOnce(Shared(lambda: work))
     while dealt := list(itertools.islice(items, each * size)):
         if len(dealt) < _FEWEST:
             yield from work(tool.value, dealt)
             return
         started = time.monotonic()
-        new = {shared.key: shared for shared in (tool, job) if shared.key not in _sent}
-        _received.update({tool.key: tool, job.key: job})
-        try:
-            live = {*_sent, *new}
-            shares = everywhere(partial(_round, tool.key, job.key, dealt, new, live))
-        finally:
-            _received.clear()
+        live = {*_sent, *(part.shared.key for part in parts)}
+        shares = everywhere(partial(_round, *parts, dealt, live))
         if time.monotonic() - started < _ROUND_SECONDS:
             each = min(_MOST, 2 * each)
         for share in shares:
@@ -69,26 +64,35 @@ def spread(
             yield from share
 
 
+@dataclass(frozen=True)
+class _SentOnce:
+    """After its first round, it travels as its key."""
+
+    shared: Shared[Any]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        key = self.shared.key
+        return _recalled, (key, None if key in _sent else self.shared)
+
+
+def _recalled(key: int, shared: Shared[Any]) -> _SentOnce:
+    return _SentOnce(_received.setdefault(key, shared))
+
+
 def _round(
-    tool: int,
-    job: int,
-    items: list[Any],
-    new: dict[int, Shared[Any]],
-    live: set[int],
-    team: "Team | None",
+    tool: _SentOnce, job: _SentOnce, items: list[Any], live: set[int], team: "Team | None"
 ) -> list[Any]:
-    """Each process's results or its error. A helper keeps what is `live` for later rounds."""
-    _received.update(new)
+    """Each process's results or its error. A helper forgets what is no longer `live`."""
     for key in _received.keys() - live:
         del _received[key]
     rank, size = (team.rank, team.size) if team else (0, 1)
     own = items[len(items) * rank // size : len(items) * (rank + 1) // size]
     share: list[Any] | Exception
     try:
-        share = list(_received[job].value(_received[tool].value, own))
+        share = list(job.shared.value(tool.shared.value, own))
     except (FewlabelError, OSError) as error:
         share = error
     if team is None:
         return [share]
-    _sent.update(new)
+    _sent.update({part.shared.key: part.shared for part in (tool, job)})
     return team.gathered(share)

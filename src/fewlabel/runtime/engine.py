@@ -76,7 +76,7 @@ class CpuEngine:
         lone = len(first) == 1 and not repeatable  # a lone image gets every core
         few = len(first) < _FEW and not repeatable
         way, size = self._way if few else self._way_for_many, self._batch(few)
-        session = self._session(way, 1 if lone else cores(), size, keep=lone)
+        session = self._session(way, 1 if lone else cores(), size)
 
         def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
             return run_loaded([(item, attempt(load, item)) for item in batch], session)
@@ -133,12 +133,13 @@ class CpuEngine:
 
         return Graph.keep(key, with_winograd(self._graph.path), self._graph.expected)
 
-    def _session(self, way: _Way, streams: int, batch: int, keep: bool = False) -> sessions.Session:
+    def _session(self, way: _Way, streams: int, batch: int) -> sessions.Session:
         if (way, streams, batch) not in self._sessions:
             graph = self._int8 if way.precision == "int8" else self._graph
             graph = self._winograd() if way.winograd else graph
+            bf16 = way.precision == "bf16"
             self._sessions[way, streams, batch] = (
-                sessions.openvino_session(graph.path, streams, batch, way.precision == "bf16", keep)
+                sessions.openvino_session(graph.path, streams, batch, bf16, keep=graph.reused)
                 if way.library == "openvino"
                 else sessions.onnxruntime_session(graph.path, streams)
             )

@@ -2,6 +2,8 @@
 
 import importlib.util
 import io
+import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -30,7 +32,14 @@ def has_openvino() -> bool:
 @cache
 def has_bf16() -> bool:
     """Whether the CPU computes in bf16 itself. Emulated, it is slower than float32."""
+    # OpenVINO and torch obey this limit, but OpenVINO's list of capabilities ignores it.
+    if not re.search("^$|ALL|DEFAULT|BF16|FP16|AMX|AVX10", _instruction_limit()):
+        return False
     return has_openvino() and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _instruction_limit() -> str:
+    return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
 
 
 def openvino_session(
@@ -38,7 +47,7 @@ def openvino_session(
 ) -> Session:
     """`streams` batches at a time share the cores.
 
-    With `keep`, what is compiled goes in the cache: for one image, compiling is most of the time.
+    With `keep`, what is compiled is cached: for a few images, compiling is most of the time.
     """
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
@@ -75,7 +84,7 @@ def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
 
     traits = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
     machine = [openvino.get_version(), *(_core().get_property("CPU", name) for name in traits)]
-    key = f"{path.stem} {batch} {settings} {machine}"
+    key = f"{path.stem} {batch} {settings} {machine} {_instruction_limit()}"
     if entry := find_sealed(key, _COMPILED):
         with suppress(RuntimeError, TypeError):  # older releases import no tensors
             content = np.memmap(entry.path, np.uint8, "c")
