@@ -18,7 +18,7 @@ from fewlabel.labeling.session import Session
 from fewlabel.progress import log
 from fewlabel.recipes.candidates import embedder_for
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.pool import _sampled
+from fewlabel.recipes.pool import sampled
 from fewlabel.recipes.to_label import labels_given, with_labels
 
 _LARGEST_BATCH = 100
@@ -60,7 +60,7 @@ def label(
     options = Options.checked(backbone=given, size=size, device=device, seed=seed)
     if (folder := as_path(images).resolve()).is_file():
         raise FewlabelError(f"{images} is a file. Give a folder of images.")
-    samples = _sampled(pool := samples_of(folder), len(pool), seed)
+    samples = sampled(pool := samples_of(folder), len(pool), seed)
     dataset = labels_given(as_sources(labeled), samples)
     if dataset.task == "detect":
         raise FewlabelError("the page gives each image one class. For boxes, use `suggest -o`.")

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from fewlabel.classify.labels import Labels
-from fewlabel.classify.probe import Head, softmaxKind, with_hidden_layer
+from fewlabel.classify.probe import HeadKind, with_hidden_layer
 from fewlabel.classify.ridge import solve
 from fewlabel.classify.weighting import Part, fit_weighting
 from fewlabel.neighbours import Axes, nearest, unit

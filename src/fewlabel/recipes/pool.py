@@ -45,7 +45,7 @@ def draw_pool(intake: Intake, most: int, seed: int) -> Pool:
 
     The others are never opened. Unreadable ones are added to `intake.unreadable`.
     """
-    drawn = _sampled(intake.unlabeled, most, seed)
+    drawn = sampled(intake.unlabeled, most, seed)
     if len(drawn) < len(intake.unlabeled):
         log.info(f"Sampling {len(drawn):,} of the {len(intake.unlabeled):,} unlabeled images.")
     surveyed = survey(Dataset(unlabeled=drawn))
@@ -72,7 +72,7 @@ def draw_pool(intake: Intake, most: int, seed: int) -> Pool:
     return Pool(drawn, tied[groups[first:]])[is_new[first:] & ~leaks]
 
 
-def _sampled(samples: Sequence[Sample], most: int, seed: int) -> list[Sample]:
+def sampled(samples: Sequence[Sample], most: int, seed: int) -> list[Sample]:
     """By a digest of each name, so that the sample, and its cached features, outlast additions."""
 
     def lot(sample: Sample) -> str:

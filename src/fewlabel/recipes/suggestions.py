@@ -15,7 +15,7 @@ from fewlabel.recipes.candidates import Candidates, embedder_for, has_features
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.pool import _sampled
+from fewlabel.recipes.pool import sampled
 from fewlabel.recipes.to_label import learned_among
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Suppression
@@ -83,7 +83,7 @@ def pick_images(
 ) -> list[Picked]:
     """Up to `count` of the `pool`, best first. `started` is on the monotonic clock."""
     seconds, model = options.budget or _LONGEST_SECONDS, guide.model if guide else None
-    pool = _sampled(pool, len(pool), options.seed)
+    pool = sampled(pool, len(pool), options.seed)
     candidates = Candidates(embedder_for(pool, options, model))
     affordable = _EMBEDDING_SECONDS / Cost.of(candidates.embedder.network).embed
     most = len(pool) if options.budget else max(int(affordable), 2 * count)
@@ -108,7 +108,7 @@ def pick_images(
             start, size = start + size, min(2048, size * (2 if time.monotonic() - began < 1 else 1))
 
     # Every labeled image rules out its copies, though there may be no time to embed them all.
-    labeled = candidates.readable(_sampled([*labeled, *learned], len(labeled) + len(learned), 0))
+    labeled = candidates.readable(sampled([*labeled, *learned], len(labeled) + len(learned), 0))
     list(take(labeled[: max(most // 2, 1000)], _LOOKING_SHARE / 2, at_least=count))
     known = len(candidates.samples)
     drawn = take(pool[:most], _LOOKING_SHARE, at_least=2 * count)
