@@ -14,14 +14,17 @@ if TYPE_CHECKING:
     from fewlabel.api.distilling import distill as distill
     from fewlabel.api.evaluation import evaluate as evaluate
     from fewlabel.api.inspection import inspect as inspect
+    from fewlabel.api.labeling import label as label
     from fewlabel.api.models import Predictor as Predictor
     from fewlabel.api.models import export as export
     from fewlabel.api.models import load as load
     from fewlabel.api.porting import import_darknet as import_darknet
     from fewlabel.api.porting import transplant as transplant
     from fewlabel.api.predicting import predict_to as predict_to
+    from fewlabel.api.suggesting import suggest as suggest
     from fewlabel.api.training import train as train
     from fewlabel.boxes.detections import Detections as Detections
+    from fewlabel.cache import clear_cache as clear_cache
     from fewlabel.detect.rcnn.sampling import sample_regions as sample_regions
     from fewlabel.errors import FewlabelError as FewlabelError
     from fewlabel.runtime.prediction import Prediction as Prediction

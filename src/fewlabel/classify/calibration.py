@@ -27,7 +27,7 @@ def calibrate(
     misses them. One number, how much rarity is made up for, serves all the classes.
     """
     rarity = np.log(counts.max() / np.maximum(counts, 1))
-    start = np.array([np.log(usual_sharpness), 0.5])
+    start = np.array([np.log(usual_sharpness), 1.0])
     doubt = np.array([0.25, 1.0])
     step = 1 + scores.size // _MOST_SCORES
     scores, labels = scores[::step].astype(np.float64), labels[::step]
