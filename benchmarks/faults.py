@@ -104,6 +104,10 @@ def result(folder):
 def trial(context, arguments, folder, expected, **fault):
     """Whether the fault struck, the run resumed, and all was well; and the seconds to exit."""
     status, said, seconds = run(context, arguments, folder, **fault)
+    while status == 0 and "after" in fault:  # it was quicker this time, and the blow came too late
+        shutil.rmtree(folder)
+        fault["after"] *= 0.7
+        status, said, seconds = run(context, arguments, folder, **fault)
     clean = "Traceback" not in said
     if status and fault.get("blow") == signal.SIGINT and result(folder) is None:
         clean &= status == 130 and "same command" in said

@@ -13,6 +13,7 @@ _PAIRS = 15_000  # that can be compared in the time that an index spends on one 
 _BLOCK = 1 << 23  # similarities held at once
 _DEPTH = 16  # similarities of which only the greatest is ranked at first
 _CHUNK = 4096  # vectors that the index is given at once
+_LANDMARKS = 512
 _SPARE = 4  # neighbours that it is asked for beyond those wanted
 _EFFORT: dict[str, Any] = {"connectivity": 16, "expansion_add": 48, "expansion_search": 40}
 
@@ -102,6 +103,15 @@ def _approximate(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.n
     index = Index(ndim=base.shape[1], metric="cos", dtype="i8", **_EFFORT)
     # Added a class at a time, a graph has few ways from one class to another.
     order = np.random.default_rng(0).permutation(len(base))
+    landmarks = base[order[:_LANDMARKS]]
+
+    def regions(vectors: np.ndarray) -> np.ndarray:
+        """Work on one region at a time finds most of what it needs in the processor's cache."""
+        return _exact(vectors, landmarks, 1)[0][:, 0]
+
+    # So the random order is kept only between waves, each of which doubles the index.
+    waves = np.log2(1 + np.arange(len(base)) / _CHUNK).astype(int)
+    order = order[np.lexsort((regions(base)[order] * (waves > 0), waves))]
     starts = range(0, len(base), _CHUNK)
     for start in track(starts, "Indexing", len(starts), "blocks"):
         keys = order[start : start + _CHUNK]
@@ -110,15 +120,15 @@ def _approximate(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.n
     wanted = min(count + _SPARE, len(base))
     rows = np.empty((len(points), count), np.int64)
     cosines = np.empty((len(points), count), np.float32)
-    starts = range(0, len(points), _CHUNK)
+    order, starts = np.argsort(regions(points), kind="stable"), range(0, len(points), _CHUNK)
     for start in track(starts, "Finding neighbours", len(starts), "blocks"):
-        part = slice(start, start + _CHUNK)
+        part = order[start : start + _CHUNK]
         found = index.search(points[part], wanted, threads=cores())
-        keys = np.full((len(points[part]), wanted), -1)
+        keys = np.full((len(part), wanted), -1)
         if isinstance(found, BatchMatches):
             keys = np.where(np.arange(wanted) < found.counts[:, None], found.keys.view(int), keys)
         if len(short := np.flatnonzero(keys[:, -1] < 0)):  # as among very many copies
-            keys[short] = _exact(points[part][short], base, wanted)[0]
+            keys[short] = _exact(points[part[short]], base, wanted)[0]
         rows[part], cosines[part] = _best(
             keys, np.einsum("nd,nkd->nk", points[part], base[keys]), count
         )

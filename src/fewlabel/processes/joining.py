@@ -80,7 +80,8 @@ def _lead(team: "Team", work: Callable[[], R]) -> R:
     _waiting.append(team)
     try:
         result = work()
-        team.order(("result", pack(result)))
+        if team.is_whole:
+            team.order(("result", pack(result)))
     except Exception as error:
         with suppress(ConnectionError):
             team.order(("error", str(error)))
