@@ -105,6 +105,43 @@ def test_a_pool_too_large_is_sampled(colours, pool, monkeypatch, notes):
     assert "Sampling 40 of the 90 unlabeled images." in notes
 
 
+def test_a_pool_of_copies_is_said_to_be_of_no_use(colours, tmp_path):
+    trained = fewlabel.train(colours, unlabeled=colours / "train", **OWN)
+    assert "None of the 24 unlabeled images could be used." in trained.summary(tmp_path)
+
+
+def test_a_small_fine_tune_is_still_compared_with_its_student(pool, tmp_path):
+    data = write_classes(tmp_path, 20)
+    settings = {"method": "finetune", "epochs": 2, "recall": {"red": 0.9}}
+    trained = fewlabel.train(data, unlabeled=pool, **OWN, **settings)
+    assert trained.pool.labels_only.images == trained.pool.with_pool.images == 12
+    assert trained.pool.evidence and trained.model.manifest.caution.promises[0].examples == 4
+
+
+def test_the_teachers_own_images_give_an_agreement_but_no_score(tmp_path):
+    data = write_classes(tmp_path, 20)
+    trained = fewlabel.distill(fewlabel.train(data, **QUICK).model, data, **STUDENT)
+    assert trained.distillation.agreement.images == 12 and trained.score.images == 0
+
+
+def test_images_that_a_students_backbone_learned_give_no_score(colour_model, pool, tmp_path):
+    data = write_classes(tmp_path, 20, 700)
+    tuned = fewlabel.train(data, **QUICK | {"method": "finetune", "epochs": 1}).model
+    assert fewlabel.distill(colour_model, data, student=tuned, epochs=1).score.images == 0
+    student = fewlabel.distill(colour_model, pool, student=tuned, epochs=1).model
+    assert fewlabel.evaluate(student, data).learned == 60
+
+
+def test_an_extension_counts_false_alarms_on_old_classes_and_drops_old_promises(tmp_path):
+    old = fewlabel.train(write_classes(tmp_path / "old", 30), **QUICK, recall={"red": 0.9})
+    assert "catches 90% of red" in old.summary(tmp_path)
+    data = write_classes(tmp_path / "new", 30, 300, {"navy": COLOURS["blue"]})
+    trained = fewlabel.train(data, extend=old.model, recall={"navy": 0.9})
+    assert "Cannot promise 90% of red" in trained.summary(tmp_path)
+    assert trained.model.manifest.caution.promises[1].false_alarms > 0.1  # a third are blue
+    assert "also set the threshold" in trained.score.source
+
+
 def test_a_student_learns_from_unlabeled_images_alone(colour_model, colours, pool, tmp_path):
     trained = fewlabel.distill(colour_model, pool, tmp_path, **STUDENT)
     result = trained.distillation

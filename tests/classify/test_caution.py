@@ -4,9 +4,9 @@ from scipy.special import expit
 from scipy.stats import norm
 
 from fewlabel.classify.calibration import calibrate
-from fewlabel.classify.caution import farthest, promise
+from fewlabel.classify.caution import farthest, promises
 from fewlabel.classify.labels import Labels
-from fewlabel.runtime.manifest import Caution
+from fewlabel.runtime.manifest import Caution, Promise
 
 
 def answers(defects, seed):
@@ -16,12 +16,16 @@ def answers(defects, seed):
     return np.column_stack([1 - chances, chances]), Labels(ids, np.arange(len(ids)), 2)
 
 
+def promise(probabilities, labels, class_id, recall):
+    return promises(probabilities, labels, {class_id: recall})[0]
+
+
 def test_a_promised_recall_holds_nine_times_in_ten():
-    promises = [promise(*answers(120, seed), 1, 0.95) for seed in range(300)]
-    odds = np.array([p.threshold / (1 - p.threshold) for p in promises])
+    made = [promise(*answers(120, seed), 1, 0.95) for seed in range(300)]
+    odds = np.array([p.threshold / (1 - p.threshold) for p in made])
     recalls = norm.sf(np.log(odds) / 2, loc=1)
     assert 0.88 <= (recalls >= 0.95).mean() <= 0.99
-    assert all(p.examples >= p.needed for p in promises)
+    assert all(p.examples >= p.needed and not p.contested for p in made)
 
 
 def test_too_few_examples_are_all_caught_but_promise_nothing():
@@ -31,6 +35,22 @@ def test_too_few_examples_are_all_caught_but_promise_nothing():
     assert (made.examples, made.needed) == (12, 45)
     assert called[labels.ids == 1].all()
     assert made.false_alarms == called[labels.ids == 0].mean() > made.usual_false_alarms
+
+
+@pytest.mark.parametrize(("recall", "possible"), [(0.6, True), (0.95, False)])
+def test_two_recalls_are_promised_only_if_both_can_hold(recall, possible):
+    probabilities, labels = answers(300, seed=0)
+    made = promises(probabilities, labels, {0: recall, 1: recall})
+    called = Caution(promises=made).decide(probabilities)
+    for each in made:
+        own = labels.ids == each.class_id
+        assert ((called[own] == each.class_id).mean() >= recall) == possible != each.contested
+        assert each.false_alarms == (called[~own] == each.class_id).mean()
+
+
+def test_a_tiny_threshold_beats_a_certain_answer():
+    tiny = Promise(class_id=1, recall=0.9, threshold=1e-10, examples=30, needed=22)
+    assert Caution(promises=(tiny,)).decide(np.array([1, 1e-9], np.float32)) == 1
 
 
 def test_images_of_one_group_are_one_example():

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from fewlabel.api.finishing import Recipe, Run
 from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, samples_of
 from fewlabel.api.trained import Trained
@@ -65,8 +67,10 @@ def distill(
     if loose := [part for part in parts if not _is_data(part)]:
         extra += samples_of(loose if len(loose) > 1 else loose[0])
     data = list(filter(_is_data, parts))
-    intake = take_in(data, test, options, in_backbone(options.backbone), extra or None)
-    return run.carry_out(_recipe(intake.task), intake, options, teacher.learned)
+    learned = in_backbone(options.backbone)
+    intake = take_in(data, test, options, learned, extra or None)
+    inherited = np.union1d(learned, teacher.learned)
+    return run.carry_out(_recipe(intake.task), intake, options, inherited)
 
 
 def _is_data(part: object) -> bool:

@@ -1,5 +1,7 @@
 """When a classifier should say that it is unsure, and the thresholds that promise a recall."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.special import bdtr
 
@@ -43,24 +45,41 @@ def least_confidence(probabilities: np.ndarray, ids: np.ndarray) -> float:
     return min(_MOST_DOUBT, float(np.quantile(right, _FOR_DOUBT, method="weibull")))
 
 
-def promise(probabilities: np.ndarray, labels: Labels, class_id: int, recall: float) -> Promise:
+def promises(
+    probabilities: np.ndarray, labels: Labels, recall: Mapping[int, float]
+) -> tuple[Promise, ...]:
+    """From held-out answers. What each catches and costs is counted with all of them in force."""
+    made = tuple(_alone(probabilities, labels, *asked) for asked in recall.items())
+    usual, called = probabilities.argmax(1), Caution(promises=made).decide(probabilities)
+
+    def among_others(promise: Promise) -> Promise:
+        class_id = promise.class_id
+        own, reached = labels.ids == class_id, probabilities[:, class_id] >= promise.threshold
+        alarms, usual_alarms = (
+            None if own.all() else float((each[~own] == class_id).mean())
+            for each in (called, usual)
+        )
+        contested = bool((own & reached & (called != class_id)).any())
+        costs = {"false_alarms": alarms, "usual_false_alarms": usual_alarms}
+        return promise.model_copy(update=costs | {"contested": contested})
+
+    return tuple(map(among_others, made))
+
+
+def _alone(probabilities: np.ndarray, labels: Labels, class_id: int, recall: float) -> Promise:
     """The highest threshold that catches `recall` of the class nine times in ten.
 
     With too few examples for that, it is the one that catches them all.
     """
-    is_of_class, chances = labels.ids == class_id, probabilities[:, class_id]
-    examples = len(np.unique(labels.groups[is_of_class]))  # those of one group are not independent
+    own = labels.ids == class_id
+    examples = len(np.unique(labels.groups[own]))  # those of one group are not independent
     spare = int((bdtr(np.arange(examples), examples, 1 - recall) <= _RISK).sum()) - 1
-    ranked = np.sort(chances[is_of_class])
+    ranked = np.sort(probabilities[own, class_id])
     threshold = min(0.5, ranked[max(0, spare) * len(ranked) // examples]) if examples else 0.5
-    usual = probabilities.argmax(1) == class_id
-    called, others = usual | (chances >= threshold), max(1, (~is_of_class).sum())
     return Promise(
         class_id=class_id,
         recall=recall,
         threshold=float(threshold),
         examples=examples,
         needed=int(np.ceil(np.log(_RISK) / np.log(recall))),
-        false_alarms=float(called[~is_of_class].sum() / others),
-        usual_false_alarms=float(usual[~is_of_class].sum() / others),
     )

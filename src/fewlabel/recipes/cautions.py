@@ -12,7 +12,7 @@ from fewlabel.classify.caution import (
     farthest,
     least_confidence,
     make_exemplars,
-    promise,
+    promises,
 )
 from fewlabel.classify.labels import Labels
 from fewlabel.classify.weighting import Weighting, fit_weighting, parts_of
@@ -25,6 +25,7 @@ from fewlabel.runtime.model import Model
 
 MOST_MEASURED = 600  # images whose distance from the exemplars sets the limit
 _FEWEST_NEW = 30
+SET_THRESHOLD = "; these images also set the threshold for recall"
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def with_caution(
     caution = Caution(
         least_confidence=least_confidence(probabilities, truths.ids),
         farthest=farthest(distances),
-        promises=tuple(promise(probabilities, truths, *asked) for asked in recall.items()),
+        promises=promises(probabilities, truths, recall),
     )
     manifest = model.manifest.model_copy(update={"caution": caution})
     return replace(model, manifest=manifest, exemplars=exemplars)

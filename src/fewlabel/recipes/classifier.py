@@ -14,6 +14,7 @@ from fewlabel.progress import log
 from fewlabel.recipes.backbone_choice import backbone_request
 from fewlabel.recipes.cautions import (
     MOST_MEASURED,
+    SET_THRESHOLD,
     Familiar,
     recall_by_id,
     sharpened,
@@ -81,7 +82,7 @@ def _carry_out(judge: Judge, stage: Stage, network: Network, compared: bool = Fa
     chooses = compared or bool(workshop.plan.pool or options.recall)
     needs_judge = not judge.val and (chooses or not judge.test)
     plenty = len(judge.rows) >= _FEWEST_TO_HOLD_OUT or not options.pretrained
-    holds_out = needs_judge and plenty and judge.can_hold_out
+    holds_out = needs_judge and (plenty or chooses) and judge.can_hold_out
     rows = judge.rows[~judge.held] if holds_out else judge.rows
     start = workshop.probe(stage, network, rows, share=0.35) if options.pretrained else None
     tuned = workshop.finetune(stage, network, rows, start)
@@ -156,7 +157,7 @@ def _finished(judge: Judge, best: Candidate, recall: dict[int, float]) -> Outcom
     scored, source = judge.for_scoring(best)
     scored = with_sharpness(scored, sharpness)
     if recall and paired(held, scored)[0].part:
-        source += "; these images also set the threshold for recall"
+        source += SET_THRESHOLD
     metrics, score = scored.score(classes, source, model.manifest.caution)
     manifest = model.manifest.model_copy(update={"score": score})
     return Outcome(replace(model, manifest=manifest), metrics, scored if metrics else None)

@@ -13,7 +13,7 @@ from fewlabel.classify.metrics import FEWEST_IMAGES
 from fewlabel.classify.weighting import parts_of
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.cautions import Familiar, recall_by_id, with_caution
+from fewlabel.recipes.cautions import SET_THRESHOLD, Familiar, recall_by_id, with_caution
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.judging import FEWEST_SCORED
@@ -53,8 +53,11 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
             unseen[scored] = fitted(course[learned]).probabilities(features[scored])
     known = ~np.isnan(unseen[:, 0])
     fair = np.flatnonzero((known & ~course.learned)[: len(train)])
-    shown = held = Guesses(train[fair], unseen[fair], by_folds=True)
+    shown = Guesses(train[fair], unseen[fair], by_folds=True)
     source = f"models like this one, by {FOLDS}-fold cross-validation"
+    source += SET_THRESHOLD * bool(recall)
+    # What the old head learned can show a threshold's false alarms, but not what it catches.
+    held = known & (truths >= 0) & ~(course.learned & np.isin(truths, list(recall)))
     said = np.where(truths < 0, course.old.logits(features).argmax(1), truths)
     # Where the pool holds a new class, the old model's label for it is no truth.
     known &= (truths >= 0) | (labels.ids < count)
@@ -84,13 +87,15 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
     model = with_caution(
         Model(manifest, old.network, head, old.learned),
         Familiar(features[usual], labels[usual]),
-        held.probabilities,
-        held.labels(classes),
+        unseen[held],
+        labels[held],
         recall,
         options.seed,
     )
     before, after = old.manifest.caution, model.manifest.caution
-    promises = (*(p for p in before.promises if p.class_id not in recall), *after.promises)
+    # New classes take a share of every probability, so an old threshold may catch less.
+    kept = (promise.unchecked() for promise in before.promises if promise.class_id not in recall)
+    promises = (*kept, *after.promises)
     least = min(before.least_confidence, after.least_confidence)
     caution = after.model_copy(update={"least_confidence": least, "promises": promises})
     metrics, score = shown.score(classes, source, caution)

@@ -22,7 +22,7 @@ from fewlabel.recipes.cautions import Familiar, with_caution
 from fewlabel.recipes.costs import Cost, machine_speed, typical_speed
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.judging import FEWEST_SCORED
-from fewlabel.recipes.learned import marks_of
+from fewlabel.recipes.learned import in_backbone, marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Guesses, Outcome
 from fewlabel.recipes.plan import Plan, loss_curve
@@ -186,13 +186,20 @@ def _lessons(intake: Intake, options: Options, most: int) -> tuple[Part, Part]:
     images = Part(labeled.samples + pool.samples, np.concatenate([labeled.groups, pool.groups]))
     if len(images) < 2:
         raise FewlabelError("a student needs images to learn from, and hundreds do better.")
-    # The teacher's answers for the images that it learned are too good to measure by.
-    known = images.groups[np.isin(marks_of(images.samples), options.teacher.learned)]
-    groups, sizes = np.unique(images.groups[~np.isin(images.groups, known)], return_counts=True)
+    fit = ~_is_known(images, options)
+    if fit.sum() + len(intake.test or intake.val) < FEWEST_IMAGES:  # agreement needs no truth
+        fit[:] = True
+    groups, sizes = np.unique(images.groups[fit], return_counts=True)
     order = np.random.default_rng(options.seed).permutation(len(groups))
     wanted = min(max(_HELD_SHARE * len(images), min(FEWEST_SCORED, len(images) / 5)), _MOST_HELD)
     held = np.isin(images.groups, groups[order][sizes[order].cumsum() <= wanted])
     return images[~held], images[held]
+
+
+def _is_known(images: Part, options: Options) -> np.ndarray:
+    """Of a group that the teacher or the student's backbone learned: too easy to score by."""
+    learned = np.union1d(options.teacher.learned, in_backbone(options.backbone))
+    return np.isin(images.groups, images.groups[np.isin(marks_of(images.samples), learned)])
 
 
 def _compared(
@@ -215,14 +222,11 @@ def _compared(
     rows = exemplar_rows(Labels(targets.argmax(1), course.lessons.groups, len(classes)), seed)
     familiar = _familiar(teacher, student, course.lessons[rows], targets[rows], judges[is_held])
     model = with_caution(student.model, familiar, learned[is_held], echoes[is_held], {}, seed)
-    # The student's probabilities are near its teacher's, but nothing shows that these still hold.
-    promises = tuple(
-        promise.model_copy(update={"examples": 0})
-        for promise in teacher.model.manifest.caution.promises
-    )
+    promises = tuple(promise.unchecked() for promise in teacher.model.manifest.caution.promises)
     caution = model.manifest.caution.model_copy(update={"promises": promises})
 
     is_scored = np.array([sample.label is not None for sample in judges.samples], bool)
+    is_scored[is_held] &= ~_is_known(judges[is_held], course.options)
     if is_scored[~is_held].sum() >= FEWEST_IMAGES:
         is_scored &= ~is_held
     where = "held-out" if is_scored[is_held].any() else "test" if intake.test else "validation"

@@ -40,7 +40,7 @@ class NoisyStudent:
         holds_out = teacher.holds_out if teacher.is_tuned else judge.can_hold_out
         rows = judge.rows[~(judge.held & holds_out)]
         if not stage.schedule:  # a fine-tune won, where a probe was expected to
-            stage = teacher.stage.self_trained(rounds=1)
+            stage = teacher.stage.self_trained(workshop.options.rounds or 1)
         if holds_out and not teacher.is_tuned:
             teacher = workshop.probe(teacher.stage, network, rows)
         now = time.monotonic()

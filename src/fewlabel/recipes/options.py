@@ -144,4 +144,4 @@ class Options(Record):
 
 
 def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
+    return "--no-pretrained" if name == "pretrained" else f"--{name.replace('_', '-')}"

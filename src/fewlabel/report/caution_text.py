@@ -21,16 +21,23 @@ def promise_lines(manifest: Manifest) -> list[str]:
 
 def _promise(promise: Promise, name: str) -> str:
     cost = (
-        f"False alarms: {percent(promise.false_alarms)} of the other held-out images, "
+        f" False alarms: {percent(promise.false_alarms)} of the other held-out images, "
         f"against {percent(promise.usual_false_alarms)} without it."
-    )
+    ) * (promise.false_alarms is not None)
     recall, threshold = f"{100 * promise.recall:g}% of {name}", f"{promise.threshold:.3g}"
-    if promise.examples >= promise.needed:
-        return f"A threshold of {threshold} catches {recall}. {cost}"
-    too_few = (
-        f"Too few examples to promise {recall}: it takes {promise.needed} that are held out, "
-        f"and there are {promise.examples}."
-    )
     if not promise.examples:
-        return too_few
-    return f"{too_few}\n  The threshold of {threshold} catches them all. {cost}"
+        return (
+            f"Cannot promise {recall}: no held-out example has tried the threshold of "
+            f"{threshold} on this model. Check it with `evaluate`."
+        )
+    if promise.contested:
+        return (
+            f"Cannot promise {recall}: another class of --recall takes some of the images that "
+            f"reach its threshold of {threshold}. Ask for less, or for one class.{cost}"
+        )
+    if promise.examples >= promise.needed:
+        return f"A threshold of {threshold} catches {recall}.{cost}"
+    return (
+        f"Too few examples to promise {recall}: it takes {promise.needed} that are held out, and "
+        f"there are {promise.examples}.\n  The threshold of {threshold} catches them all.{cost}"
+    )

@@ -13,7 +13,9 @@ _VERDICTS = {
 
 
 def pool_text(pool: PoolUse) -> str:
-    figures = "no labeled image could be held out"
+    if not pool.used:
+        return f"None of the {pool.offered:,} unlabeled images could be used."
+    figures = "too few labeled images could be held out"
     if pool.evidence and pool.with_pool.value is not None:
         low, high = (100 * end for end in pool.evidence.interval)
         figures = (
@@ -23,6 +25,8 @@ def pool_text(pool: PoolUse) -> str:
     elif pool.evidence or not pool.taught:
         figures = "there are too few labels" if pool.taught else "the model was sure of none"
     kept = "the model that learned from them" if pool.kept else "the labels-only model"
+    if pool.verdict == ("hurt" if pool.kept else "helped") and "test" in pool.with_pool.source:
+        kept += ", since test images decide nothing"
     return (
         f"{_VERDICTS[pool.verdict]}: {figures}.\n"
         f"  {pool.taught:,} of the {pool.used:,} that were used got a pseudo-label. Kept: {kept}."

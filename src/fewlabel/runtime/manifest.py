@@ -137,8 +137,14 @@ class Promise(Record):
     threshold: float
     examples: int  # held out, of the class
     needed: int  # with fewer examples, the recall is not promised
-    false_alarms: float  # the share of the other held-out images that it calls this class
-    usual_false_alarms: float  # the same, without the threshold
+    false_alarms: float | None = None  # the share of other held-out images called this class
+    usual_false_alarms: float | None = None  # the same, without the threshold
+    contested: bool = False  # another class's threshold takes examples that this one needs
+
+    def unchecked(self) -> Self:
+        """For another model, which keeps the threshold, though nothing shows that it holds."""
+        unknown = {"false_alarms": None, "usual_false_alarms": None, "contested": False}
+        return self.model_copy(update=unknown | {"examples": 0})
 
 
 class Caution(Record):
@@ -153,7 +159,8 @@ class Caution(Record):
         thresholds = np.full(probabilities.shape[-1], np.inf)
         for promise in self.promises:
             thresholds[promise.class_id] = promise.threshold
-        return (probabilities + (probabilities >= thresholds)).argmax(-1)
+        # A bonus of 1 would tie a tiny probability with a certain one, once they are rounded.
+        return (probabilities + 2 * (probabilities >= thresholds)).argmax(-1)
 
 
 class Manifest(Record):

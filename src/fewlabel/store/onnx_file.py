@@ -96,7 +96,7 @@ def _append_decision(graph: onnx.GraphProto, promises: Sequence[Promise], classe
     thresholds = np.full(classes, np.inf, np.float32)
     thresholds[[p.class_id for p in promises]] = [p.threshold for p in promises]
     reached = _add(graph, "GreaterOrEqual", ["probabilities", thresholds])
-    bonus = _add(graph, "Cast", [reached], to=TensorProto.FLOAT)
+    bonus = _add(graph, "Where", [reached, np.array(2, np.float32), np.array(0, np.float32)])
     ranks = _add(graph, "Add", ["probabilities", bonus])
     _add(graph, "ArgMax", [ranks], "class_id", axis=1, keepdims=0)
     graph.output.append(helper.make_tensor_value_info("class_id", TensorProto.INT64, ["batch"]))
