@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check
+.PHONY: demo test check commands
 
 demo: .venv/installed
 	$(BIN)/fewlabel demo
@@ -14,6 +14,9 @@ check: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+commands: .venv/installed
+	$(BIN)/python docs/write_commands.py > docs/commands.md
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

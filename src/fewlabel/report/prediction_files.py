@@ -96,10 +96,11 @@ def _write_table(predictions: Iterable[Prediction], output: Path) -> None:
         draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(["path", "predicted_label", "confidence", "error"])
+        writer.writerow(["path", "predicted_label", "confidence", "error", "unsure"])
         for p in predictions:
             confidence = "" if p.confidence is None else f"{p.confidence:.4f}"
-            writer.writerow([inert(str(p.path)), inert(p.label or ""), confidence, p.error or ""])
+            texts = inert(str(p.path)), inert(p.label or "")
+            writer.writerow([*texts, confidence, p.error or "", "yes" * p.unsure])
 
 
 def _relative_names(paths: Sequence[Path]) -> dict[Path, Path]:
