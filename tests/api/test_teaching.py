@@ -187,6 +187,21 @@ def test_a_classifier_gains_a_class_and_keeps_its_ids(colours, tmp_path, head):
     assert trained.extension.unprotected == ()
 
 
+def test_old_images_that_are_given_again_count_once(tmp_path):
+    old = fewlabel.train(write_classes(tmp_path, 20), **OWN).model
+    trained = fewlabel.train(write_classes(tmp_path, 20, colours=YELLOW), extend=old)
+    assert [c.examples for c in trained.extension.classes] == [20] * 4
+    usual = [picture(colour, seed) for colour in COLOURS.values() for seed in range(200, 220)]
+    assert sum(answer.unsure for answer in trained.model.predict(usual)) <= 9
+
+
+def test_a_budget_bounds_an_extension(colour_model, tmp_path, notes):
+    data = write_classes(tmp_path, 70, 4000, YELLOW)
+    trained = fewlabel.train(data, extend=colour_model, budget=1)
+    assert "The budget had room for 50 of the 70 labeled images." in notes
+    assert trained.model.predict(picture(YELLOW["yellow"], 99))[0].label == "yellow"
+
+
 def test_without_exemplars_the_pool_protects_the_classes_that_it_holds(
     colour_model, pool, tmp_path
 ):

@@ -8,14 +8,15 @@ import numpy as np
 
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.classify.extension import OLD, UNSURE, Extending
-from fewlabel.classify.labels import FOLDS, Labels
+from fewlabel.classify.labels import FOLDS, Labels, interleaved
 from fewlabel.classify.metrics import FEWEST_IMAGES
 from fewlabel.classify.weighting import parts_of
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 from fewlabel.recipes.cautions import SET_THRESHOLD, Familiar, recall_by_id, with_caution
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.intake import Intake
+from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.judging import FEWEST_SCORED
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
@@ -33,11 +34,12 @@ _FEWEST_TO_PROTECT = 3  # images of an old class
 
 
 def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
-    old, classes, train = _with_head(options.extend), intake.classes, intake.train
+    old, classes = _with_head(options.extend), intake.classes
     count, recall = len(old.manifest.classes), recall_by_id(options.recall, classes)
     _check(options, new_classes=len(classes) - count)
     embedder = Embedder(old.network, options.precision, choose_device(options.device))
-    course, truths, groups = _course(old, embedder, intake, options, deadline)
+    train = _within_budget(intake, embedder, options.seed, deadline)
+    course, truths, groups = _course(old, embedder, intake, train, options.seed, deadline)
     rounds = options.rounds or (3 if (truths < 0).any() else 1)
 
     def fitted(course: Extending) -> Head:
@@ -122,19 +124,33 @@ def _with_head(model: Model) -> Model:
     return with_head_apart(model)
 
 
+def _within_budget(intake: Intake, embedder: Embedder, seed: int, deadline: float) -> Part:
+    """The training images that half of the time can embed, taken evenly from the classes."""
+    train, now = intake.train, time.monotonic()
+    order = interleaved(train.ids(intake.classes), seed)
+    until, least = now + (deadline - now) / 2, max(FEWEST_SCORED, 2 * len(intake.classes))
+    count = len(embedder.embed(train[order].samples, until, least))
+    if count < len(train):
+        log.warning(f"The budget had room for {count:,} of the {len(train):,} labeled images.")
+    return train[np.sort(order[:count])]
+
+
 def _course(
-    old: Model, embedder: Embedder, intake: Intake, options: Options, deadline: float
+    old: Model, embedder: Embedder, intake: Intake, train: Part, seed: int, deadline: float
 ) -> tuple[Extending, np.ndarray, np.ndarray]:
     """With each row's class, or -1 in the pool, and its group."""
-    train, count = intake.train, len(old.manifest.classes)
+    count = len(old.manifest.classes)
     most = min(int(_POOL_SECONDS / Cost.of(old.network).embed), _MOST_IN_POOL)
-    pool = draw_pool(intake, most, options.seed)
+    pool = draw_pool(intake, most, seed)
     labeled, now = embedder.embed(train.samples), time.monotonic()
     unlabeled = embedder.embed(pool.samples, now + 0.6 * (deadline - now), FEWEST_SCORED)
-    ids = train.ids(intake.classes)
+    ids, again = train.ids(intake.classes), np.isin(marks_of(train.samples), old.learned)
     kept, kept_ids = labeled[:0], ids[:0]
     if old.exemplars:
-        kept, kept_ids = old.exemplars.features, old.exemplars.class_ids
+        # An old image that is given again must not also be its own neighbour.
+        twins = old.exemplars.squares(labeled[again]).argmin(1)
+        kept = np.delete(old.exemplars.features, twins, axis=0)
+        kept_ids = np.delete(old.exemplars.class_ids, twins)
     elif ids.min() >= count and len(unlabeled) < FEWEST_IMAGES:
         raise FewlabelError(
             "this model keeps no examples of its classes, so the new ones would swallow them. "
@@ -144,7 +160,7 @@ def _course(
     own_groups = pool.groups.min(initial=0) - 1 - np.arange(len(kept))
     groups = np.concatenate([train.groups, own_groups, pool.groups[: len(unlabeled)]])
     learned = truths >= 0
-    learned[: len(train)] = np.isin(marks_of(train.samples), old.learned)
+    learned[: len(train)] = again
     assert old.head
     course = Extending(
         old.head,

@@ -5,6 +5,7 @@ from fewlabel.report.scores import percent
 from fewlabel.report.text import shown, table
 from fewlabel.teaching.records import Distillation, Extension, PoolUse
 
+_MOST_CLASSES = 30  # with more, only those that changed are listed
 _VERDICTS = {
     "helped": "The unlabeled images helped",
     "hurt": "The unlabeled images hurt",
@@ -55,11 +56,16 @@ def distillation_text(result: Distillation) -> str:
 
 
 def extension_text(extension: Extension) -> str:
-    rows = [(c.name, percent(c.old), percent(c.new), f"{c.examples:,}") for c in extension.classes]
+    changes = extension.classes
+    if len(changes) > _MOST_CLASSES:
+        changes = tuple(c for c in changes if c.old != c.new)
+    rows = [(c.name, percent(c.old), percent(c.new), f"{c.examples:,}") for c in changes]
     lines = [
         f"{extension.metric[0].upper()}{extension.metric[1:]} of each class, {extension.source}:",
         table([("class", "old model", "new model", "examples"), *rows]),
     ]
+    if others := len(extension.classes) - len(changes):
+        lines.append(f"The other {others:,} classes score as before, or could not be scored.")
     if extension.unprotected:
         lines.append(
             f"The images hold too few of these old classes to protect them: "

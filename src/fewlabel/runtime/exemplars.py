@@ -21,12 +21,16 @@ class Exemplars:
 
     def distances(self, features: np.ndarray, barred: np.ndarray | None = None) -> np.ndarray:
         """From each of (N, D) to its nearest few, leaving out those in the (N, M) mask."""
-        points, lengths = self._wide
-        scaled = (features - self.mean) * self.scale
-        squares = (scaled**2).sum(1, keepdims=True) + lengths - 2 * scaled @ points.T
+        squares = self.squares(features)
         if barred is not None:
             squares[barred] = np.inf
         return np.sort(squares, axis=1)[:, :_NEAREST].mean(1)
+
+    def squares(self, features: np.ndarray) -> np.ndarray:
+        """(N, M) squared distances."""
+        points, lengths = self._wide
+        scaled = (features - self.mean) * self.scale
+        return (scaled**2).sum(1, keepdims=True) + lengths - 2 * scaled @ points.T
 
     @cached_property
     def _wide(self) -> tuple[np.ndarray, np.ndarray]:
