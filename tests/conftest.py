@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,18 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FEWLABEL_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def reports_are_made():
+    """`train` only warns of a fault in its report, which would let it pass unseen."""
+
+    def check(record):
+        if record.module == "papers":
+            pytest.fail(record.getMessage())
+        return True
+
+    log.addFilter(check)
 
 
 @pytest.fixture(scope="session")
@@ -65,3 +78,17 @@ def hub():
         huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
     except Exception as error:
         pytest.skip(f"the model hub is out of reach: {error}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    flags = (
+        *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+        *("--disable-component-update", "--disable-sync"),
+    )
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        opened = playwright.chromium.launch(executable_path=program, args=flags)
+        yield opened
+        opened.close()

@@ -1,6 +1,5 @@
 import json
 import queue
-import shutil
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,11 +10,6 @@ import pytest
 from made_up import COLOURS, picture
 
 import fewlabel
-
-FLAGS = (
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-)
 
 
 @dataclass
@@ -84,15 +78,3 @@ def labeling(photos, tmp_path, colour_model):
             thread.join()
 
     return run
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        opened = playwright.chromium.launch(executable_path=program, args=FLAGS)
-        yield opened
-        opened.close()
