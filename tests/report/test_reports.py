@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from made_up import COLOURS, QUICK, picture, python, write_classes
+from painted import SMALL, write_scenes
 from PIL import Image
 
 import fewlabel
@@ -17,9 +18,10 @@ from fewlabel.data.survey import survey
 from fewlabel.recipes.detector_scores import Findings
 from fewlabel.recipes.intake import Part
 from fewlabel.recipes.outcome import Guesses
-from fewlabel.report.advice import model_step
+from fewlabel.report.advice import extension_step, model_step
 from fewlabel.report.evaluation_page import evaluation_page
 from fewlabel.runtime.manifest import Score
+from fewlabel.teaching.records import Extension
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -144,6 +146,33 @@ def test_a_trained_detector_has_a_report(opened, tmp_path):
     assert page.locator(".gallery:has-text('augmentation') i").count() >= 1
 
 
+def test_a_detectors_student_and_extension_show_what_they_learned_from(opened, tmp_path):
+    red = write_scenes(tmp_path / "red", range(8), ["red"], mixed=True)
+    lime = write_scenes(tmp_path / "lime", range(20, 28), ["lime"], mixed=True)
+    pool = write_scenes(tmp_path / "pool", range(40, 48), (), mixed=True)
+    test = write_scenes(tmp_path / "test", range(60, 72), mixed=True)
+    old = fewlabel.train(red, **SMALL, epochs=1).model
+
+    new = fewlabel.train(lime, tmp_path / "new", extend=old, test=test, colour=False, epochs=0.1)
+    page = opened(tmp_path / "new/report.html")
+    examples = new.extension.classes[0].examples
+    assert examples and f"red\t{examples}\t12\t" in page.inner_text("table:has-text('AP50')")
+    assert "Of its 1 class that could be scored" in page.inner_text("body")
+
+    student = {"student": "test_resnet", "pretrained": False, "size": 96, "epochs": 0.1}
+    fewlabel.distill(old, pool, tmp_path / "student", test=test, **student)
+    page = opened(tmp_path / "student/report.html")
+    text = page.inner_text("body").lower()
+    assert "count bias" in text and "training boxes" not in text
+    assert page.locator(".gallery:has-text('augmentation') i").count() >= 1
+
+
+def test_old_classes_at_risk_come_before_any_other_step():
+    extension = Extension(metric="AP50", source="", classes=(), unprotected=("red",))
+    assert "images of 'red'" in extension_step(extension)
+    assert extension_step(extension.model_copy(update={"unprotected": ()})) is None
+
+
 def test_an_imported_model_has_a_report(shared, tmp_path):
     folder = next((shared / "darknet/reference/real").glob("*/model.cfg")).parent
     fewlabel.import_darknet(folder / "model.cfg", folder / "model.weights", tmp_path / "model")
@@ -169,6 +198,9 @@ def test_evaluate_decodes_a_new_image_once(colour_model, tmp_path, monkeypatch):
 
 def test_a_failed_report_does_not_cost_the_model(colours, tmp_path, monkeypatch, notes):
     monkeypatch.setattr(papers, "training_page", lambda *_: 1 / 0)
+    with pytest.raises(pytest.fail.Exception, match="ZeroDivision"):  # in any other test
+        fewlabel.train(colours, tmp_path / "other", **QUICK)
+    monkeypatch.setattr(papers.log, "filters", [])
     fewlabel.train(colours, tmp_path / "model", **QUICK)
     assert fewlabel.load(tmp_path / "model").classes == tuple(COLOURS)
     assert "no report.html" in notes[-1]

@@ -2,9 +2,11 @@
 
 from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.checks.records import Checks
+from fewlabel.recipes.intake import listed
 from fewlabel.report.classifier_blocks import gain_text
 from fewlabel.report.page import counted, short
 from fewlabel.runtime.manifest import Score
+from fewlabel.teaching.records import Extension
 
 _FAULTY = 0.02  # of the labels, from which mending them pays more than adding to them
 _UNBOXED = 0.05  # of the boxes
@@ -34,6 +36,17 @@ def data_step(checks: Checks, labels: int) -> str | None:
             "is really wrong."
         )
     return None
+
+
+def extension_step(extension: Extension | None) -> str | None:
+    """The score says nothing of old classes that the images lack."""
+    if not (extension and extension.unprotected):
+        return None
+    names = listed([f"'{short(name)}'" for name in extension.unprotected])
+    return (
+        f"Extend it again with images of {names}, as `--unlabeled DIR`. These images hold too few "
+        "to keep the model from forgetting them."
+    )
 
 
 def model_step(score: Score, curve: LabelCurve | None) -> str:

@@ -29,8 +29,7 @@ def score_facts(score: Score, metrics: Metrics | None) -> list[tuple[str, str]]:
         return []
     facts = []
     if score.worst_class is not None and (score.worst_recall or 0) < 1:
-        text = f"'{short(score.worst_class)}', with a recall of {score.worst_recall:.1%}."
-        facts.append(("Weakest class", text))
+        facts.append(("Lowest recall", f"'{short(score.worst_class)}', {score.worst_recall:.1%}."))
     if isinstance(metrics, DetectorMetrics):
         facts.append(("Boxes and counts", counts_text(metrics)))
     return facts

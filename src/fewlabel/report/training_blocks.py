@@ -13,6 +13,7 @@ from fewlabel.report.charts import Axis, Chart, Series
 from fewlabel.report.page import Block, Figure, Gallery, Lines, Mark, Section, counted, short
 from fewlabel.report.teaching_text import distillation_text, extension_text, pool_text
 from fewlabel.runtime.manifest import Manifest
+from fewlabel.teaching.records import Extension
 
 _METHODS = {
     "probe": "A classifier on the frozen features of {}",
@@ -59,6 +60,8 @@ def teaching_facts(outcome: Outcome, unlabeled: int) -> list[tuple[str, str]]:
     if outcome.distillation:
         *_, speed, agreement = distillation_text(outcome.distillation).splitlines()
         facts.append(("Beside its teacher", f"{speed} {agreement}"))
+    if outcome.extension:
+        facts.append(("Old classes", _kept_text(outcome.extension)))
     if outcome.pool:
         facts.append(("Unlabeled images", " ".join(pool_text(outcome.pool).split())))
     elif not (outcome.distillation or outcome.extension):
@@ -66,6 +69,21 @@ def teaching_facts(outcome: Outcome, unlabeled: int) -> list[tuple[str, str]]:
         unused = "None were used. With `--unlabeled DIR` they can raise the score."
         facts.append(("Unlabeled images", text if unlabeled else unused))
     return facts
+
+
+def _kept_text(extension: Extension) -> str:
+    scored = [(c.new - c.old, c) for c in extension.classes if not (c.old is None or c.new is None)]
+    if not scored:
+        return "This model extends an earlier one, none of whose classes could be scored."
+    gain, worst = min(scored, key=lambda pair: pair[0])
+    fell = (
+        f"'{short(worst.name)}' lost the most {extension.metric}, "
+        f"from {worst.old:.1%} to {worst.new:.1%}"
+    )
+    return (
+        f"This model extends an earlier one. Of its {counted(len(scored), 'class', 'classes')} "
+        f"that could be scored, {fell if gain < 0 else f'none lost any {extension.metric}'}."
+    )
 
 
 def teaching_sections(outcome: Outcome) -> list[Section]:

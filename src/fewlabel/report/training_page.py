@@ -15,11 +15,11 @@ from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.detector_scores import Findings
-from fewlabel.recipes.example_views import example_views, is_probe
+from fewlabel.recipes.example_views import as_taught, example_views, is_probe
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
-from fewlabel.report.advice import data_step, model_step
+from fewlabel.report.advice import data_step, extension_step, model_step
 from fewlabel.report.album import Album
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
 from fewlabel.report.classifier_blocks import label_chart
@@ -38,7 +38,10 @@ _PICTURE_SECONDS, _PICTURE_SHARE = 0.8, 0.015  # of a budget; both are within wh
 _NO_VIEWS = "This model learned from fixed features, so it has no loss curve and no augmentation."
 _NO_CURVE = (
     "There is no curve of score against number of labels, since each point would take a training "
-    "run. Under Classes, see whether the weakest classes are those with the fewest training boxes."
+    "run."
+)
+_FEW_BOXES = (
+    " Under Classes, see whether the weakest classes are those with the fewest training boxes."
 )
 
 
@@ -57,22 +60,24 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
     boxes = Counter(label for sample in train for label in sample.labels)
     labels = sum(len(sample.labels) for sample in checked)
     mending = None if score.value is None else data_step(found, labels or len(train))
-    step = mending or model_step(score, curve)
+    step = extension_step(outcome.extension) or mending or model_step(score, curve)
     if outcome.distillation and score.value is None:
         step = "Label some images and run `fewlabel evaluate`: agreeing is not being right."
     if score.value is None:  # its parts would mislead no less
         metrics = None
     curves: list[Block] = [label_chart(curve)] if curve else []
-    sections = scored_sections(manifest, metrics, outcome.scored, album, curves, boxes)
+    examples = _examples(outcome, boxes)
+    sections = scored_sections(manifest, metrics, outcome.scored, album, curves, examples)
     if isinstance(metrics, DetectorMetrics):
-        sections[0] = replace(sections[0], blocks=[*sections[0].blocks, Text(_NO_CURVE)])
+        note = Text(_NO_CURVE + _FEW_BOXES * bool(examples))
+        sections[0] = replace(sections[0], blocks=[*sections[0].blocks, note])
     data_checks = [
         check_tiles(found, len(intake.leaked) if intake.scoring else None),
         *finding_blocks(twins, train, album),
         *finding_blocks(checks, checked, album),
         *left_out_blocks(intake.leaked, intake.unreadable),
     ]
-    shown = train or [pseudo.sample for pseudo in outcome.pseudo_labels if not detects]
+    shown = train or as_taught(manifest, outcome.pseudo_labels)
     views = example_views(manifest, shown, options) if time.monotonic() < album.deadline else []
     training = [*loss_blocks(manifest), *view_blocks(views)]
     training += [Text(_NO_VIEWS)] * is_probe(manifest)
@@ -100,6 +105,13 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
             Section("Training", training),
         ],
     )
+
+
+def _examples(outcome: Outcome, labeled: Counter[str]) -> dict[str, int] | None:
+    """What each class was learned from. A student's labels say little of that."""
+    if outcome.extension:
+        return {change.name: change.examples for change in outcome.extension.classes}
+    return None if outcome.distillation else labeled
 
 
 def _examined(
