@@ -1,6 +1,7 @@
 import io
 import os
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -9,7 +10,7 @@ from http.client import HTTPException
 from urllib.parse import quote, urlsplit
 
 import pytest
-from made_up import COLOURS, QUICK, picture
+from made_up import COLOURS, QUICK, picture, python
 from PIL import Image
 
 import fewlabel
@@ -135,6 +136,47 @@ def test_another_file_is_never_replaced(photos, tmp_path):
         with pytest.raises(FewlabelError, match=message):
             fewlabel.label(photos, output)
     assert file.read_text() == "file,label\nred 0.png,red\n"
+
+
+def test_two_rows_for_one_image_are_not_thinned_to_one(photos, tmp_path):
+    (file := tmp_path / "joined.csv").write_text("path,label,model_label\na.png,red,\na.png,,\n")
+    with pytest.raises(FewlabelError, match="line 3"):
+        fewlabel.label(photos, file)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_ends_with_the_summary(photos, tmp_path, colour_model, client_of):
+    # A shell has its background jobs ignore the signal, and so their children.
+    code = "import signal; signal.signal(2, signal.default_int_handler); import fewlabel.__main__"
+    command = ["label", photos, "-o", tmp_path / "labels.csv", "--backbone", colour_model]
+    arguments = [sys.executable, "-c", code, *command, "--no-browser", "--device", "cpu"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            client = client_of(server.stdout.readline().strip())
+            client.ask("answer", {"name": client.ready()["batch"][0]["name"], "label": "mine"})
+            server.send_signal(signal.SIGINT)
+            summary = server.communicate(timeout=60)[0]
+        finally:
+            server.kill()
+    assert server.returncode == 0 and "mine" in summary and "fewlabel train" in summary
+
+
+def test_stopping_neither_aborts_nor_waits_for_a_backbone_that_is_loading(photos, tmp_path):
+    code = f"""
+import sys, threading
+from fewlabel.api import labeling
+from fewlabel.cli.main import main
+
+def loading(*_):
+    assert not threading.current_thread().daemon
+    threading.Event().wait(60)
+    print("waited")
+
+labeling.embedder_for, labeling.serve = loading, lambda *_: None
+sys.argv[1:] = ["label", {str(photos)!r}, "-o", "labels.csv"]
+main()
+"""
+    assert python(code, tmp_path).splitlines()[-1].startswith("Next: fewlabel train")
 
 
 def test_no_saved_answer_is_lost_to_a_kill(photos, tmp_path, colour_model, client_of):

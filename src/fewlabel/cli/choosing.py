@@ -1,7 +1,9 @@
 """The commands that say what to label."""
 
 import json
+import os
 import shlex
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -73,6 +75,7 @@ def label(
 ) -> None:
     """Label the suggested images in the browser, one key each."""
     from fewlabel.api.labeling import label, open_page
+    from fewlabel.labeling.feed import THREAD
     from fewlabel.report.text import shown, table
 
     done = label(
@@ -90,4 +93,6 @@ def label(
     print(table([("Class", "Labels"), *done.counts.items()]))
     data = map(str, (output, *(labeled or ())))
     command = shlex.join(["fewlabel", "train", *data, "--unlabeled", str(images), "-o", "model"])
-    print(f"Next: {shown(command)}")
+    print(f"Next: {shown(command)}", flush=True)
+    if any(thread.name == THREAD for thread in threading.enumerate()):
+        os._exit(0)  # a download or a compilation is not worth waiting for; the answers are saved

@@ -55,6 +55,12 @@ class Answers:
             [*(cells[i] for i in ours), *(cell for i, cell in enumerate(cells) if i not in ours)]
             for cells in (sheet.header, *(cells for _, cells in sheet.rows))
         )
+        firsts: dict[str, list[str]] = {}
+        for (line, _), row in zip(sheet.rows, rows, strict=True):
+            if firsts.setdefault(row[0], row) != row:  # the next answer would erase one of them
+                raise FewlabelError(
+                    f"{self.path}, line {line}: the path '{row[0]}' has another row. Keep one."
+                )
         self.rows = {name: Answer(label, guess) for name, label, guess, *_ in rows}
         self._header, self._notes = header, {row[0]: row[len(ours) :] for row in rows}
         self._content = content

@@ -14,6 +14,8 @@ from fewlabel.parallel import batched
 from fewlabel.progress import log
 from fewlabel.recipes.candidates import Candidates
 
+THREAD = "fewlabel-feed"
+
 _FIRST = 192  # new images, among which the first batch is chosen
 _STEP = 16  # images between two looks at whether to stop
 _PATIENCE = 1.2  # seconds to wait for that
@@ -36,7 +38,8 @@ class Feed:
         self._samples, self._first = [*known, *new], len(known) + _FIRST
         self._embedder = embedder
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        # Not a daemon: one that is in native code when Python exits aborts the process.
+        self._thread = threading.Thread(target=self._run, name=THREAD, daemon=False)
         self.ready: Embedded | None = None
         self.window: Window | None = None
         self.done, self.total = 0, len(self._samples)
@@ -58,8 +61,9 @@ class Feed:
         try:
             self._embed()
         except Exception as error:  # the page shows it, and goes on with what is embedded
-            log.warning(f"Stopped reading images: {error}")
-            self.error = error
+            if not self._stopped.is_set():  # else Python may be shutting down under it
+                log.warning(f"Stopped reading images: {error}")
+                self.error = error
 
     def _embed(self) -> None:
         candidates, due = Candidates(self._embedder()), self._first

@@ -109,6 +109,11 @@ def pick_images(
 
     # Every labeled image rules out its copies, though there may be no time to embed them all.
     labeled = candidates.readable(sampled([*labeled, *learned], len(labeled) + len(learned), 0))
+    if absent := len(marks.difference(marks_of(labeled).tolist())):
+        log.info(
+            f"Not found here: {absent:,} of the model's {len(marks):,} training images. Give them "
+            "with --labeled, or a resized or re-encoded copy of one may be picked."
+        )
     list(take(labeled[: max(most // 2, 1000)], _LOOKING_SHARE / 2, at_least=count))
     known = len(candidates.samples)
     drawn = take(pool[:most], _LOOKING_SHARE, at_least=2 * count)
