@@ -40,8 +40,9 @@ def check_finds(
         ]
         rivals = (overlaps >= _SAME_BOX) & ~confirms.any(1, keepdims=True)
         for column in np.flatnonzero(rivals.any(0) & ~confirms.any(0) & ~truth.ignored):
-            find, box = finds[rivals[:, column].argmax()], tuple(truth.boxes[column].tolist())
-            wrong.append(Suspect(sample.name, truth.labels[column], *find, box))
+            likely, confidence = finds[rivals[:, column].argmax()]
+            box = tuple(truth.boxes[column].tolist())
+            wrong.append(Suspect(sample.name, truth.labels[column], likely, confidence, box))
     if not right:
         return Checks(notes=["The model finds too little here to say which boxes are missing."])
     least = np.quantile(right, _FAINTEST)

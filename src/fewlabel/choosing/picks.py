@@ -62,7 +62,7 @@ def choose(
         rows, shares = _shortlist(free, oddness, random)
         chooser = _Round(points[rows], nearness[rows], doubts[rows], shares, worth[rows])
         wanted = min(_ROUND, count - len(picks))
-        found = dict(islice(chooser.picks(copies[rows], explore=labeled.any()), wanted))
+        found = dict(islice(chooser.picks(copies[rows], bool(labeled.any())), wanted))
         newest = rows[list(found)]
         closed[newest] = True
         picks += map(Pick, newest.tolist(), found.values(), chooser.followers(list(found)))

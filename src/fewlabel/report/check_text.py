@@ -44,7 +44,7 @@ def checks_text(checks: Checks) -> str:
         if findings is None:
             continue
         count = f"{len(findings):,}" if findings else "none"
-        if findings and findings is checks.wrong_labels:
+        if findings and isinstance(findings[0], Suspect):
             count += f", of which {checks.probably_wrong:,} probably wrong"
         lines.append(f"{title}: {count}")
         lines += [f"  {': '.join(described(finding))}" for finding in findings[:_LISTED]]

@@ -42,7 +42,8 @@ def class_blocks(metrics: ClassifierMetrics) -> list[Block]:
     ]
     pairs.sort(key=lambda pair: -pair[2])
     header = ("True class", "Taken for", "Images")
-    return [Table("The commonest confusions", header, pairs[:_COMMONEST])] * bool(pairs) + [figures]
+    commonest = Table("The commonest confusions", header, pairs[:_COMMONEST])
+    return [commonest, figures] if pairs else [figures]
 
 
 def mistake_blocks(

@@ -31,7 +31,8 @@ def data_page(
         headline = "No copies found"
     things = "Boxes" if dataset.task == "detect" else "Images"
     splits = list(next(iter(classes.values()), ()))
-    rows = sorted(((name, *by.values()) for name, by in classes.items()), key=lambda row: row[1:])
+    rows: list[list[str | int]] = [[name, *by.values()] for name, by in classes.items()]
+    rows.sort(key=lambda row: row[1:])
     counts = Table(f"{things} of each class, the rarest first", ("Class", *splits), rows)
     sizes = {split: len(dataset.split(split)) for split in SPLITS}
     roles = [(role.place, role.role, role.count) for role in dataset.roles]

@@ -81,7 +81,7 @@ def _annotation(regions: list[Record]) -> Annotation:
     for region in regions:
         if "height" not in region and "points" not in region:
             continue  # a choice, a key point or a relation
-        given = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
+        given: list[object] = next((region[key] for key in _CLASS_KEYS if region.get(key)), [])
         if len(given) != 1:
             raise FewlabelError(f"a box has {len(given)} labels. Give it one.")
         size = declared_size(region.get("original_width"), region.get("original_height")) or size
