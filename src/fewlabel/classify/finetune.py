@@ -40,7 +40,7 @@ class Classification:
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
         pixels, labels = batch
         # With the prior added here, the head itself favours no class for its size.
-        logits = learner(pixels).float() + self._log_prior.to(pixels.device)
+        logits = learner(pixels).float() + self._log_prior.to(pixels.device, non_blocking=True)
         return functional.cross_entropy(logits, labels, label_smoothing=0.02)
 
 

@@ -25,6 +25,9 @@ from fewlabel.runtime.model import Model
 
 MOST_MEASURED = 600  # images whose distance from the exemplars sets the limit
 _FEWEST_NEW = 30
+_DRAWN_TOGETHER = (
+    1.2  # new images lie this much farther apart than those that a network was tuned on
+)
 SET_THRESHOLD = "; these images also set the threshold for recall"
 
 
@@ -82,6 +85,7 @@ def with_caution(
         some = slice(None, None, 1 + len(labels) // MOST_MEASURED)
         related = labels.groups[some, None] == labels.groups[rows]
         distances = exemplars.distances(features[some], related)
+        distances *= 1 if familiar.new is None else _DRAWN_TOGETHER
     caution = Caution(
         least_confidence=least_confidence(probabilities, truths.ids),
         farthest=farthest(distances),

@@ -1,5 +1,6 @@
 """A classifier learns from the pool, and is kept unless the evidence is against it."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 
@@ -49,7 +50,11 @@ def learn_from_pool(judge: Judge, teacher: Candidate) -> tuple[Candidate, PoolUs
     workshop, classes = judge.workshop, judge.intake.classes
     stage = workshop.plan.pool
     assert stage
-    pool = draw_pool(judge.intake, int(stage.settings["images"]), workshop.options.seed)
+    # Where a probe on larger images won, the same time holds fewer of them.
+    share = 1 if stage.schedule or teacher.is_tuned else (stage.size / teacher.stage.size) ** 2
+    pool = draw_pool(
+        judge.intake, math.ceil(share * stage.settings["images"]), workshop.options.seed
+    )
     if not pool:
         taught = Taught(teacher, pool)
     elif stage.schedule or teacher.is_tuned:

@@ -58,7 +58,8 @@ class Judge:
 
     def unseen(self, candidate: Candidate) -> Guesses:
         """On training images, each from a model like this one that did not learn it."""
-        if candidate.out_of_fold is not None and self.workshop.options.head == "linear":
+        is_linear = self.workshop.options.head == "linear"
+        if is_linear and candidate.out_of_fold is not None and candidate.cross_validated is None:
             return self._of_rows(candidate.rows, candidate.out_of_fold)
         if not candidate.is_tuned:
             return self._by_cross_validation(candidate)

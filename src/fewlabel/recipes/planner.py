@@ -1,6 +1,5 @@
 """The classifier's recipe: which backbone, size and method, from the training data alone."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,8 +25,8 @@ from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import NOISY, Plan, Stage
 from fewlabel.recipes.pupils import Pupil
+from fewlabel.recipes.schedules import tuning_schedule
 from fewlabel.runtime.network import Network
-from fewlabel.training.schedule import Schedule
 
 _LADDER = ((PAIR, 224), (PAIR, 154), (CONVNEXT, 128), (MOBILENET, 160), (MOBILENET, 96))
 
@@ -78,8 +77,10 @@ class Planner:
         embed, width = self._cost(first.backbone, first.size).embed, self._width(first.backbone)
         on_pixels = options.method == "self-train" or first.method == "finetune"
         left = self.seconds - first.seconds
-        if options.budget:
-            room = (0.35 if on_pixels else 0.8) * left * self._speed / embed
+        if options.budget and on_pixels:
+            room = 0.35 * left * self._speed / embed
+        elif options.budget:  # some may be cached, so it is the deadline that ends their embedding
+            room = self.seconds * max(self._speed, self._typical_speed) / embed
         else:
             seconds = _POOL_SECONDS / (1 + on_pixels) * self._typical_speed
             others = len(intake.train) + (len(intake.test) or len(intake.val))
@@ -108,7 +109,7 @@ class Planner:
             why="The confident images join the labels."
             if classic
             else "Labels spread between images that look alike.",
-            seconds=embedding + fitting,
+            seconds=max(0, min(embedding + fitting, left)),
             settings={"images": images, "rounds": options.rounds or 2 - classic, "fit": fitting},
         )
 
@@ -202,20 +203,7 @@ class Planner:
             )
         views = min(views, room)
 
-        optimizer = options.optimizer or "adamw"
-        lr = {"adamw": 2e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
-        is_transformer = self.own and any(tower.taps for tower in self.own.towers)
-        share = 1 if not options.pretrained else 0.01 if is_transformer else 0.1
-        schedule = Schedule(
-            steps=max(1, math.ceil(views / batch_size)),
-            batch_size=batch_size,
-            lr=lr,
-            backbone_lr=lr * share if options.backbone_lr is None else options.backbone_lr,
-            optimizer=optimizer,
-            weight_decay={"adamw": 0.05, "sgd": 1e-4}[optimizer],
-            frozen_statistics=options.pretrained,
-            seed=options.seed,
-        )
+        schedule = tuning_schedule(options, views, batch_size, self.own, options.pretrained)
         seconds = around + views * cost.train / self._speed
         return Stage(
             method="finetune",

@@ -17,9 +17,9 @@ from fewlabel.recipes.backbone_choice import backbone_request
 from fewlabel.recipes.costs import MOBILENET, Cost, known_cost, typical_side, typical_speed
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Stage
+from fewlabel.recipes.schedules import tuning_schedule
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.network import Network
-from fewlabel.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from fewlabel.classify.finetune import TrainableHead
@@ -46,7 +46,8 @@ class Pupil:
 
     @property
     def _default_size(self) -> int:
-        return self.options.size or (160 if typical_side(self.samples) >= 256 else 128)
+        side = typical_side(self.samples)
+        return self.options.size or (160 if side >= 256 else 128 if side > 96 else 96)
 
     @property
     def _is_trained(self) -> bool:
@@ -80,20 +81,8 @@ class Pupil:
         around = (rounds + 1) * cost.compile + (rounds * images + _MOST_FOR_HEAD) * cost.embed
         views = min(views, max(0.9 * seconds - around, seconds / 4) * speed / view_seconds / rounds)
         batch_size = max(2, min(options.batch_size or 32, images))
-        optimizer = options.optimizer or "adamw"
-        lr = {"adamw": 2e-3, "sgd": 0.02}[optimizer] if options.lr is None else options.lr
-        is_transformer = not default and any(tower.taps for tower in self.network.towers)
-        share = 1 if not trained else 0.01 if is_transformer else 0.15
-        schedule = Schedule(
-            steps=max(1, math.ceil(views / batch_size)),
-            batch_size=batch_size,
-            lr=lr,
-            backbone_lr=lr * share if options.backbone_lr is None else options.backbone_lr,
-            optimizer=optimizer,
-            weight_decay={"adamw": 0.01, "sgd": 1e-4}[optimizer],
-            frozen_statistics=trained,
-            seed=options.seed,
-        )
+        own = None if default else self.network
+        schedule = tuning_schedule(options, views, batch_size, own, trained, share=0.15, decay=0.01)
         return Stage(
             method=method,
             backbone=MOBILENET if default else self.network.architecture.name,

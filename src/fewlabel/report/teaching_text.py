@@ -20,8 +20,9 @@ def pool_text(pool: PoolUse) -> str:
     if pool.evidence and pool.with_pool.value is not None:
         low, high = (100 * end for end in pool.evidence.interval)
         figures = (
-            f"{percent(pool.with_pool.value)} with them, {percent(pool.labels_only.value)} from "
-            f"the labels only (the gain's 95% interval: {low:+.1f} to {high:+.1f} points)"
+            f"{pool.with_pool.metric} {percent(pool.with_pool.value)} with them, "
+            f"{percent(pool.labels_only.value)} from the labels only "
+            f"(the gain's 95% interval: {low:+.1f} to {high:+.1f} points)"
         )
     elif pool.evidence or not pool.taught:
         figures = "there are too few labels" if pool.taught else "the model was sure of none"
