@@ -80,9 +80,10 @@ def test_a_pool_that_misleads_leaves_the_very_model_of_no_pool(data, taught, mon
         )
 
     monkeypatch.setattr(detector_teacher, "fuse", swapped)
-    misled = fewlabel.train(data / "both", unlabeled=data / "pool", **QUICK)
+    pool = [scene(seed, mixed=True)[0] for seed in range(1000, 1250)]  # it outweighs the labels
+    misled = fewlabel.train(data / "both", unlabeled=pool, **QUICK)
     alone = fewlabel.train(data / "both", test=data / "test", **QUICK)
-    assert (misled.pool.kept, misled.pool.verdict) == (False, "hurt"), misled.pool
+    assert (misled.pool.kept, misled.pool.verdict) == (False, "hurt")
     assert weights(misled) == weights(alone)
     assert taught.pool.labels_only.value == alone.metrics.ap
 
@@ -120,7 +121,7 @@ def test_a_student_needs_no_labels(data, taught):
 
 
 def test_images_that_the_teacher_learned_give_no_score(data, taught):
-    result = fewlabel.distill(taught.model, data / "both", epochs=0.5, **STUDENT)
+    result = fewlabel.distill(taught.model, data / "both", epochs=0.1, **STUDENT)
     assert result.score.value is result.distillation.teacher.score is None
     assert result.distillation.agreement.images == 6
 
@@ -207,7 +208,7 @@ def test_sixteen_bit_tiles(tmp_path):
             (tmp_path / name / "boxes.csv").write_text("\n".join(rows))
         return tmp_path / name
 
-    options = SMALL | {"size": None, "epochs": 0.6}
+    options = SMALL | {"size": None, "epochs": 0.4}
     result = fewlabel.train(
         write("a", [0, 1], True), unlabeled=write("b", [2, 3], False), **options
     )
@@ -219,8 +220,8 @@ def test_sixteen_bit_tiles(tmp_path):
 def test_refusals(data, old, tmp_path):
     with pytest.raises(fewlabel.FewlabelError, match="rcnn learns from labels only"):
         fewlabel.train(data / "both", unlabeled=data / "pool", method="rcnn")
-    with pytest.raises(fewlabel.FewlabelError, match="--rounds is for"):
-        fewlabel.train(data / "both", rounds=2)
+    with pytest.raises(fewlabel.FewlabelError, match="--rounds has no effect"):
+        fewlabel.train(data / "lime", extend=old, unlabeled=data / "pool", rounds=2)
     with pytest.raises(fewlabel.FewlabelError, match="--temperature is for classifiers"):
         fewlabel.distill(old, data / "pool", temperature=2)
     Image.new("RGB", (96, 64), (110, 110, 110)).save(tmp_path / "bare.png")

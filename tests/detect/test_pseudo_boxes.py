@@ -2,15 +2,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
+from fewlabel.detect.dense_head import DenseHead
+from fewlabel.detect.dense_loss import dense_loss
 from fewlabel.detect.fusion import fuse
 from fewlabel.detect.metrics import ap_with_weights, measure
-from fewlabel.detect.pseudo_boxes import sure_and_unsure
+from fewlabel.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
+from fewlabel.detect.views import Variety, Views
 from fewlabel.recipes.detector_coverage import coverage_of
 
 
@@ -31,6 +35,24 @@ def test_a_doubtful_box_is_unsure_and_a_label_overrules_the_teacher():
     found = Detections(boxes, [0.9, 0.4, 0.4, 0.2, 0.9], [0, 0, 1, 0, 0])
     sure, unsure = sure_and_unsure(found, np.array([0.5, 0.3]), 0.6, np.array([boxes[4]], float))
     assert (sure, unsure) == (found[[0, 2]], found[1])
+
+
+def test_a_teachers_doubt_reaches_the_loss():
+    found = Detections([[8, 8, 24, 24], [40, 40, 56, 56]], [0.2, 0.9], [0, 0])
+    soft = as_annotation(found, ["a"], certain_from=np.array([0.8]))
+    boxes = joined(Annotation([[0, 0, 1, 1]], ["a"]), soft)[1:]
+    sample = Sample(
+        np.zeros((64, 64, 3), np.uint8), "", None, None, ImageInfo("", 64, 64, False), boxes
+    )
+    views = Views([sample], ["a"], (64, 64), Variety(zoom=1, mosaic=0))
+    targets = torch.tensor(views.view(0, np.random.default_rng(0))[1])
+    targets[:, :4] /= 8
+    torch.manual_seed(0)
+    cells = DenseHead([4], 1, 8)([torch.zeros(1, 4, 8, 8)])
+    cells = cells._replace(logits=torch.full((1, 64, 1), -0.85, requires_grad=True))  # 0.3
+    dense_loss(cells, targets[None], torch.ones(1)).backward()
+    push = -cells.logits.grad.reshape(8, 8)
+    assert push[:4].max() < 0 < push[4:].max()
 
 
 @given(st.integers(0, 999))

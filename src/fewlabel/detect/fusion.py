@@ -28,6 +28,5 @@ def fuse(looks: Sequence[Detections], overlap: float) -> Detections:
         votes += claims.max(1)
         corners += claims.max(1, keepdims=True) * look.boxes[claims.argmax(1)]
     kept = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes)]
-    return Detections(
-        corners[kept] / votes[kept, None], votes[kept] / len(looks), leaders.class_ids[kept]
-    )
+    means = (votes[kept] / len(looks)).astype(np.float32)
+    return Detections(corners[kept] / votes[kept, None], means, leaders.class_ids[kept])

@@ -44,11 +44,19 @@ def sure_and_unsure(
 
 
 def as_annotation(
-    found: Detections, classes: Sequence[str], *, ignored: bool = False, soft: bool = False
+    found: Detections,
+    classes: Sequence[str],
+    *,
+    ignored: bool = False,
+    certain_from: np.ndarray | None = None,
 ) -> Annotation:
+    """`certain_from` is each class's confidence that leaves no doubt. Without it, there is none."""
     labels = tuple(classes[class_id] for class_id in found.class_ids)
-    flags, doubts = np.full(len(found), ignored), (1 - found.confidences) * soft
-    return SoftAnnotation(found.boxes, labels, flags, doubts=doubts)
+    boxes = Annotation(found.boxes, labels, np.full(len(found), ignored))
+    if certain_from is None:
+        return boxes
+    doubts = (1 - found.confidences / certain_from[found.class_ids]).clip(0)
+    return SoftAnnotation(**vars(boxes), doubts=doubts.astype(np.float32))
 
 
 def joined(*parts: Annotation) -> Annotation:

@@ -31,7 +31,7 @@ class Variety:
 
     def stronger(self) -> "Variety":
         """For a student, which gains on its teacher where its task is the harder."""
-        return replace(self, zoom=1.4, mosaic=0.4)
+        return replace(self, zoom=1.4, mosaic=0.3)
 
 
 class Views:

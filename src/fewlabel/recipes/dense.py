@@ -36,6 +36,7 @@ from fewlabel.training.task import Learner
 
 _FIRST_SHARE = 0.65  # of the steps, before the held-out images join
 _LATER_RATE = 0.5
+_LATE_TAUGHT = 0.6  # views in the last steps, for each of a labeled image
 _OVERLAP = 0.55
 _OPINION_VIEWS, _OPINION_SHARE = 200, 0.25  # the latter of the steps
 _LABELED, _TAUGHT, _OPINION = 2, 3, 4  # streams of chance
@@ -79,12 +80,16 @@ class Dense(Method):
             self._statistics, self._schedule = tensors_of(head.standardize), schedule
 
         own, spare = self._labeled
-        phases = [(own, _FIRST_SHARE, 1.0), (own + spare, 1 - _FIRST_SHARE, _LATER_RATE)]
+        early, late = own + taught, own + spare + taught
+        if taught and not job.options.extend:
+            # The teacher never saw the spare images, so its boxes must not drown what they add.
+            late = own + 2 * spare + taught[: round(_LATE_TAUGHT * len(own))]
+        phases = [(early, _FIRST_SHARE, 1.0), (late, 1 - _FIRST_SHARE, _LATER_RATE)]
         losses: list[float] = []
-        for number, (views, share, rate) in enumerate(phases if spare else [(own, 1.0, 1.0)]):
+        for number, (views, share, rate) in enumerate(phases if spare else [(early, 1.0, 1.0)]):
             name, deadline = f"{outline.key}-{number}", end if number else part_way(end, share)
             part = _part_of(schedule, share, rate)
-            losses += self._train(head, views + taught, part, name, deadline)
+            losses += self._train(head, views, part, name, deadline)
             yield self._model(outline, head, losses)
 
     def second_opinion(self, model: Model, deadline: float) -> Model:

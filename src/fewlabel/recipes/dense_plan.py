@@ -13,6 +13,7 @@ from fewlabel.training.schedule import Schedule
 MAP_BYTES = 2 << 30
 _PASSES = 16  # over the views
 _MOST_TAUGHT_VIEWS = 800
+_STUDENT_SHARE = 0.75  # of the steps, since it starts from its teacher
 _RATES = {"muon": 0.01, "adamw": 0.015, "sgd": 0.02}
 # Seconds on the reference machine.
 _VIEW_SECONDS, _CELL_SECONDS, _COMPILE_SECONDS = 1 / 90e9, 4.5e-6, 8
@@ -30,6 +31,7 @@ def plan_dense(job: Job, geometry: Geometry, architecture: DenseDetector) -> Sta
     shown = options.epochs * views if options.epochs else _PASSES * fewer
     if job.taught:
         views = min(200 + 2 * len(job.taught) * per_image, _MOST_TAUGHT_VIEWS, most / 2)
+        shown *= 1 if options.epochs or options.extend else _STUDENT_SHARE
     view_seconds = _image_seconds(job, architecture) * view_share
     shown_seconds = _CELL_SECONDS * math.prod(geometry.view) / geometry.stride**2 / job.speed
     work = views * view_seconds + shown * shown_seconds

@@ -15,8 +15,8 @@ def train_detector(intake: Intake, options: Options, folder: Path, deadline: flo
     if options.method == "rcnn" and (intake.unlabeled or options.extend):
         flag = "--extend" if options.extend else "--unlabeled"
         raise FewlabelError(f"--method rcnn learns from labels only. Leave it or {flag} out.")
-    if options.rounds and (options.extend or not intake.unlabeled):
-        raise FewlabelError("--rounds is for learning from --unlabeled images, without --extend.")
+    if options.rounds and options.extend:
+        raise FewlabelError("--rounds has no effect with --extend. Leave it out.")
     run = DetectorRun(intake, options, folder, deadline)
     if options.extend:
         return extend_detector(run)

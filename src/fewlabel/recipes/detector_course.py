@@ -24,6 +24,7 @@ from fewlabel.teaching.rounds import last_round
 
 _BARS = (0.25, 0.6)  # for a teacher that was trained in this run, and has no threshold yet
 _SURPLUS = 1.2  # of boxes over the labeled images': a missed object harms more than a false one
+_CERTAIN = 2.5
 _ELDER_BAR, _LEAST_BAR = 0.5, 0.2  # the first as a share of the model's own threshold
 _FEWEST_EXAMPLES = 10  # boxes
 _OPINION_SHARE, _ANSWERING_SHARE = 0.15, 0.35  # of the time that a budget leaves
@@ -125,7 +126,7 @@ class BoxCourse:
             looks.append((elder, Mirrored(self.elder_engine)))
         threshold = elder.manifest.suppression.threshold
         bar = min(threshold, max(_LEAST_BAR, _ELDER_BAR * threshold))
-        return Teacher(looks, (bar, bar), soft=True)
+        return Teacher(looks, (bar, bar))
 
     def _own(self, model: Model) -> Teacher:
         job = self._job
@@ -136,7 +137,7 @@ class BoxCourse:
             if job.options.flips or other is not model:
                 looks.append((other, Mirrored(engine) if job.options.flips else engine))
         objects = sum((~s.annotation.ignored).sum() for s in job.train if s.annotation)
-        return Teacher(looks, _BARS, _SURPLUS * objects / len(job.train))
+        return Teacher(looks, _BARS, _SURPLUS * objects / len(job.train), _CERTAIN)
 
 
 def _key(page: Page) -> str:

@@ -1,5 +1,6 @@
 """A detector as a teacher. It works offline, so it may take a second look at each image."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -61,7 +62,9 @@ class Teacher:
     # usual number of objects an image.
     bars: tuple[float, float]
     usual: float = 0
-    soft: bool = False  # whether a student learns its confidences too, and so its ranking
+    # A student learns the confidences too, and so the ranking. They are stretched to reach 1 at
+    # this multiple of a class's threshold, so that a timid teacher makes a bolder student.
+    certain: float = math.inf
 
     def fill(self, pages: list[Page], classes: Sequence[str], until: float) -> list[Page]:
         """The pages, with its boxes of their missing classes; without those not reached in time."""
@@ -82,7 +85,7 @@ class Teacher:
             wanted = found[np.isin(found.class_ids, list(page.missing))]
             sure, unsure = sure_and_unsure(wanted, bars, _DOUBT, given.boxes[~given.ignored])
             added = (
-                as_annotation(sure, classes, soft=self.soft),
+                as_annotation(sure, classes, certain_from=np.minimum(1, self.certain * bars)),
                 as_annotation(unsure, classes, ignored=True),
             )
             sample = replace(page.sample, annotation=joined(given, *added))
