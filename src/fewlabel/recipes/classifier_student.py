@@ -1,25 +1,22 @@
 """Distilling a classifier."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from fewlabel.backbones.embedding import Embedder
 from fewlabel.cache import digest
 from fewlabel.classify.caution import exemplar_rows
 from fewlabel.classify.imitation import Imitation
 from fewlabel.classify.labels import Labels, interleaved
 from fewlabel.classify.metrics import FEWEST_IMAGES, headline, measure
-from fewlabel.data.dataset import Sample
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log, track
+from fewlabel.progress import log
+from fewlabel.recipes.answering import Answering
 from fewlabel.recipes.cautions import Familiar, with_caution
-from fewlabel.recipes.costs import Cost, machine_speed, typical_speed
+from fewlabel.recipes.costs import machine_speed, typical_speed
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.judging import FEWEST_SCORED
 from fewlabel.recipes.learned import in_backbone, marks_of
@@ -30,14 +27,9 @@ from fewlabel.recipes.pool import draw_pool
 from fewlabel.recipes.pupils import Pupil
 from fewlabel.recipes.runs import stored_plan
 from fewlabel.recipes.sides import side_of
-from fewlabel.recipes.stages import probabilities_of
 from fewlabel.recipes.tuning import tune
-from fewlabel.runtime.engine import Engine
-from fewlabel.runtime.manifest import Manifest, Precision, Score
+from fewlabel.runtime.manifest import Manifest, Score
 from fewlabel.runtime.model import Model
-from fewlabel.runtime.prediction import predictions
-from fewlabel.store.engines import engine_for
-from fewlabel.store.modules import layers_of
 from fewlabel.teaching.records import Distillation
 from fewlabel.teaching.rounds import teach
 from fewlabel.training.augment import Augmentation
@@ -48,48 +40,6 @@ _TEACHER_SECONDS = 130  # of the reference machine, for the teacher's answers in
 _FEWEST_ASKED, _MOST_ANSWERS = 1500, 1 << 27
 _HELD_SHARE, _MOST_HELD = 0.08, 300
 _CLOSING_SECONDS = 5  # for timing the two
-
-
-@dataclass(frozen=True)
-class _Answering:
-    """A classifier of any kind."""
-
-    model: Model
-    precision: Precision
-    device: str
-
-    @cached_property
-    def embedder(self) -> Embedder:
-        return Embedder(self.model.network, self.precision, self.device)
-
-    @cached_property
-    def engine(self) -> Engine:
-        if self.model.head:
-            return self.embedder.engine
-        return engine_for(self.model.network, self.model.manifest.precision, self.device)
-
-    @cached_property
-    def seconds(self) -> float:
-        """For one image, on the reference machine."""
-        cost = Cost.of(self.model.network)
-        if self.model.head:
-            return cost.embed
-        work = sum(layer.multiply_adds for layer in layers_of(self.model.network))
-        return 2 * replace(cost, multiply_adds=work).embed  # Darknet's run in float32
-
-    def probabilities(self, samples: Sequence[Sample], deadline: float) -> np.ndarray:
-        """For the samples, or for as many as the deadline allows."""
-        if head := self.model.head:
-            return probabilities_of(self.embedder, head, samples, deadline, FEWEST_SCORED)
-        rows = []
-        answers = predictions(self.model, self.engine, (sample.source for sample in samples))
-        for sample, answer in zip(samples, track(answers, "Asking", len(samples)), strict=True):
-            if answer.probabilities is None:
-                raise FewlabelError(f"the teacher cannot read {sample.name}: {answer.error}")
-            rows.append(answer.probabilities)
-            if len(rows) >= FEWEST_SCORED and time.monotonic() > deadline:
-                break
-        return np.array(rows, np.float32).reshape(len(rows), len(self.model.manifest.classes))
 
 
 @dataclass
@@ -104,11 +54,11 @@ class _Distilling:
     folder: Path
     end: float  # of training
 
-    def targets(self, teacher: _Answering) -> np.ndarray:
+    def targets(self, teacher: Answering) -> np.ndarray:
         now = time.monotonic()
         return teacher.probabilities(self.lessons.samples, now + 0.45 * (self.end - now))
 
-    def student(self, targets: np.ndarray, number: int) -> _Answering:
+    def student(self, targets: np.ndarray, number: int) -> Answering:
         options, network, device = self.options, self.pupil.network, self.plan.device
         samples, logits = self.lessons.samples[: len(targets)], np.log(targets + 1e-30)
         index = {name: position for position, name in enumerate(self.intake.classes)}
@@ -146,13 +96,13 @@ class _Distilling:
             },
         )
         model = Model(manifest, tuned.embedder.network, tuned.head)
-        return _Answering(model, options.precision, device)
+        return Answering(model, options.precision, device)
 
 
 def distill_classifier(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
     device = choose_device(options.device)
     speed = machine_speed(device, options.precision)
-    teacher = _Answering(options.teacher, options.precision, device)
+    teacher = Answering(options.teacher, options.precision, device)
     scoring = intake.test or intake.val
     rate = typical_speed(device, speed) / teacher.seconds
     room = max(_TEACHER_SECONDS * rate - len(scoring), _FEWEST_ASKED)
@@ -203,8 +153,8 @@ def _is_known(images: Part, options: Options) -> np.ndarray:
 
 
 def _compared(
-    teacher: _Answering,
-    student: _Answering,
+    teacher: Answering,
+    student: Answering,
     course: _Distilling,
     targets: np.ndarray,
     held: Part,
@@ -249,7 +199,7 @@ def _compared(
 
 
 def _familiar(
-    teacher: _Answering, student: _Answering, seen: Part, answers: np.ndarray, held: Part
+    teacher: Answering, student: Answering, seen: Part, answers: np.ndarray, held: Part
 ) -> Familiar:
     """What was strange to the teacher stays strange, though the student has seen it."""
 
