@@ -165,6 +165,7 @@ def test_yolo_learns_from_a_pool(data, darknet):
 def test_unlabeled_old_objects_are_neither_forgotten_nor_false(data, old):
     result = fewlabel.train(data / "lime", extend=old, epochs=1.5, colour=False)
     assert result.model.manifest.classes == ("red", "lime")
+    assert result.model.manifest.preprocessing.width == 96
     red, lime = result.extension.classes
     assert (red.old, lime.old, lime.examples, result.extension.unprotected) == (None, None, 30, ())
     assert "that of red is agreement with the old model" in result.extension.source

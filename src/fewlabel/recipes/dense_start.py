@@ -13,17 +13,18 @@ from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import under
 
 _ENOUGH = 0.85  # of the size that the boxes ask for
+_ENOUGH_PIXELS = 19  # or this, for the side of a small object
 
 
 def dense_geometry(job: Job) -> Geometry:
-    """An extended model keeps its input's size, unless the new objects are too small for it."""
+    """An extended model keeps its input's size, unless the objects are too small for it."""
     samples, start = job.train + job.spare, job.start
     geometry = choose_geometry(samples, job.options.size, light=bool(job.options.teacher))
     if not start or job.options.size or geometry.tiling or start.manifest.tiling:
         return geometry
     old = start.manifest.preprocessing
     ratio = math.sqrt(old.width * old.height / math.prod(geometry.size))
-    if ratio < _ENOUGH:
+    if ratio < _ENOUGH and ratio * geometry.small_side < _ENOUGH_PIXELS:
         return geometry
     return choose_geometry(samples, round(ratio * max(geometry.size)))
 
