@@ -49,6 +49,7 @@ def test_the_interval_of_a_gain_is_about_students(shift, verdict):
     assert (evidence.verdict, evidence.is_against) == (verdict, shift < 0)
 
 
-def test_a_few_groups_tell_nothing():
-    evidence = weigh(lambda times: -0.2, np.arange(100) % 3)
-    assert (evidence.verdict, evidence.is_against) == ("cannot be told", False)
+@pytest.mark.parametrize(("gain", "against"), [(-0.05, False), (-0.2, True)])
+def test_a_few_groups_tell_nothing_but_a_plain_loss(gain, against):
+    evidence = weigh(lambda times: gain, np.arange(100) % 3)
+    assert (evidence.verdict, evidence.is_against) == ("cannot be told", against)

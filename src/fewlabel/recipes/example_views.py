@@ -59,7 +59,7 @@ def example_views(
         return [(augmentation.apply(pictures[i], size, random), np.zeros((0, 4))) for i in turns]
     views: DenseViews | Views
     if isinstance(manifest.architecture, DenseDetector) and any(s.labels for s in few):
-        geometry = choose_geometry(samples, options.size)
+        geometry = choose_geometry(samples, options.size, light=bool(options.teacher))
         views = DenseViews(few, classes, geometry, augmentation, rule.window)
     else:
         variety = Variety(mosaic=0.25, augmentation=augmentation)

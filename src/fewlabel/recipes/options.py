@@ -103,6 +103,8 @@ class Options(Record):
                 f"this data has {labels}, so the method is auto, {own[0]}, {own[1]}, "
                 "pseudo-label or self-train."
             )
+        if task == "classify" and self.method == "pseudo-label" and (flags := self.finetune_settings):
+            raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method self-train.")
         if task == "detect" and self.head != "linear":
             raise FewlabelError("--head is for classifiers.")
         if task == "detect" and self.recall:
@@ -126,7 +128,7 @@ class Options(Record):
             cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             flag = _flag(str(first["loc"][0]))
             raise FewlabelError(f"{flag} cannot be {first['input']!r}: {cause}.") from error
-        if options.method in ("probe", "pseudo-label") and (flags := options.finetune_settings):
+        if options.method == "probe" and (flags := options.finetune_settings):
             raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method finetune.")
         if options.method in TEACHING and not options.pool:
             raise FewlabelError(f"{options.method} learns from the pool. Leave --no-pool out.")

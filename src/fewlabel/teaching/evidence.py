@@ -11,6 +11,8 @@ Verdict = Literal["helped", "hurt", "cannot be told"]
 
 _RESAMPLES = 400
 _FEWEST_GROUPS = 5  # fewer give an interval that means nothing
+_UNKNOWN = (-1.0, 1.0)
+_PLAIN_LOSS = 0.1  # which counts against a model even then
 
 
 class Evidence(Record):
@@ -27,6 +29,8 @@ class Evidence(Record):
     @property
     def is_against(self) -> bool:
         """A loss of over 1.3 standard errors: chance gives an equal model that once in ten."""
+        if self.interval == _UNKNOWN:
+            return self.gain < -_PLAIN_LOSS
         return self.gain + (self.interval[1] - self.gain) * 2 / 3 < 0
 
 
@@ -35,7 +39,7 @@ def weigh(gain: Callable[[np.ndarray], float], groups: np.ndarray) -> Evidence:
     _, group_ids = np.unique(groups, return_inverse=True)
     count, whole = group_ids.max() + 1, gain(np.ones(len(groups), int))
     if count < _FEWEST_GROUPS:
-        return Evidence(gain=whole, interval=(-1, 1))
+        return Evidence(gain=whole, interval=_UNKNOWN)
     random = np.random.default_rng(0)
     draws = (random.multinomial(count, np.full(count, 1 / count)) for _ in range(_RESAMPLES))
     low, high = np.quantile([gain(draw[group_ids]) for draw in draws], [0.025, 0.975])
