@@ -22,7 +22,7 @@ from fewlabel.classify.probe import fit_probe
 from fewlabel.classify.weighting import parts_of
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
-from fewlabel.recipes.planner import PAIR
+from fewlabel.recipes.costs import PAIR
 
 POOL_SHARE = 0.9  # of train/, so that each seed has another pool
 LARGEST_CLASS = 200

@@ -21,7 +21,7 @@ from PIL import Image
 from fewlabel.choosing.doubts import probe_doubts
 from fewlabel.choosing.picks import choose
 from fewlabel.choosing.space import WIDTH
-from fewlabel.recipes.planner import MOBILENET
+from fewlabel.recipes.costs import MOBILENET
 
 
 def main():

@@ -3,12 +3,14 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+
+_NAMED = 10  # in one note
 
 log = logging.getLogger("fewlabel")
 
@@ -43,3 +45,8 @@ def track(items: Iterable[T], description: str, total: int, unit: str = "images"
         mininterval=0.2 if sys.stderr.isatty() else 10,
         disable=not log.isEnabledFor(logging.INFO),
     )
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

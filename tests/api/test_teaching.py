@@ -14,7 +14,8 @@ from PIL import Image
 
 import fewlabel
 from fewlabel.classify.spreading import Spreading
-from fewlabel.recipes import planner, sides
+from fewlabel.recipes import sides
+from fewlabel.recipes.classifiers import planner
 
 OWN = {"backbone": SmallNet(), "size": 32}
 STUDENT = {"student": SmallNet(), "size": 32, "epochs": 15, "colour": False, "lr": 0.02}

@@ -6,8 +6,8 @@ from made_up import COLOURS, QUICK, SmallNet, picture, python, write_classes
 from PIL import Image
 
 import fewlabel
+from fewlabel.recipes.classifiers.planner import Planner
 from fewlabel.recipes.plan import Plan, Stage
-from fewlabel.recipes.planner import Planner
 from fewlabel.training import loop
 from fewlabel.training.schedule import Schedule
 
@@ -51,7 +51,9 @@ def test_random_weights_learn(colours, optimizer):
         colours, **settings, optimizer=optimizer, normalize="dataset", colour=False
     )
     assert trained.model.manifest.training["method"] == "finetune"
-    assert trained.model.manifest.preprocessing.mean == fewlabel.inspect(colours, check_images=0).mean
+    assert (
+        trained.model.manifest.preprocessing.mean == fewlabel.inspect(colours, check_images=0).mean
+    )
     assert trained.score.value == 1
 
 

@@ -83,7 +83,7 @@ def test_counts_have_a_row_for_every_image(detector, scenes, tmp_path):
 
 
 def test_inspect(detector, scenes):
-    data, model = fewlabel.inspect(scenes[0]), fewlabel.inspect(detector)
+    data, model = fewlabel.inspect(scenes[0], check_images=0), fewlabel.inspect(detector)
     assert sum(counts["train"] for counts in data.classes.values()) == 40
     assert data.boxes.most == 2
     assert (10, 8, 12) in [layer.shape for layer in model.layers]

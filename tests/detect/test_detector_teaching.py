@@ -10,7 +10,7 @@ from yolo_cfg import small_cfg
 
 import fewlabel
 from fewlabel.boxes.overlap import pairwise_iou
-from fewlabel.recipes import detector_teacher
+from fewlabel.recipes.detectors import teacher as detector_teacher
 from fewlabel.training import loop
 from fewlabel.training.schedule import Schedule
 

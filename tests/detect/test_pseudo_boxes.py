@@ -15,7 +15,7 @@ from fewlabel.detect.fusion import fuse
 from fewlabel.detect.metrics import ap_with_weights, measure
 from fewlabel.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
 from fewlabel.detect.views import Variety, Views
-from fewlabel.recipes.detector_coverage import coverage_of
+from fewlabel.recipes.detectors.coverage import coverage_of
 
 
 def test_looks_are_averaged_and_a_miss_counts_as_zero():

@@ -12,8 +12,8 @@ from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import write_weights
 from fewlabel.data.preprocess import prepare
+from fewlabel.recipes.detectors.yolo_start import find_start
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.yolo_start import find_start
 
 
 def write_boxes(folder, split, seeds):

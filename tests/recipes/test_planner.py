@@ -5,7 +5,7 @@ import pytest
 
 from fewlabel import FewlabelError
 from fewlabel.data.dataset import ImageInfo, Sample
-from fewlabel.recipes import planner
+from fewlabel.recipes.classifiers import planner
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.options import Options
 

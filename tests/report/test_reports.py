@@ -15,7 +15,7 @@ from fewlabel.data import images
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.survey import survey
-from fewlabel.recipes.detector_scores import Findings
+from fewlabel.recipes.findings import Findings
 from fewlabel.recipes.intake import Part
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.report.advice import extension_step, model_step

@@ -82,9 +82,9 @@ def _is_data(part: object) -> bool:
 
 def _recipe(task: str) -> Recipe:
     if task == "detect":
-        from fewlabel.recipes.detector_student import distill_detector
+        from fewlabel.recipes.detectors.student import distill_detector
 
         return distill_detector
-    from fewlabel.recipes.classifier_student import distill_classifier
+    from fewlabel.recipes.classifiers.student import distill_classifier
 
     return distill_classifier

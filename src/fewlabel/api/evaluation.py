@@ -15,16 +15,10 @@ from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Unreadable, content_digest, survey
 from fewlabel.detect.metrics import FLOOR, DetectorMetrics
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log, track
-from fewlabel.recipes.detector_scores import Findings, find_all
-from fewlabel.recipes.intake import (
-    Part,
-    held_out_samples,
-    listed,
-    note_mended_boxes,
-    same_spelling,
-    unknown_classes,
-)
+from fewlabel.progress import listed, log, track
+from fewlabel.recipes.classes import same_spelling, unknown_classes
+from fewlabel.recipes.findings import Findings, find_all
+from fewlabel.recipes.intake import Part, held_out_samples, note_mended_boxes
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.report.evaluation_page import evaluation_page

@@ -16,10 +16,10 @@ from fewlabel.labeling.feed import Feed
 from fewlabel.labeling.server import serve
 from fewlabel.labeling.session import Session
 from fewlabel.progress import log
-from fewlabel.recipes.candidates import embedder_for
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.pool import sampled
-from fewlabel.recipes.to_label import labels_given, with_labels
+from fewlabel.recipes.suggesting.candidates import embedder_for
+from fewlabel.recipes.suggesting.to_label import labels_given, with_labels
 
 _LARGEST_BATCH = 100
 

@@ -18,10 +18,10 @@ from fewlabel.data.read import Data, as_sources, is_among
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
-from fewlabel.recipes.candidates import has_features
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.suggestions import Guide, Picked, pick_images
-from fewlabel.recipes.to_label import labels_given, labels_inside, with_labels
+from fewlabel.recipes.suggesting.candidates import has_features
+from fewlabel.recipes.suggesting.suggestions import Guide, Picked, pick_images
+from fewlabel.recipes.suggesting.to_label import labels_given, labels_inside, with_labels
 from fewlabel.runtime.prediction import Detection, predictions
 
 

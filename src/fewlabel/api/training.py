@@ -9,8 +9,8 @@ from fewlabel.api.trained import Trained
 from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
 from fewlabel.recipes.backbone_choice import given_backbone
-from fewlabel.recipes.classifier import train_classifier
-from fewlabel.recipes.classifier_extension import extend_classifier
+from fewlabel.recipes.classifiers.extension import extend_classifier
+from fewlabel.recipes.classifiers.recipe import train_classifier
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.learned import in_backbone
 from fewlabel.recipes.options import MethodName, Options
@@ -71,7 +71,7 @@ def train(
     intake = take_in(as_sources(data), test, options, inherited, extra)
     recipe = extend_classifier if options.extend else train_classifier
     if intake.task == "detect":
-        from fewlabel.recipes.detector import train_detector  # it imports torch
+        from fewlabel.recipes.detectors.recipe import train_detector  # it imports torch
 
         recipe = train_detector
     return run.carry_out(recipe, intake, options, inherited)

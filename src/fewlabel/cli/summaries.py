@@ -2,7 +2,7 @@
 
 from fewlabel.api.evaluation import ClassifierEvaluation, DetectorEvaluation
 from fewlabel.api.inspection import DataSummary, ModelSummary
-from fewlabel.recipes.intake import listed
+from fewlabel.progress import listed
 from fewlabel.report.check_text import checks_text
 from fewlabel.report.scores import classifier_text, detector_text, score_text
 from fewlabel.report.text import shown, skipped_text, table

@@ -12,7 +12,7 @@ from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Window
 from fewlabel.parallel import batched
 from fewlabel.progress import log
-from fewlabel.recipes.candidates import Candidates
+from fewlabel.recipes.suggesting.candidates import Candidates
 
 THREAD = "fewlabel-feed"
 

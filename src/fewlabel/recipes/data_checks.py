@@ -21,8 +21,8 @@ from fewlabel.errors import FewlabelError
 from fewlabel.neighbours import Axes
 from fewlabel.parallel import batched
 from fewlabel.progress import log
+from fewlabel.recipes.costs import CONVNEXT, DINO, PAIR
 from fewlabel.recipes.intake import of_depth
-from fewlabel.recipes.planner import CONVNEXT, DINO, PAIR
 
 # A backbone, and the images that it reads in under a minute on the reference machine. The first
 # two are rungs of the default recipe, so that `train` finds their features in the cache.

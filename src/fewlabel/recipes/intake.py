@@ -1,30 +1,29 @@
 """From DATA to readable samples, with no picture on both sides of a split."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Dataset, Sample
-from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.groups import assign_groups
 from fewlabel.data.images import Window
 from fewlabel.data.read import Data, read_dataset
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
+from fewlabel.progress import listed, log
+from fewlabel.recipes.classes import (
+    check_classes,
+    class_names,
+    fit_to_teacher,
+    same_spelling,
+    unknown_classes,
+)
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import TEACHING, Options
-from fewlabel.runtime.model import Model
-
-MAX_CLASSES = 10_000
-_NAMED = 10  # files in one message
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,9 @@ def take_in(
     """
     read = partial(read_dataset, group=options.group, missing_labels=options.missing_labels)
     dataset = read(data) if data or not options.teacher else Dataset()
-    old = _class_names(options.elder)
+    old = class_names(options.elder)
     if options.teacher:
-        _fit_to_teacher(dataset, options.teacher.manifest.task, old)
+        fit_to_teacher(dataset, options.teacher.manifest.task, old)
     options.check_task(dataset.task)
     if test is not None:
         _use_as_test(dataset, read([test]))
@@ -98,7 +97,7 @@ def take_in(
         split[:] = same_spelling(split, old)
 
     def classes_of(samples: list[Sample], when: str = "") -> list[str]:
-        return old if options.teacher else _check_classes(dataset, samples, old, when)
+        return old if options.teacher else check_classes(dataset, samples, old, when)
 
     classes_of(dataset.train)
 
@@ -152,63 +151,6 @@ def held_out_samples(dataset: Dataset) -> tuple[str, list[Sample]]:
     raise FewlabelError("these images have no labels. Give a folder per class, or a CSV file.")
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
-
-
-def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]:
-    """Labels spelled as in `classes`, where they differ only in Unicode form."""
-    spelling = {normalize("NFC", name): name for name in classes}
-
-    def respelled(sample: Sample) -> Sample:
-        labels = tuple(spelling.get(normalize("NFC", label), label) for label in sample.labels)
-        if labels == sample.labels:
-            return sample
-        if sample.annotation is None:
-            return replace(sample, label=labels[0])
-        return replace(sample, annotation=replace(sample.annotation, labels=labels))
-
-    return list(map(respelled, samples))
-
-
-def unknown_classes(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:
-    """Each with its number of images, or of boxes."""
-    known = set(classes)
-    return dict(Counter(label for s in samples for label in s.labels if label not in known))
-
-
-def _class_names(model: Model | None) -> list[str]:
-    """An imported model may repeat a name."""
-    return distinct(model.manifest.classes) if model else []
-
-
-def _fit_to_teacher(dataset: Dataset, task: Any, classes: list[str]) -> None:
-    """Labels that mean nothing to the teacher, such as the name of any folder, are dropped."""
-    known = {normalize("NFC", name) for name in classes} if dataset.task == task else set()
-    strange = Counter(
-        label
-        for sample in dataset.samples()
-        for label in sample.labels
-        if normalize("NFC", label) not in known
-    )
-    if strange:
-        log.warning(f"Taken as no label, since the teacher lacks them: {listed(list(strange))}.")
-    none_known = all(label in strange for s in dataset.samples() for label in s.labels)
-    for name in ("train", "val", "test"):
-        kept = []
-        for sample in dataset.split(name):
-            if none_known or sample.label in strange:
-                dataset.unlabeled.append(replace(sample, label=None, annotation=None))
-            elif (boxes := sample.annotation) is not None:
-                rows = [row for row, label in enumerate(boxes.labels) if label not in strange]
-                kept.append(replace(sample, annotation=boxes[rows]))
-            else:
-                kept.append(sample)
-        dataset.split(name)[:] = kept
-    dataset.task = task
-
-
 def _pool(dataset: Dataset, given: list[Sample] | None, options: Options) -> list[Sample]:
     """A method that is named for learning from labels takes a pool only when it is handed one."""
     if given is not None:
@@ -234,30 +176,6 @@ def _use_as_test(dataset: Dataset, given: Dataset) -> None:
     dataset.test = same_spelling(samples, dataset.classes)
     dataset.roles = [role for role in dataset.roles if role.role != "test"]
     dataset.roles += [replace(r, role="test") for r in given.roles if r.role == split]
-
-
-def _check_classes(dataset: Dataset, samples: list[Sample], old: list[str], when: str) -> list[str]:
-    """`old` are the classes of a model that is being extended, which keep their ids."""
-    classes = sorted({label for sample in samples for label in sample.labels})
-    if dataset.task == "detect":
-        if not any((~s.annotation.ignored).any() for s in samples if s.annotation):
-            raise FewlabelError(f"there is no box on a readable image to train on{when}.")
-        # A declared class keeps its id even with no box, so that the ids stay the user's.
-        classes = [*dataset.declared, *(name for name in classes if name not in dataset.declared)]
-    if not classes:
-        raise FewlabelError(
-            f"there is no readable, labeled image to train on{when}. "
-            "Give a folder per class, or a CSV of file and label."
-        )
-    classes = [*old, *(name for name in classes if name not in old)]
-    if len(classes) == 1 and dataset.task == "classify":
-        raise FewlabelError(
-            f"there is only one class{when}, {classes[0]!r}. A classifier needs two or more: "
-            "add images of what it must be told apart from."
-        )
-    if len(classes) > MAX_CLASSES:
-        raise FewlabelError(f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}.")
-    return classes
 
 
 def _known(part: Part, classes: list[str], role: str) -> Part:

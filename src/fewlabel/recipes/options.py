@@ -103,7 +103,11 @@ class Options(Record):
                 f"this data has {labels}, so the method is auto, {own[0]}, {own[1]}, "
                 "pseudo-label or self-train."
             )
-        if task == "classify" and self.method == "pseudo-label" and (flags := self.finetune_settings):
+        if (
+            task == "classify"
+            and self.method == "pseudo-label"
+            and (flags := self.finetune_settings)
+        ):
             raise FewlabelError(f"{flags[0]} has no effect on a probe. Use --method self-train.")
         if task == "detect" and self.head != "linear":
             raise FewlabelError("--head is for classifiers.")

@@ -11,7 +11,7 @@ from fewlabel.classify.labels import Labels
 from fewlabel.classify.metrics import ClassifierMetrics, headline, measure, with_room_to_learn
 from fewlabel.data.dataset import Sample
 from fewlabel.detect.metrics import DetectorMetrics
-from fewlabel.recipes.detector_scores import Findings
+from fewlabel.recipes.findings import Findings
 from fewlabel.recipes.intake import Part
 from fewlabel.runtime.manifest import Caution, Score, Tower
 from fewlabel.runtime.model import Model

@@ -12,8 +12,8 @@ from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import survey
-from fewlabel.progress import log
-from fewlabel.recipes.intake import Intake, Part, listed, of_depth
+from fewlabel.progress import listed, log
+from fewlabel.recipes.intake import Intake, Part, of_depth
 
 
 @dataclass(frozen=True)

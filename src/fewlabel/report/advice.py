@@ -2,7 +2,7 @@
 
 from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.checks.records import Checks
-from fewlabel.recipes.intake import listed
+from fewlabel.progress import listed
 from fewlabel.report.classifier_blocks import gain_text
 from fewlabel.report.page import counted, short
 from fewlabel.runtime.manifest import Score

@@ -11,7 +11,7 @@ from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.data.dataset import Sample
 from fewlabel.detect.matching import HIT, IGNORED, MISS, Matches, match
 from fewlabel.detect.metrics import DetectorMetrics
-from fewlabel.recipes.detector_scores import Findings
+from fewlabel.recipes.findings import Findings
 from fewlabel.report.album import LARGE, Album, within
 from fewlabel.report.charts import Axis, Chart, Series
 from fewlabel.report.page import Block, Figure, Gallery, Mark, Table, Text, counted, short

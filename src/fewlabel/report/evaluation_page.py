@@ -8,9 +8,9 @@ from fewlabel.classify.metrics import ClassifierMetrics
 from fewlabel.classify.metrics import headline as classifier_headline
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.survey import Unreadable
-from fewlabel.recipes.detector_scores import Findings
-from fewlabel.recipes.detector_scores import headline as detector_headline
-from fewlabel.recipes.intake import listed
+from fewlabel.progress import listed
+from fewlabel.recipes.findings import Findings
+from fewlabel.recipes.findings import headline as detector_headline
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.report.advice import data_step, model_step
 from fewlabel.report.album import Album

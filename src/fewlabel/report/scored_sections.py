@@ -10,7 +10,7 @@ from fewlabel.checks.records import Checks
 from fewlabel.checks.wrong_labels import doubts
 from fewlabel.classify.metrics import ClassifierMetrics
 from fewlabel.detect.metrics import DetectorMetrics
-from fewlabel.recipes.detector_scores import Findings
+from fewlabel.recipes.findings import Findings
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.report import classifier_blocks, detector_blocks
 from fewlabel.report.album import Album

@@ -1,6 +1,6 @@
 """What teaching came to, as lines for a terminal."""
 
-from fewlabel.recipes.intake import listed
+from fewlabel.progress import listed
 from fewlabel.report.scores import percent
 from fewlabel.report.text import shown, table
 from fewlabel.teaching.records import Distillation, Extension, PoolUse

@@ -14,8 +14,8 @@ from fewlabel.classify.labels import Labels
 from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.detect.metrics import DetectorMetrics
-from fewlabel.recipes.detector_scores import Findings
 from fewlabel.recipes.example_views import as_taught, example_views, is_probe
+from fewlabel.recipes.findings import Findings
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome

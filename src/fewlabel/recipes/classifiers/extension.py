@@ -14,15 +14,20 @@ from fewlabel.classify.weighting import parts_of
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
-from fewlabel.recipes.cautions import SET_THRESHOLD, Familiar, recall_by_id, with_caution
+from fewlabel.recipes.classifiers.cautions import (
+    SET_THRESHOLD,
+    Familiar,
+    recall_by_id,
+    with_caution,
+)
+from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
+from fewlabel.recipes.classifiers.stages import probabilities_of
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.intake import Intake, Part
-from fewlabel.recipes.judging import FEWEST_SCORED
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Guesses, Outcome
 from fewlabel.recipes.pool import draw_pool
-from fewlabel.recipes.stages import probabilities_of
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import FORMAT
 from fewlabel.runtime.model import Model

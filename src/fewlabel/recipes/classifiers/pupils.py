@@ -14,10 +14,10 @@ from fewlabel.classify.ridge import solve
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Window
 from fewlabel.recipes.backbone_choice import backbone_request
+from fewlabel.recipes.classifiers.schedules import tuning_schedule
 from fewlabel.recipes.costs import MOBILENET, Cost, known_cost, typical_side, typical_speed
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Stage
-from fewlabel.recipes.schedules import tuning_schedule
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.network import Network
 

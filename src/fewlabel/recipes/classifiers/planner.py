@@ -7,6 +7,8 @@ import numpy as np
 
 from fewlabel.backbones.request import Request, is_cached
 from fewlabel.progress import log
+from fewlabel.recipes.classifiers.pupils import Pupil
+from fewlabel.recipes.classifiers.schedules import tuning_schedule
 from fewlabel.recipes.costs import (
     CONVNEXT,
     DINO,
@@ -24,8 +26,6 @@ from fewlabel.recipes.costs import (
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import NOISY, Plan, Stage
-from fewlabel.recipes.pupils import Pupil
-from fewlabel.recipes.schedules import tuning_schedule
 from fewlabel.runtime.network import Network
 
 _LADDER = ((PAIR, 224), (PAIR, 154), (CONVNEXT, 128), (MOBILENET, 160), (MOBILENET, 96))

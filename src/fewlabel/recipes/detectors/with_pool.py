@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from fewlabel.detect.metrics import ap_with_weights
 from fewlabel.progress import log
-from fewlabel.recipes.detector_course import BoxCourse
-from fewlabel.recipes.detector_job import Method
-from fewlabel.recipes.detector_run import DetectorRun, Fitted
-from fewlabel.recipes.detector_scores import Findings, headline, paired
-from fewlabel.recipes.detector_teacher import affordable, blank_pages
+from fewlabel.recipes.detectors.course import BoxCourse
+from fewlabel.recipes.detectors.job import Method
+from fewlabel.recipes.detectors.run import DetectorRun, Fitted
+from fewlabel.recipes.detectors.teacher import affordable, blank_pages
+from fewlabel.recipes.findings import Findings, headline, paired
 from fewlabel.recipes.outcome import Outcome
 from fewlabel.recipes.plan import duration
 from fewlabel.recipes.pool import draw_pool

@@ -20,10 +20,10 @@ from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
-from fewlabel.recipes.dense_backbones import dense_outline, with_sharper_transformer
-from fewlabel.recipes.dense_plan import closing_seconds, plan_dense
-from fewlabel.recipes.dense_start import dense_geometry, first_head
-from fewlabel.recipes.detector_job import Job, Method, part_way
+from fewlabel.recipes.detectors.dense_backbones import dense_outline, with_sharper_transformer
+from fewlabel.recipes.detectors.dense_plan import closing_seconds, plan_dense
+from fewlabel.recipes.detectors.dense_start import dense_geometry, first_head
+from fewlabel.recipes.detectors.job import Job, Method, part_way
 from fewlabel.recipes.plan import Stage, loss_curve
 from fewlabel.runtime.manifest import DenseDetector, Manifest, Suppression
 from fewlabel.runtime.model import Model

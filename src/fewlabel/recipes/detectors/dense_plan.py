@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fewlabel.detect.geometry import Geometry, tiles_in
-from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.detectors.job import Job
 from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.manifest import DenseDetector
 from fewlabel.training.schedule import Schedule

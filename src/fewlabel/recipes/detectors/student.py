@@ -8,19 +8,19 @@ import numpy as np
 from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.splits import assign_folds
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
-from fewlabel.recipes.detector_course import BoxCourse
-from fewlabel.recipes.detector_job import part_way
-from fewlabel.recipes.detector_run import FEWEST_TO_HOLD_OUT, DetectorRun
-from fewlabel.recipes.detector_scores import Findings, against, find_all, headline, paired
-from fewlabel.recipes.detector_teacher import Page, affordable, blank_pages
-from fewlabel.recipes.intake import Intake, Part, listed
+from fewlabel.progress import listed, log
+from fewlabel.recipes.detectors.course import BoxCourse
+from fewlabel.recipes.detectors.job import part_way
+from fewlabel.recipes.detectors.run import FEWEST_TO_HOLD_OUT, DetectorRun
+from fewlabel.recipes.detectors.teacher import Page, affordable, blank_pages
+from fewlabel.recipes.detectors.yolo_start import is_yolo
+from fewlabel.recipes.findings import Findings, against, find_all, headline, paired
+from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
 from fewlabel.recipes.pool import Pool, draw_pool
 from fewlabel.recipes.sides import side_of
-from fewlabel.recipes.yolo_start import is_yolo
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
 from fewlabel.teaching.records import Distillation

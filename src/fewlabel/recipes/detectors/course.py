@@ -11,10 +11,10 @@ from functools import cached_property
 from fewlabel.cache import digest
 from fewlabel.detect.pseudo_boxes import doubts_of
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.detector_job import Job, Method, part_way
-from fewlabel.recipes.detector_run import Fitted, method_named
-from fewlabel.recipes.detector_scores import uncompiled
-from fewlabel.recipes.detector_teacher import Mirrored, Page, Teacher
+from fewlabel.recipes.detectors.job import Job, Method, part_way
+from fewlabel.recipes.detectors.run import Fitted, method_named
+from fewlabel.recipes.detectors.teacher import Mirrored, Page, Teacher
+from fewlabel.recipes.findings import uncompiled
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Suppression

@@ -14,20 +14,20 @@ from fewlabel.classify.metrics import FEWEST_IMAGES, headline, measure
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
-from fewlabel.recipes.answering import Answering
-from fewlabel.recipes.cautions import Familiar, with_caution
+from fewlabel.recipes.classifiers.answering import Answering
+from fewlabel.recipes.classifiers.cautions import Familiar, with_caution
+from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
+from fewlabel.recipes.classifiers.pupils import Pupil
+from fewlabel.recipes.classifiers.tuning import tune
 from fewlabel.recipes.costs import machine_speed, typical_speed
 from fewlabel.recipes.intake import Intake, Part
-from fewlabel.recipes.judging import FEWEST_SCORED
 from fewlabel.recipes.learned import in_backbone, marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Guesses, Outcome
 from fewlabel.recipes.plan import Plan, loss_curve
 from fewlabel.recipes.pool import draw_pool
-from fewlabel.recipes.pupils import Pupil
 from fewlabel.recipes.runs import stored_plan
 from fewlabel.recipes.sides import side_of
-from fewlabel.recipes.tuning import tune
 from fewlabel.runtime.manifest import Manifest, Score
 from fewlabel.runtime.model import Model
 from fewlabel.teaching.records import Distillation

@@ -11,12 +11,12 @@ from fewlabel.classify.probe import fit_probe
 from fewlabel.classify.spreading import PseudoLabeling, Spreading, Targets
 from fewlabel.classify.weighting import parts_of
 from fewlabel.progress import log
+from fewlabel.recipes.classifiers.judging import Judge, evidence_of, paired
+from fewlabel.recipes.classifiers.stages import Candidate
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.judging import Judge, evidence_of, paired
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.recipes.plan import Stage
 from fewlabel.recipes.pool import Pool, draw_pool
-from fewlabel.recipes.stages import Candidate
 from fewlabel.runtime.head import Head
 from fewlabel.teaching.records import PoolUse
 from fewlabel.teaching.rounds import last_round
@@ -58,7 +58,7 @@ def learn_from_pool(judge: Judge, teacher: Candidate) -> tuple[Candidate, PoolUs
     if not pool:
         taught = Taught(teacher, pool)
     elif stage.schedule or teacher.is_tuned:
-        from fewlabel.recipes.noisy_student import NoisyStudent
+        from fewlabel.recipes.classifiers.noisy_student import NoisyStudent
 
         course = NoisyStudent.begin(judge, stage, teacher, pool)
         taught = Taught(

@@ -22,9 +22,9 @@ from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.detector_job import Job, Method, part_way
+from fewlabel.recipes.detectors.job import Job, Method, part_way
+from fewlabel.recipes.detectors.yolo_start import find_start
 from fewlabel.recipes.plan import Stage, loss_curve
-from fewlabel.recipes.yolo_start import find_start
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import under
 from fewlabel.store.darknet_files import darknet_model

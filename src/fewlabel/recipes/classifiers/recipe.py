@@ -12,7 +12,7 @@ from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.backbone_choice import backbone_request
-from fewlabel.recipes.cautions import (
+from fewlabel.recipes.classifiers.cautions import (
     MOST_MEASURED,
     SET_THRESHOLD,
     Familiar,
@@ -22,15 +22,15 @@ from fewlabel.recipes.cautions import (
     with_caution,
     with_sharpness,
 )
-from fewlabel.recipes.classifier_pool import learn_from_pool
+from fewlabel.recipes.classifiers.judging import FEWEST_SCORED, Judge, balanced_accuracy, paired
+from fewlabel.recipes.classifiers.planner import Planner
+from fewlabel.recipes.classifiers.stages import Candidate, Workshop
+from fewlabel.recipes.classifiers.with_pool import learn_from_pool
 from fewlabel.recipes.intake import Intake
-from fewlabel.recipes.judging import FEWEST_SCORED, Judge, balanced_accuracy, paired
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Embedded, Guesses, Outcome
 from fewlabel.recipes.plan import GOOD_ENOUGH, Stage, loss_curve
-from fewlabel.recipes.planner import Planner
 from fewlabel.recipes.runs import stored_plan
-from fewlabel.recipes.stages import Candidate, Workshop
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network

@@ -124,7 +124,7 @@ class Workshop:
     ) -> Candidate:
         """From the probe `start`, or from a random head."""
         from fewlabel.classify.finetune import Classification, TrainableHead, fresh_head
-        from fewlabel.recipes.tuning import tune
+        from fewlabel.recipes.classifiers.tuning import tune
         from fewlabel.training.augment import Augmentation
         from fewlabel.training.pictures import Pictures
 

@@ -11,9 +11,9 @@ from fewlabel.backbones.embedding import Embedder
 from fewlabel.data.dataset import Sample
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import track
+from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
+from fewlabel.recipes.classifiers.stages import probabilities_of
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.judging import FEWEST_SCORED
-from fewlabel.recipes.stages import probabilities_of
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.model import Model

@@ -11,12 +11,12 @@ from fewlabel.choosing.picks import choose, near_copies
 from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Sample
 from fewlabel.progress import log, track
-from fewlabel.recipes.candidates import Candidates, embedder_for, has_features
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.pool import sampled
-from fewlabel.recipes.to_label import learned_among
+from fewlabel.recipes.suggesting.candidates import Candidates, embedder_for, has_features
+from fewlabel.recipes.suggesting.to_label import learned_among
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Suppression
 from fewlabel.runtime.model import Model

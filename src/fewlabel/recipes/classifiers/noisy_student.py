@@ -10,12 +10,12 @@ from fewlabel.classify.finetune import TrainableHead
 from fewlabel.classify.imitation import Imitation
 from fewlabel.classify.labels import Labels
 from fewlabel.classify.spreading import Targets, confident
-from fewlabel.recipes.judging import Judge
+from fewlabel.recipes.classifiers.judging import Judge
+from fewlabel.recipes.classifiers.pupils import Pupil
+from fewlabel.recipes.classifiers.stages import Candidate
+from fewlabel.recipes.classifiers.tuning import tune
 from fewlabel.recipes.plan import Stage
 from fewlabel.recipes.pool import Pool
-from fewlabel.recipes.pupils import Pupil
-from fewlabel.recipes.stages import Candidate
-from fewlabel.recipes.tuning import tune
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import Pictures
 

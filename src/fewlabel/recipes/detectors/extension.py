@@ -5,19 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
-from fewlabel.recipes.detector_course import BoxCourse
-from fewlabel.recipes.detector_coverage import Coverage, completed, coverage_of, where_covered
-from fewlabel.recipes.detector_job import Job, part_way
-from fewlabel.recipes.detector_pool import MOST_IMAGES
-from fewlabel.recipes.detector_run import DetectorRun
-from fewlabel.recipes.detector_scores import Findings, against, find_all, paired
-from fewlabel.recipes.detector_teacher import Page, affordable, blank_pages
-from fewlabel.recipes.intake import listed
+from fewlabel.progress import listed, log
+from fewlabel.recipes.detectors.course import BoxCourse
+from fewlabel.recipes.detectors.coverage import Coverage, completed, coverage_of, where_covered
+from fewlabel.recipes.detectors.job import Job, part_way
+from fewlabel.recipes.detectors.run import DetectorRun
+from fewlabel.recipes.detectors.teacher import Page, affordable, blank_pages
+from fewlabel.recipes.detectors.with_pool import MOST_IMAGES
+from fewlabel.recipes.detectors.yolo_start import is_yolo
+from fewlabel.recipes.findings import Findings, against, find_all, paired
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.outcome import Outcome
 from fewlabel.recipes.pool import draw_pool
-from fewlabel.recipes.yolo_start import is_yolo
 from fewlabel.runtime.manifest import DenseDetector
 from fewlabel.runtime.model import Model
 from fewlabel.teaching.records import ClassChange, Extension

@@ -10,7 +10,7 @@ import numpy as np
 from fewlabel.data.dataset import Sample
 from fewlabel.detect.rcnn.sampling import BATCH_SIZE, POSITIVE_SHARE
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.detectors.job import Job
 from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.manifest import Record
 from fewlabel.runtime.network import Network

@@ -15,9 +15,9 @@ from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.backbone_choice import backbone_request, given_backbone
+from fewlabel.recipes.costs import PAIR
 from fewlabel.recipes.intake import of_depth
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.planner import PAIR
 from fewlabel.runtime.model import Model
 
 _DEFAULT_SIZE = 224

@@ -19,10 +19,10 @@ from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
 from fewlabel.recipes.backbone_choice import backbone_request
-from fewlabel.recipes.detector_job import Job, Method
+from fewlabel.recipes.costs import RESNET
+from fewlabel.recipes.detectors.job import Job, Method
+from fewlabel.recipes.detectors.rcnn_plan import Workload, plan_rcnn
 from fewlabel.recipes.plan import Stage
-from fewlabel.recipes.planner import RESNET
-from fewlabel.recipes.rcnn_plan import Workload, plan_rcnn
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest, Regions, Suppression, Towers
 from fewlabel.runtime.model import Model

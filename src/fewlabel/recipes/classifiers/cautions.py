@@ -17,7 +17,7 @@ from fewlabel.classify.caution import (
 from fewlabel.classify.labels import Labels
 from fewlabel.classify.weighting import Weighting, fit_weighting, parts_of
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.intake import listed
+from fewlabel.progress import listed
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.runtime.head import Head, softmax
 from fewlabel.runtime.manifest import Caution

@@ -7,7 +7,7 @@ import torch
 from fewlabel.backbones.trunk import load_tensors, tensors_of
 from fewlabel.detect.dense_head import DenseHead
 from fewlabel.detect.geometry import Geometry, choose_geometry
-from fewlabel.recipes.detector_job import Job
+from fewlabel.recipes.detectors.job import Job
 from fewlabel.runtime.manifest import DenseDetector
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import under

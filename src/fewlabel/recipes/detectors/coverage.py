@@ -10,7 +10,7 @@ import numpy as np
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.detect.pseudo_boxes import joined
-from fewlabel.recipes.detector_scores import Findings
+from fewlabel.recipes.findings import Findings
 
 # By an image's name: the ids of the classes of which every object in it has a box.
 Coverage = dict[str, frozenset[int]]

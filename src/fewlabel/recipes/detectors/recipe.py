@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.detector_extension import extend_detector
-from fewlabel.recipes.detector_pool import learn_from_pool
-from fewlabel.recipes.detector_run import DetectorRun, Fitted, method_named
+from fewlabel.recipes.detectors.extension import extend_detector
+from fewlabel.recipes.detectors.run import DetectorRun, Fitted, method_named
+from fewlabel.recipes.detectors.with_pool import learn_from_pool
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome

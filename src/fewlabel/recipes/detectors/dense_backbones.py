@@ -13,8 +13,8 @@ from fewlabel.backbones.trunk import build_trunk
 from fewlabel.detect.dense_network import Maps
 from fewlabel.detect.geometry import Geometry
 from fewlabel.recipes.backbone_choice import backbone_request
-from fewlabel.recipes.detector_job import Job
-from fewlabel.recipes.planner import DINO, MOBILENET
+from fewlabel.recipes.costs import DINO, MOBILENET
+from fewlabel.recipes.detectors.job import Job
 from fewlabel.runtime.manifest import DenseDetector, MapSource, Towers
 from fewlabel.runtime.network import Network
 

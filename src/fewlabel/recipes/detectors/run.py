@@ -12,8 +12,8 @@ from fewlabel.detect.metrics import best_threshold
 from fewlabel.devices import choose_device
 from fewlabel.progress import log
 from fewlabel.recipes.costs import machine_speed
-from fewlabel.recipes.detector_job import Job, Method
-from fewlabel.recipes.detector_scores import Findings, find_all, headline, uncompiled
+from fewlabel.recipes.detectors.job import Job, Method
+from fewlabel.recipes.findings import Findings, find_all, headline, uncompiled
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
@@ -134,14 +134,14 @@ class DetectorRun:
 
 def method_named(name: str) -> type[Method]:
     if name == "yolo":
-        from fewlabel.recipes.yolo import Yolo
+        from fewlabel.recipes.detectors.yolo import Yolo
 
         return Yolo
     if name == "rcnn":
-        from fewlabel.recipes.rcnn import Rcnn
+        from fewlabel.recipes.detectors.rcnn import Rcnn
 
         return Rcnn
-    from fewlabel.recipes.dense import Dense
+    from fewlabel.recipes.detectors.dense import Dense
 
     return Dense
 
