@@ -11,6 +11,7 @@ Verdict = Literal["helped", "hurt", "cannot be told"]
 
 _RESAMPLES = 400
 _FEWEST_GROUPS = 5  # fewer give an interval that means nothing
+_ROUNDING = 1e-9
 _UNKNOWN = (-1.0, 1.0)
 _PLAIN_LOSS = 0.1  # which counts against a model even then
 
@@ -24,7 +25,7 @@ class Evidence(Record):
     @property
     def verdict(self) -> Verdict:
         low, high = self.interval
-        return "helped" if low > 0 else "hurt" if high < 0 else "cannot be told"
+        return "helped" if low > _ROUNDING else "hurt" if high < -_ROUNDING else "cannot be told"
 
     @property
     def is_against(self) -> bool:
