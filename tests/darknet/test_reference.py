@@ -75,7 +75,7 @@ def test_every_miniature_network(reference, load, relative_error, record_propert
         for file in folder.glob("*.npy"):
             if not file.stem.endswith(("input", "objectness", "class_probs")):
                 errors[folder.name, file.stem] = relative_error(ours[file.stem], np.load(file))
-    record_property("error", max(errors.values()))
+    record_property("error", float(max(errors.values())))
     assert {key: error for key, error in errors.items() if not error < 1e-5} == {}
 
 
@@ -88,7 +88,7 @@ def test_full_size_architectures(name, reference, load, golden_error, tmp_path, 
         file.writelines(script["chunks"](layout))
     network, record = load(folder, weights)
     weights.unlink()
-    record_property("error", error := golden_error(network, folder))
+    record_property("error", float(error := golden_error(network, folder)))
     assert error < 1e-4
     assert hashlib.sha256(written(network, record)).hexdigest() == layout["sha256"]
 
@@ -97,7 +97,7 @@ def test_full_size_architectures(name, reference, load, golden_error, tmp_path, 
 def test_real_detectors(name, reference, load, golden_error, record_property):
     folder = reference / "real" / name
     network, record = load(folder)
-    record_property("error", error := golden_error(network, folder))
+    record_property("error", float(error := golden_error(network, folder)))
     assert error < 5e-4
     assert written(network, record) == (folder / "model.weights").read_bytes()
 
