@@ -19,7 +19,7 @@ from fewlabel.progress import log
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.pool import sampled
 from fewlabel.recipes.suggesting.candidates import embedder_for
-from fewlabel.recipes.suggesting.to_label import labels_given, with_labels
+from fewlabel.recipes.suggesting.to_label import labels_given
 
 _LARGEST_BATCH = 100
 
@@ -68,7 +68,7 @@ def label(
     samples = _named(samples, answers)
     answered = [sample for sample in samples if sample.name in answers.rows]
     is_answered = is_among(answered)
-    others = (sample for sample in with_labels(dataset) if not is_answered(sample))
+    others = (sample for sample in dataset.labeled if not is_answered(sample))
     earlier = [replace(sample, name=f"--labeled {sample.name}") for sample in others]
     is_known = is_among([*earlier, *answered])
     new = [sample for sample in samples if not is_known(sample)]

@@ -4,12 +4,13 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from fewlabel.api.models import Images, PathLike, Predictor, as_path, as_predictor, samples_of
-from fewlabel.boxes.detections import Detections
 from fewlabel.data.dataset import Dataset
+from fewlabel.data.files import relative_name, shared_folder
 from fewlabel.data.formats.batch import write_batch
 from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.formats.labeled_image import LabeledImage
@@ -20,8 +21,10 @@ from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.suggesting.candidates import has_features
-from fewlabel.recipes.suggesting.suggestions import Guide, Picked, pick_images
-from fewlabel.recipes.suggesting.to_label import labels_given, labels_inside, with_labels
+from fewlabel.recipes.suggesting.guide import Guide
+from fewlabel.recipes.suggesting.suggestions import Picked, pick_images
+from fewlabel.recipes.suggesting.to_label import labels_given, labels_inside
+from fewlabel.report.prediction_files import as_arrays
 from fewlabel.runtime.prediction import Detection, predictions
 
 
@@ -70,14 +73,11 @@ def suggest(
     samples = samples_of(images)
     if output is not None:
         _check_output(as_path(output), [sample.source for sample in samples], overwrite)
-    datasets = [labels_given(as_sources(labeled), samples)]
+    own, inside = labels_given(as_sources(labeled), samples), Dataset()
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
-        datasets.append(labels_inside(as_path(images), guide.model if guide else None))
-    known = with_labels(datasets[0])
-    is_given = is_among(known)
-    known += [s for dataset in datasets[1:] for s in with_labels(dataset) if not is_given(s)]
-    is_labeled = is_among(known)
-    pool = [sample for sample in samples if not is_labeled(sample)]
+        inside = labels_inside(as_path(images), guide.model if guide else None)
+    known = [*own.labeled, *filterfalse(is_among(own.labeled), inside.labeled)]
+    pool = list(filterfalse(is_among(known), samples))
     picked = pick_images(pool, known, n, guide, options, started) if pool else []
     if not picked:
         raise FewlabelError("every image is labeled, or a copy of one that is. Give new images.")
@@ -99,10 +99,10 @@ def suggest(
         pairs = zip(suggestions, found, strict=True)
         suggestions = [replace(one, detections=p.detections or ()) for one, p in pairs]
     if output is not None:
-        root = os.path.commonpath({os.path.dirname(os.path.abspath(s.name)) for s in samples})  # noqa: PTH100, PTH120
+        root = shared_folder(Path(sample.name) for sample in samples)
         batch = [_as_image(*pair, root) for pair in zip(picked, suggestions, strict=True)]
         notes = [(one.model_label or "", one.reason) for one in suggestions]
-        write_batch(as_path(output), batch, notes, _box_classes(guide, datasets), overwrite)
+        write_batch(as_path(output), batch, notes, _box_classes(guide, own, inside), overwrite)
     return suggestions
 
 
@@ -113,7 +113,7 @@ def _guide(predictor: Predictor, options: Options) -> Guide:
         raise FewlabelError(
             "this classifier has its own backbone. Leave --backbone and --size out."
         )
-    return Guide.of(predictor.model, choose_device(options.device))
+    return Guide(predictor.model, choose_device(options.device))
 
 
 def _check_output(folder: Path, sources: Sequence[object], overwrite: bool) -> None:
@@ -123,21 +123,19 @@ def _check_output(folder: Path, sources: Sequence[object], overwrite: bool) -> N
     if folder.suffix.lower() in (".csv", ".json", ".jsonl", ".xml", ".txt", ".zip"):
         raise FewlabelError(f"the batch is a folder, not {folder}. For a list, use --json.")
     check_folder(folder, overwrite)
-    if any(
-        parent.resolve().is_relative_to(folder.resolve()) for parent in {p.parent for p in paths}
-    ):
+    parents = {path.parent for path in paths}
+    if any(parent.resolve().is_relative_to(folder.resolve()) for parent in parents):
         raise FewlabelError(f"{folder} holds the images to be read. Give a new folder.")
 
 
-def _as_image(pick: Picked, suggestion: Suggestion, root: str) -> LabeledImage:
+def _as_image(pick: Picked, suggestion: Suggestion, root: Path) -> LabeledImage:
     assert suggestion.path
-    found, info = suggestion.detections or (), pick.sample.surveyed
-    columns: Any = ([getattr(d, name) for d in found] for name in ("box", "confidence", "class_id"))
-    name = os.path.relpath(suggestion.path, root)
-    return LabeledImage(suggestion.path, name, (info.width, info.height), Detections(*columns))
+    size = pick.sample.surveyed.width, pick.sample.surveyed.height
+    name, found = relative_name(suggestion.path, root), as_arrays(suggestion.detections or ())
+    return LabeledImage(suggestion.path, name, size, found)
 
 
-def _box_classes(guide: Guide | None, datasets: list[Dataset]) -> list[str] | None:
+def _box_classes(guide: Guide | None, *datasets: Dataset) -> list[str] | None:
     """None where the task is known to be classification."""
     names = [name for dataset in datasets for name in dataset.classes]
     if guide:

@@ -82,6 +82,10 @@ class Dataset:
         labels = {label for sample in (*self.train, *self.val) for label in sample.labels}
         return [*self.declared, *sorted(labels.difference(self.declared))]
 
+    @property
+    def labeled(self) -> list[Sample]:
+        return [*self.train, *self.val, *self.test]
+
     def split(self, name: Split) -> list[Sample]:
         return getattr(self, name)
 

@@ -46,6 +46,16 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(_IMAGE_SUFFIXES)
 
 
+def relative_name(path: Path, root: Path) -> str:
+    return os.path.relpath(path, root).replace(os.sep, "/")
+
+
+def shared_folder(paths: Iterable[Path]) -> Path:
+    """The deepest folder above all of these files, without following links."""
+    folders = {os.path.normpath(folder.absolute()) for folder in {path.parent for path in paths}}
+    return Path(os.path.commonpath(folders) if folders else "")
+
+
 def find_images(inputs: Iterable[Path]) -> Iterator[Path]:
     """Files as given, even missing ones, and the images under each folder in a stable order."""
     for path in inputs:

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from fewlabel.data.colours import to_rgb
 from fewlabel.data.depth import Window, apply_window, deep_values, has_deep_colour, read_deep_colour
+from fewlabel.data.orientation import mirrored, orientation, turned, upright
 from fewlabel.errors import FewlabelError
 
 T = TypeVar("T")
@@ -30,15 +31,6 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, appen
 # Not all that Pillow knows: for EPS, for one, it would start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 _callers_image = threading.Lock()  # one lazily opened image may be given to several threads
 
@@ -114,8 +106,8 @@ def orientation_of(source: Source) -> int:
     """The EXIF orientation of a readable image: 1 if it is stored upright."""
     if isinstance(source, Path):
         with source.open("rb") as file:
-            return _orientation(_open(file))
-    return _orientation(source) if isinstance(source, Image.Image) else 1
+            return orientation(_open(file))
+    return orientation(source) if isinstance(source, Image.Image) else 1
 
 
 def cause_of(error: Exception) -> str:
@@ -134,7 +126,7 @@ def _from_file(file: IO[bytes], at_least: Size | None) -> Loaded:
     if has_deep_colour(image):
         if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
             raise UnreadableImage("16-bit TIFF with separate colour planes; save it interleaved")
-        values = read_deep_colour(image, _open(file), _upright)
+        values = read_deep_colour(image, _open(file), upright)
         return Loaded(values, (values.shape[1], values.shape[0]))
     jpeg = box = None
     if isinstance(image, JpegImagePlugin.JpegImageFile):
@@ -142,17 +134,17 @@ def _from_file(file: IO[bytes], at_least: Size | None) -> Loaded:
         if at_least:
             box = _reduce(image, at_least)
     image.load()
-    return Loaded(_pixels(_upright(image)), _turned(size, image), jpeg, image.format, box)
+    return Loaded(_pixels(upright(image)), turned(size, image), jpeg, image.format, box)
 
 
 def _reduce(image: JpegImagePlugin.JpegImageFile, at_least: Size) -> Box | None:
     """Ask for a reduced decoding. Returns what the picture will cover of the upright result."""
-    draft = image.draft(None, _turned(at_least, image))
+    draft = image.draft(None, turned(at_least, image))
     if draft is None:
         return None
-    width, height = _turned(draft[1][2:], image)
-    left = -width % 1 if _orientation(image) in (2, 3, 6, 7) else 0
-    top = -height % 1 if _orientation(image) in (3, 4, 7, 8) else 0
+    width, height = turned(draft[1][2:], image)
+    across, down = mirrored(orientation(image))
+    left, top = -width % 1 * across, -height % 1 * down
     return left, top, left + width, top + height
 
 
@@ -178,9 +170,9 @@ def _from_callers_image(image: Image.Image) -> Loaded:
         return load(Path(os.fsdecode(image.filename)))  # loading it would drop the low bytes
     with _callers_image:
         image.load()
-        upright = _upright(image)
-    upright = image.copy() if upright is image else upright
-    return Loaded(_pixels(upright), upright.size)
+        own = upright(image)
+    own = image.copy() if own is image else own
+    return Loaded(_pixels(own), own.size)
 
 
 def _from_array(array: np.ndarray) -> Loaded:
@@ -212,20 +204,3 @@ def _check_size(size: Size) -> None:
 def _pixels(image: Image.Image) -> Image.Image | np.ndarray:
     values = deep_values(image)
     return to_rgb(image) if values is None else values
-
-
-def _orientation(image: Image.Image) -> int:
-    try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # broken metadata is no reason to lose the picture
-        return 1
-
-
-def _turned(size: tuple[T, T], image: Image.Image) -> tuple[T, T]:
-    return (size[1], size[0]) if _orientation(image) in (5, 6, 7, 8) else size
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Call it on a loaded image: Pillow turns a TIFF by itself while loading."""
-    turn = _TURNS.get(_orientation(image))
-    return image if turn is None else image.transpose(turn)

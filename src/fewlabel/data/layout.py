@@ -9,7 +9,7 @@ from fewlabel.data.formats.box_columns import box_columns
 from fewlabel.data.formats.box_labels import GUESSES, MissingLabels
 from fewlabel.data.formats.recognise import BoxFolder
 from fewlabel.data.locator import Locator
-from fewlabel.data.sheet import LABEL_COLUMNS, TABLE_SUFFIXES, read_sheet
+from fewlabel.data.sheet import LABEL_COLUMNS, may_hold_labels, read_sheet
 from fewlabel.data.split_names import split_mentioned, splits_among
 from fewlabel.data.table import NotLabels, read_table
 from fewlabel.errors import FewlabelError
@@ -59,8 +59,7 @@ def _tables(root: Folder) -> list[tuple[Path, Folder, Split | None]]:
         (folder.path / name, folder, split or split_mentioned(name))
         for folder, split in places
         for name in folder.other_files
-        # Kaggle's sample_submission.csv gives every test image a made-up label.
-        if name.lower().endswith(TABLE_SUFFIXES) and "submission" not in name.lower()
+        if may_hold_labels(name)
     ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size, orientation_of
+from fewlabel.data.orientation import QUARTER_TURNS, mirrored
 
 _ROUNDING = 0.01  # pixels by which printed fractions overshoot the edge
 
@@ -24,9 +25,7 @@ class Placer:
             return sample
         size = (sample.surveyed.width, sample.surveyed.height)
         corners = self._upright_corners(sample, annotation, size)
-        boxes = (
-            np.sort(corners, axis=1).reshape(-1, 4).astype(np.float32)
-        )  # some are drawn backward
+        boxes = np.sort(corners, axis=1).reshape(-1, 4).astype(np.float32)  # some run backward
         inside = boxes.clip(0, np.array(size * 2, np.float32))
         kept = (inside[:, 2] > inside[:, 0]) & (inside[:, 3] > inside[:, 1])
         self.clipped += int((np.abs(inside - boxes) > _ROUNDING).any(axis=1)[kept].sum())
@@ -42,14 +41,10 @@ class Placer:
         if annotation.size in (None, size):
             return corners
         # Only a quarter turn shows in the size.
-        if annotation.size == size[::-1] and (turn := orientation_of(sample.source)) in (
-            5,
-            6,
-            7,
-            8,
-        ):
+        turn = orientation_of(sample.source) if annotation.size == size[::-1] else 1
+        if turn in QUARTER_TURNS:
             swapped = corners[..., ::-1]
-            return np.where([turn in (6, 7), turn in (7, 8)], size - swapped, swapped)
+            return np.where(mirrored(turn), size - swapped, swapped)
         if annotation.fractions:
             return annotation.boxes.reshape(-1, 2, 2) * size
         self.misfits.append(sample.name)

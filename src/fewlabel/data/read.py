@@ -1,17 +1,14 @@
 """From what the user gives as DATA to one dataset."""
 
 import os
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from PIL import Image
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample
+from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.files import find_images
 from fewlabel.data.formats.box_labels import MissingLabels
 from fewlabel.data.formats.exports import find_lost_images, is_lost
@@ -20,10 +17,10 @@ from fewlabel.data.groups import assign_groups
 from fewlabel.data.images import Source
 from fewlabel.data.layout import read_data_folder
 from fewlabel.data.locator import Locator
+from fewlabel.data.merging import merge
 from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
 from fewlabel.data.table import read_table
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
 
 Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
 
@@ -52,10 +49,9 @@ def read_dataset(
         raise FewlabelError("no data was given. Give a folder per class, or a CSV file.")
     parts = [_read_one(source, group, missing_labels) for source in sources]
     _refuse_mixed_tasks(parts)
-    _reconcile(parts, sources, pool)
-    dataset = _merge(parts, _prefixes(sources))
-    _note_similar_classes(dataset)
-    return dataset
+    places = [None if isinstance(s, Mapping) else Path(s).expanduser() for s in sources]
+    _reconcile(parts, places, pool)
+    return merge(parts, places)
 
 
 def _read_one(source: Data, group: str | None, missing: MissingLabels) -> Dataset:
@@ -105,7 +101,7 @@ def _read_mapping(classes: Mapping[str, Sequence[Source | str]]) -> Dataset:
 
 def _refuse_mixed_tasks(parts: list[Dataset]) -> None:
     """Images without any labels go with either task."""
-    places = {p.task: p.roles[0].place for p in parts if len(p.unlabeled) < len([*p.samples()])}
+    places = {p.task: p.roles[0].place for p in parts if p.labeled}
     if len(places) > 1:
         raise FewlabelError(
             f"{places['detect']} has boxes, but {places['classify']} has a class for each image. "
@@ -125,14 +121,14 @@ def is_among(samples: Iterable[Sample]) -> Callable[[Sample], bool]:
     return test
 
 
-def _reconcile(parts: list[Dataset], sources: Sequence[Data], pool: Sequence[Sample]) -> None:
+def _reconcile(parts: list[Dataset], places: list[Path | None], pool: Sequence[Sample]) -> None:
     """An export's images may lie in other DATA, and a file that one labels is not unlabeled."""
     unlabeled = [*(sample for part in parts for sample in part.unlabeled), *pool]
-    for part, source in zip(parts, sources, strict=True):
-        if part.task == "detect" and any(map(is_lost, part.samples())):
-            _drop_from_pool(part, find_lost_images(part, Path(str(source)).expanduser(), unlabeled))
+    for part, place in zip(parts, places, strict=True):
+        if place and part.task == "detect" and any(map(is_lost, part.samples())):
+            _drop_from_pool(part, find_lost_images(part, place, unlabeled))
     if len(parts) > 1 or parts[0].task == "detect":
-        is_labeled = is_among(s for part in parts for s in (*part.train, *part.val, *part.test))
+        is_labeled = is_among(sample for part in parts for sample in part.labeled)
         for part in parts:
             _drop_from_pool(part, is_labeled)
 
@@ -146,64 +142,6 @@ def _drop_from_pool(part: Dataset, unwanted: Callable[[Sample], bool]) -> None:
             part.add(role.place, "unlabeled", rest)
         else:
             part.roles.append(role)
-
-
-def _prefixes(sources: Sequence[Data]) -> list[str]:
-    """What sets each source's names apart: its folder, from where the sources' paths part."""
-    folders = {}
-    for index, source in enumerate(sources):
-        if not isinstance(source, Mapping):
-            path = Path(source).expanduser().resolve()
-            folders[index] = (path if path.is_dir() else path.parent).parts
-    shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of parts)
-    tails = (folders.get(index, ())[shared:] for index in range(len(sources)))
-    return ["".join(f"{part}/" for part in tail) for tail in tails]
-
-
-def _merge(parts: list[Dataset], prefixes: list[str]) -> Dataset:
-    merged = Dataset(roles=[role for part in parts for role in part.roles])
-    uses: Counter[str] = Counter()
-    spellings: dict[str, str] = {}  # the first one met is kept
-
-    def spelled(label: str) -> str:
-        return spellings.setdefault(_class_key(label), label)
-
-    for part in parts:
-        merged.task = "detect" if part.task == "detect" else merged.task
-        merged.declared = list(dict.fromkeys([*merged.declared, *map(spelled, part.declared)]))
-        for name, category_id in part.category_ids.items():
-            merged.category_ids.setdefault(spelled(name), category_id)
-    for split in SPLITS:
-        for part, prefix in zip(parts, prefixes, strict=True):
-            for sample in part.split(split):
-                name = prefix + sample.name
-                uses[name] += 1
-                if uses[name] > 1:
-                    name = f"{name} ({uses[name]})"
-                labels = tuple(map(spelled, sample.labels))
-                merged.split(split).append(_renamed(sample, name, labels))
-    return merged
-
-
-def _renamed(sample: Sample, name: str, labels: tuple[str, ...]) -> Sample:
-    if (name, labels) == (sample.name, sample.labels):
-        return sample
-    if sample.annotation is None:
-        return replace(sample, name=name, label=labels[0] if labels else None)
-    return replace(sample, name=name, annotation=replace(sample.annotation, labels=labels))
-
-
-def _class_key(label: str) -> str:
-    """macOS spells accents and Hangul in another Unicode form, and pandas may write 1 as 1.0."""
-    whole = label.removesuffix(".0")
-    return whole if whole.isdecimal() else unicodedata.normalize("NFC", label)
-
-
-def _note_similar_classes(dataset: Dataset) -> None:
-    seen: dict[str, str] = {}
-    for label in sorted({label for sample in dataset.samples() for label in sample.labels}):
-        if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
-            log.warning("'%s' and '%s' are two classes. Spell them alike if not.", twin, label)
 
 
 def as_sources(data: Data | Sequence[Data]) -> Sequence[Data]:

@@ -1,11 +1,15 @@
-"""A CSV file as a spreadsheet saves it, read into a header and rows."""
+"""CSV files: read as a spreadsheet saves them, and written so that one shows them right."""
 
+import codecs
 import csv
 import io
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 from fewlabel.data.files import is_image_name
 from fewlabel.data.text import read_text
@@ -14,7 +18,7 @@ from fewlabel.outputs import inert
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 
-# Header names as `column_key` spells them, likeliest first.
+# Header names as `_column_key` spells them, likeliest first.
 FILE_COLUMNS = (
     *("path", "filepath", "imagepath", "filename", "file", "imagename", "imagefile", "image"),
     *("img", "fname", "imageid", "imgid", "id", "name"),
@@ -34,28 +38,43 @@ class Sheet:
 
     def column(self, *names: str) -> int | None:
         """The column of the first of these names that the header has."""
-        keys = [column_key(cell) for cell in self.header]
-        return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
+        keys = self._keys
+        return next((keys.index(key) for key in map(_column_key, names) if key in keys), None)
 
     def top(self, column: int) -> list[str]:
         """A column's first filled cells."""
         return list(islice((cells[column] for _, cells in self.rows if cells[column]), _TOP))
 
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [_column_key(cell) for cell in self.header]
 
-def column_key(name: str) -> str:
+
+def may_hold_labels(name: str) -> bool:
+    """By a file's name. Kaggle's sample_submission.csv gives every test image a made-up label."""
+    return name.lower().endswith(TABLE_SUFFIXES) and "submission" not in name.lower()
+
+
+def write_sheet(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:
+    """No cell runs as a formula, and a byte-order mark tells a spreadsheet that this is UTF-8."""
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file, "backslashreplace"))
+    writer.writerows([_inert_cell(str(cell)) for cell in row] for row in rows)
+
+
+def _column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold()) or name
 
 
-def inert_cell(text: str) -> str:
+def _inert_cell(text: str) -> str:
     """Inert text. What already looks inert gets another quote, so that reading is exact."""
     bare = text.lstrip("'")
     return text if inert(bare) == bare else f"'{text}"
 
 
 def live(sheet: Sheet) -> Sheet:
-    """Undo `inert_cell`, in place."""
-    for _, cells in sheet.rows:
-        cells[:] = [c[1:] if c[:1] == "'" and inert_cell(c[1:]) == c else c for c in cells]
+    """Take off the quotes that `write_sheet` adds, in place."""
+    for cells in (sheet.header, *(cells for _, cells in sheet.rows)):
+        cells[:] = [c[1:] if c[:1] == "'" and _inert_cell(c[1:]) == c else c for c in cells]
     return sheet
 
 
@@ -93,7 +112,7 @@ def _merit(rows: list[tuple[int, list[str]]]) -> int:
 
 
 def _is_header(cells: list[str]) -> bool:
-    known = any(column_key(cell) in FILE_COLUMNS + LABEL_COLUMNS for cell in cells)
+    known = any(_column_key(cell) in FILE_COLUMNS + LABEL_COLUMNS for cell in cells)
     return known and not any(map(is_image_name, cells))
 
 

@@ -1,11 +1,10 @@
 """A CSV file of images and labels, with optional columns for the split and the group."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
-from fewlabel.data.files import is_image_name
+from fewlabel.data.files import is_image_name, relative_name
 from fewlabel.data.locator import Locator
 from fewlabel.data.sheet import (
     FILE_COLUMNS,
@@ -87,9 +86,8 @@ def _read_row(
     path, *others = locator.find(written, split) or [locator.base / written]
     if others:
         raise FewlabelError(f"'{written}' could be {path} or {others[0]}. Write more of its path.")
-    name = os.path.relpath(path, root).replace(os.sep, "/")
     group = None if columns.group is None else cells[columns.group] or None
-    return path, Sample(path, name, cells[columns.label] or None, group), split
+    return path, Sample(path, relative_name(path, root), cells[columns.label] or None, group), split
 
 
 def check_row(cells: list[str], sheet: Sheet, file: int, label: int) -> None:

@@ -1,12 +1,12 @@
 """The CSV file of a person's answers. Each change is on the disk before it is reported."""
 
-import csv
 import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from fewlabel.data.sheet import GUESS_COLUMN, inert_cell, live, read_sheet
+from fewlabel.data.files import relative_name
+from fewlabel.data.sheet import GUESS_COLUMN, live, read_sheet, write_sheet
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import replacing
 
@@ -35,7 +35,7 @@ class Answers:
 
     def name_of(self, image: Path) -> str | None:
         """The way from the file's folder. None if a CSV file cannot hold it."""
-        name = Path(os.path.relpath(image, self.path.parent)).as_posix()
+        name = relative_name(image, self.path.parent)
         if any(c in "\r\n\\" or "\ud800" <= c <= "\udfff" for c in name):
             return None
         return f"./{name}" if name[0].isspace() else name
@@ -72,10 +72,9 @@ class Answers:
         self._save(rows | ({name: answer} if answer else {}))
 
     def _save(self, rows: dict[str, Answer]) -> None:
-        text = io.StringIO()
         cells = ((name, a.label, a.guess, *self._notes.get(name, ())) for name, a in rows.items())
-        csv.writer(text).writerows([self._header, *(map(inert_cell, row) for row in cells)])
-        content = text.getvalue().encode("utf-8-sig", errors="backslashreplace")
+        write_sheet(file := io.BytesIO(), [self._header, *cells])
+        content = file.getvalue()
         with replacing(self.path) as draft:
             draft.write_bytes(content)
         if os.name == "posix":  # the renaming must outlast a power cut too

@@ -1,6 +1,5 @@
 """The folder that `suggest` writes: images to label, and guesses that cannot pass for labels."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from fewlabel.data.formats.cvat import write_cvat
 from fewlabel.data.formats.label_studio import write_tasks
 from fewlabel.data.formats.labeled_image import LabeledImage, copy_images
 from fewlabel.data.output_folder import replacing_folder
-from fewlabel.data.sheet import GUESS_COLUMN, inert_cell
+from fewlabel.data.sheet import GUESS_COLUMN, write_sheet
 
 SUGGESTIONS = "suggestions.csv"
 
@@ -28,13 +27,12 @@ def write_batch(
     with replacing_folder(folder, overwrite) as draft:
         copied = copy_images(images, draft / "images")
         copies = [replace(image, name=copy.name) for copy, image in copied]
-        table = draft / SUGGESTIONS
-        with table.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["path", "label", GUESS_COLUMN, "reason", "original"])
-            for image, note in zip(copies, notes, strict=True):
-                cells = (f"images/{image.name}", "", *note, image.path_from(folder))
-                writer.writerow(map(inert_cell, cells))
+        rows = (
+            (f"images/{image.name}", "", *note, image.path_from(folder))
+            for image, note in zip(copies, notes, strict=True)
+        )
+        with (draft / SUGGESTIONS).open("wb") as file:
+            write_sheet(file, [("path", "label", GUESS_COLUMN, "reason", "original"), *rows])
         if box_classes is not None:
             write_cvat(draft, copies, box_classes)
             write_tasks(draft, copies, box_classes, f"{folder.resolve().name}/images")

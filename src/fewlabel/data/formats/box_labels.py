@@ -10,6 +10,7 @@ from typing import Literal
 
 from fewlabel.data.annotation import BACKGROUND, Annotation
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.files import relative_name
 from fewlabel.data.split_names import split_mentioned, split_named
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -21,6 +22,7 @@ GUESSES = (
     "it holds only a model's guesses, which are not labels. "
     "Check them in CVAT or Label Studio, and give that tool's export."
 )
+LARGEST_FRACTION = 1.5  # a box may reach outside its image, but beyond this it is in pixels
 _PLACES = ("line ", "object ", "annotation ", "task ", "image ")
 
 
@@ -74,7 +76,7 @@ class BoxLabels:
             log.warning(note)
         stated = self._stated_splits()
         images = sorted({*self.annotations, *stated, *others}, key=os.fspath)
-        names = {image: os.path.relpath(image, root).replace(os.sep, "/") for image in images}
+        names = {image: relative_name(image, root) for image in images}
         by_folder = _folder_splits({name.rpartition("/")[0] for name in names.values()})
         labeled_folders = {image.parent for image in self.annotations}
         found: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
@@ -136,8 +138,8 @@ def _folder_splits(folders: set[str]) -> dict[str, Split | None]:
     """`obj_test_data` is a split only beside another, such as `obj_train_data`."""
     mentions = {split_mentioned(part) for folder in folders for part in folder.split("/")}
     split_of = split_mentioned if len(mentions - {None}) > 1 else split_named
-    return {
-        folder: next(filter(None, map(split_of, reversed(folder.split("/")))), None)
-        for folder in folders
-        if not folder.startswith("..")
-    } | {folder: None for folder in folders if folder.startswith("..")}
+
+    def split_in(folder: str) -> Split | None:
+        return next(filter(None, map(split_of, reversed(folder.split("/")))), None)
+
+    return {folder: None if folder.startswith("..") else split_in(folder) for folder in folders}

@@ -1,8 +1,7 @@
 """A CSV file with a row for each box."""
 
-import csv
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder, is_image_name
 from fewlabel.data.formats.box_columns import BoxColumns, box_columns
-from fewlabel.data.formats.box_labels import BoxLabels
+from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
 from fewlabel.data.sheet import (
@@ -18,9 +17,10 @@ from fewlabel.data.sheet import (
     SPLIT_COLUMNS,
     TABLE_SUFFIXES,
     Sheet,
-    inert_cell,
     live,
+    may_hold_labels,
     read_sheet,
+    write_sheet,
 )
 from fewlabel.data.table import (
     NotLabels,
@@ -36,19 +36,20 @@ from fewlabel.errors import FewlabelError
 
 _LABEL_COLUMNS = (*LABEL_COLUMNS, "predicted_label", "category_name", "class_id", "category_id")
 _ONLY_CLASS = "object"
-_LARGEST_FRACTION = 1.5
 
 
 def read_box_tables(root: Folder, group: str | None) -> BoxLabels:
     """Other CSV files, and our own predictions, are passed over."""
     labels = BoxLabels("CSV")
     for file in files_in(root, *TABLE_SUFFIXES):
+        if not may_hold_labels(file.name):
+            continue
         try:
             top = read_sheet(file, peek=True)
         except FewlabelError:
             continue
         ours = is_prediction(top) or (holds_guesses(top) and holds_guesses(read_sheet(file)))
-        if box_columns(top) and not ours and "submission" not in file.name.lower():
+        if box_columns(top) and not ours:
             read_box_table(read_sheet(file), root, group, labels)
     return labels
 
@@ -94,7 +95,7 @@ def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels:
             if groups is not None and cells[groups]:
                 labels.groups[image] = cells[groups]
     largest = max((max(corners) for found in rows.values() for corners, _ in found), default=0)
-    fractions = 0 < largest <= _LARGEST_FRACTION and not is_prediction(sheet)
+    fractions = 0 < largest <= LARGEST_FRACTION and not is_prediction(sheet)
     for image, found in rows.items():
         boxes, names = np.array([row[0] for row in found]), tuple(row[1] for row in found)
         annotation = Annotation(boxes, names, fractions=fractions, size=sizes[image])
@@ -118,31 +119,32 @@ def _label_column(sheet: Sheet, box: BoxColumns, file: int) -> int | None:
 def write_box_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
     def rows(image: LabeledImage) -> list[list[object]]:
         return [
-            [inert_cell(classes[class_id]), f"{confidence:.4f}", *(f"{value:.2f}" for value in box)]
+            [classes[class_id], f"{confidence:.4f}", *(f"{value:z.2f}" for value in box)]
             for class_id, confidence, box in image.boxes()
         ] or [[""] * 6]
 
-    header = ["predicted_label", "confidence", "x1", "y1", "x2", "y2"]
-    _write(file, header, ((image, row) for image in images for row in rows(image)))
+    _write(file, ["predicted_label", "confidence", "x1", "y1", "x2", "y2"], images, rows)
 
 
 def write_count_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
-    def row(image: LabeledImage) -> list[object]:
+    def rows(image: LabeledImage) -> list[list[object]]:
         counts = np.bincount(image.detections.class_ids, minlength=len(classes)).tolist()
-        return [""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]
+        return [[""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]]
 
-    _write(file, [*map(inert_cell, classes), "total"], ((image, row(image)) for image in images))
+    _write(file, [*classes, "total"], images, rows)
 
 
 def _write(
-    file: Path, header: list[str], rows: Iterable[tuple[LabeledImage, list[object]]]
+    file: Path,
+    header: list[str],
+    images: Iterable[LabeledImage],
+    rows_of: Callable[[LabeledImage], list[list[object]]],
 ) -> None:
-    # The byte-order mark tells a spreadsheet that this is UTF-8.
-    with file.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(["path", *header, "error"])
-        last, path = None, ""
-        for image, cells in rows:
-            if image is not last:
-                last, path = image, inert_cell(image.path_from(file.parent))
-            writer.writerow([path, *cells, inert_cell(image.error or "")])
+    def rows() -> Iterator[list[object]]:
+        yield ["path", *header, "error"]
+        for image in images:
+            path = image.path_from(file.parent)
+            yield from ([path, *cells, image.error or ""] for cells in rows_of(image))
+
+    with file.open("wb") as stream:
+        write_sheet(stream, rows())

@@ -6,10 +6,8 @@ empty exactly as one never opened. So we give each image a marker box, which the
 
 import json
 import math
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
@@ -18,8 +16,8 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import GUESSES, MARKER, BoxLabels, at, enclosing
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, write_lines
-from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
-from fewlabel.data.formats.voc import parse_xml
+from fewlabel.data.formats.places import files_of_many, locate, locator_for, split_of_file
+from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
 from fewlabel.data.split_names import split_named
 from fewlabel.data.text import declared_size, number, read_text
 from fewlabel.errors import FewlabelError
@@ -31,16 +29,13 @@ _MARKER_SHARE = 0.1  # of the image's sides
 
 def read_cvat_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
     labels = BoxLabels("CVAT")
-    files = files_in(root, ".xml")
-    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
-    for file in files:
-        if file.stem not in sidecars and is_cvat(file):
-            read_cvat_file(file, root, labels)
+    for file in filter(is_cvat, files_of_many(root, ".xml", images)):
+        read_cvat_file(file, root, labels)
     return labels
 
 
 def is_cvat(file: Path) -> bool:
-    return bool(re.search(r"<annotations\b", read_text(file, quiet=True)))
+    return holds_tag(file, "annotations")
 
 
 def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
@@ -125,8 +120,6 @@ def write_cvat(folder: Path, images: Iterable[LabeledImage], classes: Sequence[s
             corners = {key: f"{value:.2f}" for key, value in zip(_CORNERS, box, strict=True)}
             flags = {"label": name, "source": "auto", "occluded": "0", "z_order": str(layer)}
             SubElement(entry, "box", flags | corners)
-    ElementTree.indent(tree)
-    xml = ElementTree.tostring(tree, encoding="unicode")
-    write_lines(folder / "cvat.xml", ['<?xml version="1.0" encoding="utf-8"?>', xml])
+    write_xml(folder / "cvat.xml", tree, declared=True)
     labels = [{"name": name, "type": "rectangle", "attributes": []} for name in (*classes, MARKER)]
     write_lines(folder / "cvat_labels.json", [json.dumps(labels, indent=2, ensure_ascii=False)])

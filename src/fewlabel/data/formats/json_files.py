@@ -11,7 +11,7 @@ from fewlabel.data.formats.box_labels import BoxLabels
 from fewlabel.data.formats.coco import has_boxes, read_coco
 from fewlabel.data.formats.label_studio import holds_tasks, read_tasks
 from fewlabel.data.formats.labeled_image import CREDIT
-from fewlabel.data.formats.places import files_in
+from fewlabel.data.formats.places import files_of_many
 from fewlabel.data.text import read_text
 from fewlabel.errors import FewlabelError
 
@@ -21,12 +21,9 @@ _USUAL_NAME = re.compile(r"coco|instances|annotation|^project-\d", re.IGNORECASE
 def read_json_folder(root: Folder, images: Sequence[Path]) -> list[BoxLabels]:
     """In each of the two formats. Other JSON files, and our own predictions, are passed over."""
     coco, tasks = BoxLabels("COCO"), BoxLabels("Label Studio")
-    files = files_in(root, ".json")
-    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
+    files = files_of_many(root, ".json", images)
     # The original keeps captions, keypoints and stuff beside its instances.
     for file in [file for file in files if file.name.startswith("instances")] or files:
-        if file.stem in sidecars:
-            continue
         try:
             content = _load(file, quiet=True)
         except FewlabelError as error:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
@@ -16,6 +15,7 @@ from fewlabel.data.files import Folder, is_image_name
 from fewlabel.data.formats.box_labels import GUESSES, BoxLabels, at, enclosing
 from fewlabel.data.formats.labeled_image import LabeledImage, write_lines
 from fewlabel.data.formats.places import locate, locator_for, split_of_file
+from fewlabel.data.formats.xml_files import write_xml
 from fewlabel.data.text import declared_size, number
 from fewlabel.errors import FewlabelError
 
@@ -62,9 +62,8 @@ def _regions(task: Record) -> list[Record] | None:
         lists = (value for value in task.values() if isinstance(value, list))
         return [item for items in lists for item in items if isinstance(item, dict)] or None
     given = task.get("annotations") or task.get("completions") or []
-    if not (
-        submitted := [annotation for annotation in given if not annotation.get("was_cancelled")]
-    ):
+    submitted = [annotation for annotation in given if not annotation.get("was_cancelled")]
+    if not submitted:
         return None
     best = max(
         reversed(submitted), key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or "")
@@ -138,8 +137,7 @@ def write_tasks(
     control = SubElement(view, "RectangleLabels", name="label", toName="image")
     for name in classes:
         SubElement(control, "Label", value=name)
-    ElementTree.indent(view)
-    write_lines(folder / "label_studio.xml", [ElementTree.tostring(view, encoding="unicode")])
+    write_xml(folder / "label_studio.xml", view)
 
 
 def _value(box: list[float], image: LabeledImage) -> Record:

@@ -34,6 +34,13 @@ def files_in(root: Folder, *suffixes: str) -> list[Path]:
     return [folder.path / name for folder, name in files if name.lower().endswith(suffixes)]
 
 
+def files_of_many(root: Folder, suffix: str, images: Sequence[Path]) -> list[Path]:
+    """Without those that are named after one image."""
+    files = files_in(root, suffix)
+    sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
+    return [file for file in files if file.stem not in sidecars]
+
+
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 

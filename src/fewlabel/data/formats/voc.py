@@ -1,11 +1,9 @@
 """Pascal VOC: an XML file for each image, and optional lists of the splits."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
 from fewlabel.data.formats.places import files_in, name_key, only_image, orphan_notes, pair_files
+from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
 from fewlabel.data.split_names import split_named
 from fewlabel.data.text import declared_size, number, read_lines, read_text
 from fewlabel.errors import FewlabelError
@@ -26,7 +25,7 @@ def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
     labels = BoxLabels("Pascal VOC")
     files = files_in(root, ".xml")
     pairs = pair_files(images, ".xml", ("Annotations", "annotations"), files)
-    if not any(re.search(r"<annotation\b", read_text(f, quiet=True)) for f in [*pairs][:_SNIFFED]):
+    if not any(holds_tag(file, "annotation") for file in [*pairs][:_SNIFFED]):
         return labels
     for file, candidates in pairs.items():
         labels.origins.setdefault(candidates[0], file)
@@ -38,20 +37,6 @@ def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
     labels.notes += orphan_notes(pairs, files)
     _read_image_sets(root, images, labels)
     return labels
-
-
-def parse_xml(text: str, top: str) -> Element:
-    if "<!ENTITY" in text:  # the parser fetches nothing, but would expand these
-        raise FewlabelError("it declares XML entities, which are not read. Remove them.")
-    try:
-        tree = ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
-        raise FewlabelError(f"not valid XML: {error}.") from None
-    for element in tree.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
-    if tree.tag != top:
-        raise FewlabelError(f"it holds <{tree.tag}>, where its format has <{top}>.")
-    return tree
 
 
 def _annotation(tree: Element) -> Annotation:
@@ -96,9 +81,7 @@ def write_voc(folder: Path, images: Iterable[LabeledImage], classes: Sequence[st
             item = _element("object", name=classes[class_id], **flags, score=f"{confidence:.4f}")
             item.append(_element("bndbox", **dict(zip(_CORNERS, _whole(box), strict=True))))
             tree.append(item)
-        ElementTree.indent(tree)
-        xml = ElementTree.tostring(tree, encoding="unicode")
-        write_lines(folder / "Annotations" / f"{copy.stem}.xml", [xml])
+        write_xml(folder / "Annotations" / f"{copy.stem}.xml", tree)
         stems.append(f'"{copy.stem}"' if " " in copy.stem else copy.stem)
     # CVAT wants the list of images, and the names of classes other than VOC's own.
     write_lines(folder / "ImageSets/Main/default.txt", stems)
@@ -116,5 +99,5 @@ def _whole(box: list[float]) -> list[int]:
 def _element(tag: str, **children: object) -> Element:
     element = Element(tag)
     for name, value in children.items():
-        ElementTree.SubElement(element, name).text = str(value)
+        SubElement(element, name).text = str(value)
     return element

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.box_labels import BoxLabels, at, enclosing
+from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels, at, enclosing
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
 from fewlabel.data.formats.places import files_in, only_image, orphan_notes, pair_files
 from fewlabel.data.formats.yolo_config import (
@@ -28,7 +28,6 @@ from fewlabel.errors import FewlabelError
 
 _ROW = re.compile(r"^\W*\w[^\s,;]*([ \t,;]+[-+]?[\d.][-+\d.eE]*){4,}[ \t,;]*\r?$", re.MULTILINE)
 _SNIFFED = 20  # files
-_LARGEST_FRACTION = 1.5  # a box may reach outside its image, but beyond this it is in pixels
 
 
 def read_yolo_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
@@ -126,7 +125,7 @@ def _box(cells: list[str], keypoints: bool) -> list[float]:
         raise FewlabelError("too few values. A row is: class, centre x, centre y, width, height.")
     # An odd value at the end is a confidence or a track.
     values = [number(cell) for cell in cells[: 4 if keypoints else len(cells) // 2 * 2]]
-    if (largest := max(values, key=abs)) > _LARGEST_FRACTION or largest < -_LARGEST_FRACTION:
+    if abs(largest := max(values, key=abs)) > LARGEST_FRACTION:
         raise FewlabelError(
             f"{largest:g} looks like pixels, which could be corners or a centre and size. "
             "Write centre x, centre y, width and height as fractions of the image."

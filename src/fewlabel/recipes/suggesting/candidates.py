@@ -10,7 +10,7 @@ from fewlabel.backbones.request import load_backbone
 from fewlabel.choosing.space import Space
 from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import Dataset, Sample
-from fewlabel.data.survey import Unreadable, fit_window, survey
+from fewlabel.data.survey import fit_window, survey
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -57,16 +57,14 @@ class Candidates:
         self.embedder = embedder
         self.space = Space(parts_of(embedder.network.towers))
         self.samples: list[Sample] = []
-        self.unreadable: list[Unreadable] = []
 
     def readable(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Surveyed. The others are named and noted."""
+        """Surveyed. The others are named in a warning."""
         surveyed = survey(Dataset(unlabeled=list(samples)))
         window = self.embedder.network.preprocessing.window
         fitting, misfits = of_depth(surveyed.dataset.unlabeled, window)
         for file in surveyed.unreadable + misfits:
             log.warning(f"Skipping {file.name}: {file.reason}")
-            self.unreadable.append(file)
         return fitting
 
     def add(self, readable: list[Sample]) -> np.ndarray:

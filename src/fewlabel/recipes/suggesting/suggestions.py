@@ -1,12 +1,12 @@
 """From a pool of images, and perhaps a model, to the ones to label next."""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.choosing.doubts import BoxDoubts, ClassDoubts, probe_doubts, reason_for
+from fewlabel.choosing.doubts import ClassDoubts, probe_doubts, reason_for
 from fewlabel.choosing.picks import choose, near_copies
 from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Sample
@@ -15,18 +15,13 @@ from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.pool import sampled
-from fewlabel.recipes.suggesting.candidates import Candidates, embedder_for, has_features
+from fewlabel.recipes.suggesting.candidates import Candidates, embedder_for
+from fewlabel.recipes.suggesting.guide import Guide
 from fewlabel.recipes.suggesting.to_label import learned_among
-from fewlabel.runtime.engine import Engine
-from fewlabel.runtime.manifest import Suppression
-from fewlabel.runtime.model import Model
-from fewlabel.runtime.prediction import predictions
-from fewlabel.store.engines import engine_for
 
 _EMBEDDING_SECONDS = 170  # of the reference machine, without a budget
 _LONGEST_SECONDS = 480  # of this one, without a budget
 _HASHING_SHARE, _LOOKING_SHARE = 0.1, 0.85  # of the time
-_FAINT = 0.5  # of a detector's threshold: boxes down to it count as doubts
 
 
 @dataclass(frozen=True)
@@ -34,43 +29,6 @@ class Picked:
     sample: Sample  # surveyed
     reason: str
     guess: tuple[str, float] | None  # a classifier's
-
-
-@dataclass
-class Guide:
-    """A model, and what it makes of the images so far."""
-
-    model: Model
-    engine: Engine | None  # None where its head reads the candidates' features
-    doubts: ClassDoubts | BoxDoubts = field(init=False)
-
-    def __post_init__(self) -> None:
-        manifest = self.model.manifest
-        self.doubts = (BoxDoubts if manifest.task == "detect" else ClassDoubts)(manifest.classes)
-
-    @classmethod
-    def of(cls, model: Model, device: str) -> "Guide":
-        own = has_features(model)
-        return cls(
-            model, None if own else engine_for(model.network, model.manifest.precision, device)
-        )
-
-    def look_at(self, samples: Sequence[Sample], features: np.ndarray) -> None:
-        model, doubts, sources = self.model, self.doubts, (sample.source for sample in samples)
-        if isinstance(doubts, BoxDoubts):
-            assert self.engine
-            faint = _FAINT * (model.manifest.suppression or Suppression()).threshold
-            for prediction in predictions(model, self.engine, sources, faint):
-                boxes = prediction.detections or ()
-                doubts.add([box.class_id for box in boxes], [box.confidence for box in boxes])
-        elif self.engine:
-            blank = np.zeros(len(doubts.classes))
-            for prediction in predictions(model, self.engine, sources):
-                found = prediction.probabilities
-                doubts.add((blank if found is None else found)[None])
-        else:
-            assert model.head
-            doubts.add(model.head.probabilities(features))
 
 
 def pick_images(

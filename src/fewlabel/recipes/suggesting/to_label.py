@@ -24,14 +24,14 @@ def labels_inside(folder: Path, model: Model | None) -> Dataset:
     if _only_sorted(dataset, model.manifest.classes if model else ()):
         log.info(f"The names of the folders in {folder} are not taken for labels.")
         return Dataset()
-    for role in dataset.roles if with_labels(dataset) else ():
+    for role in dataset.roles if dataset.labeled else ():
         log.info(str(role))
     return dataset
 
 
 def _only_sorted(dataset: Dataset, classes: Sequence[str]) -> bool:
     """`day1/` and `day2/` read as classes. They are, if images to label are set apart from them."""
-    labeled = with_labels(dataset)
+    labeled = dataset.labeled
     if not labeled or not all(s.label in s.name.split("/")[:-1] for s in labeled):
         return False
     strays = len(dataset.unlabeled) < len(labeled) and all(
@@ -45,13 +45,9 @@ def labels_given(data: Sequence[Data], pool: Sequence[Sample]) -> Dataset:
     if not data:
         return Dataset()
     dataset = read_dataset(data, pool=pool)
-    if not with_labels(dataset):
+    if not dataset.labeled:
         log.warning("No image in --labeled has a label.")
     return dataset
-
-
-def with_labels(dataset: Dataset) -> list[Sample]:
-    return [*dataset.train, *dataset.val, *dataset.test]
 
 
 def learned_among(samples: Sequence[Sample], marks: set[int], deadline: float) -> list[Sample]:

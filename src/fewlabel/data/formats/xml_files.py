@@ -1,0 +1,34 @@
+"""What the formats in XML share."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from fewlabel.data.formats.labeled_image import write_lines
+from fewlabel.data.text import read_text
+from fewlabel.errors import FewlabelError
+
+
+def holds_tag(file: Path, tag: str) -> bool:
+    return bool(re.search(rf"<{tag}\b", read_text(file, quiet=True)))
+
+
+def parse_xml(text: str, top: str) -> Element:
+    if "<!ENTITY" in text:  # the parser fetches nothing, but would expand these
+        raise FewlabelError("it declares XML entities, which are not read. Remove them.")
+    try:
+        tree = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise FewlabelError(f"not valid XML: {error}.") from None
+    for element in tree.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
+    if tree.tag != top:
+        raise FewlabelError(f"it holds <{tree.tag}>, where its format has <{top}>.")
+    return tree
+
+
+def write_xml(file: Path, tree: Element, *, declared: bool = False) -> None:
+    ElementTree.indent(tree)
+    head = ['<?xml version="1.0" encoding="utf-8"?>'] * declared
+    write_lines(file, [*head, ElementTree.tostring(tree, encoding="unicode")])

@@ -1,0 +1,69 @@
+"""Several datasets as one, with unique names for the samples and one spelling for each class."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.data.dataset import SPLITS, Dataset, Sample
+from fewlabel.progress import log
+
+
+def merge(parts: list[Dataset], places: Sequence[Path | None]) -> Dataset:
+    """`places` are the files or folders that the parts were read from."""
+    prefixes = _prefixes(places)
+    merged = Dataset(roles=[role for part in parts for role in part.roles])
+    uses: Counter[str] = Counter()
+    spellings: dict[str, str] = {}  # the first one met is kept
+
+    def spelled(label: str) -> str:
+        return spellings.setdefault(_class_key(label), label)
+
+    for part in parts:
+        merged.task = "detect" if part.task == "detect" else merged.task
+        merged.declared = list(dict.fromkeys([*merged.declared, *map(spelled, part.declared)]))
+        for name, category_id in part.category_ids.items():
+            merged.category_ids.setdefault(spelled(name), category_id)
+    for split in SPLITS:
+        for part, prefix in zip(parts, prefixes, strict=True):
+            for sample in part.split(split):
+                name = prefix + sample.name
+                uses[name] += 1
+                if uses[name] > 1:
+                    name = f"{name} ({uses[name]})"
+                labels = tuple(map(spelled, sample.labels))
+                merged.split(split).append(_renamed(sample, name, labels))
+    _note_similar_classes(merged)
+    return merged
+
+
+def _prefixes(places: Sequence[Path | None]) -> list[str]:
+    """What sets each part's names apart: its folder, from where the paths diverge."""
+    paths = {index: place.resolve() for index, place in enumerate(places) if place}
+    folders = {i: (path if path.is_dir() else path.parent).parts for i, path in paths.items()}
+    shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of parts)
+    tails = (folders.get(index, ())[shared:] for index in range(len(places)))
+    return ["".join(f"{part}/" for part in tail) for tail in tails]
+
+
+def _renamed(sample: Sample, name: str, labels: tuple[str, ...]) -> Sample:
+    if (name, labels) == (sample.name, sample.labels):
+        return sample
+    if sample.annotation is None:
+        return replace(sample, name=name, label=labels[0] if labels else None)
+    return replace(sample, name=name, annotation=replace(sample.annotation, labels=labels))
+
+
+def _class_key(label: str) -> str:
+    """macOS spells accents and Hangul in another Unicode form, and pandas may write 1 as 1.0."""
+    whole = label.removesuffix(".0")
+    return whole if whole.isdecimal() else unicodedata.normalize("NFC", label)
+
+
+def _note_similar_classes(dataset: Dataset) -> None:
+    seen: dict[str, str] = {}
+    for label in sorted({label for sample in dataset.samples() for label in sample.labels}):
+        if (twin := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
+            log.warning("'%s' and '%s' are two classes. Spell them alike if not.", twin, label)
