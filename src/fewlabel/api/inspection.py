@@ -103,7 +103,7 @@ def inspect(
 
 def _inspect_data(surveyed: Survey, check_images: int | None) -> DataSummary:
     dataset = surveyed.dataset
-    counts = {
+    counts: dict[str, Counter[str]] = {
         split: Counter(label for s in dataset.split(split) for label in s.labels)
         for split in SPLITS[:3]
     }
@@ -117,7 +117,7 @@ def _inspect_data(surveyed: Survey, check_images: int | None) -> DataSummary:
     mean, std = channel_statistics(measured, window) if measured else (None, None)
     return DataSummary(
         dataset.roles,
-        classes,  # type: ignore[arg-type]
+        classes,
         len(dataset.unlabeled),
         {name: sizes[rank] for name, rank in ranks.items()},
         mean,

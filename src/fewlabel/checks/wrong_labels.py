@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import softmax
+
+from fewlabel.runtime.head import softmax
 
 FEWEST_OF_A_CLASS = 4  # labels; with fewer, the others say too little of what it looks like
 _PENALTY = 1.0
@@ -44,7 +45,7 @@ def doubts(logits: np.ndarray, ids: np.ndarray) -> list[Doubt]:
     others = max(1, logits.shape[1] - 1)
 
     def belief(sharpening: float, rows: slice) -> np.ndarray:
-        chances = softmax(sharpening * logits[rows].astype(np.float64), axis=1)
+        chances = softmax(sharpening * logits[rows].astype(np.float64))
         return np.take_along_axis(chances, ids[rows, None], 1)[:, 0]
 
     some = slice(None, None, 1 + logits.size // _MOST_SCORES)

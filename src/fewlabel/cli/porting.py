@@ -24,13 +24,13 @@ def import_darknet(
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a Darknet model into a model folder."""
+    from fewlabel.report.text import kind_text
+
     fit: Literal["letterbox", "stretch"] | None
     fit = None if letterbox is None else "letterbox" if letterbox else "stretch"
     model = fewlabel.import_darknet(cfg, weights, output, names=names, fit=fit, overwrite=overwrite)
-    rule, count = model.manifest.preprocessing, len(model.classes)
-    kind = {"classify": "classifier", "detect": "detector"}.get(model.manifest.task)
-    what = f"a {kind} of {count:,} class{'es' * (count != 1)}" if kind else "a backbone"
-    print(f"Saved {output}: {what}, {rule.width}x{rule.height}, {rule.fit.replace('_', ' ')}.")
+    rule, what = model.manifest.preprocessing, kind_text(model.manifest)
+    print(f"Saved {output}: a {what}, {rule.width}x{rule.height}, {rule.fit.replace('_', ' ')}.")
 
 
 @commands.command()

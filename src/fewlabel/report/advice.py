@@ -4,7 +4,8 @@ from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.checks.records import Checks
 from fewlabel.progress import listed
 from fewlabel.report.classifier_blocks import gain_text
-from fewlabel.report.page import counted, short
+from fewlabel.report.page import short
+from fewlabel.report.text import counted
 from fewlabel.runtime.manifest import Score
 from fewlabel.teaching.records import Extension
 

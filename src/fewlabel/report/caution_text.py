@@ -7,12 +7,15 @@ from fewlabel.runtime.manifest import Manifest, Promise
 
 def caution_text(manifest: Manifest) -> str:
     """Empty for a detector."""
-    if manifest.task != "classify":
-        return ""
+    return "\n".join(filter(None, [unsure_line(manifest), *promise_lines(manifest)]))
+
+
+def unsure_line(manifest: Manifest) -> str:
+    """Empty for a detector."""
     caution = manifest.caution
     unlike = ", or unlike the training images" * (caution.farthest is not None)
     unsure = f"An answer is marked unsure under a confidence of {caution.least_confidence:.2f}"
-    return "\n".join([f"{unsure}{unlike}.", *promise_lines(manifest)])
+    return f"{unsure}{unlike}." if manifest.task == "classify" else ""
 
 
 def promise_lines(manifest: Manifest) -> list[str]:

@@ -24,10 +24,12 @@ _NOTES = {
 
 def check_tiles(checks: Checks, leaks: int | None) -> Tiles:
     """`leaks` is None where there is nothing that could leak."""
-    counts = {title: found and len(found) for title, found in findings_of(checks).items()}
+    counts = {
+        title: None if found is None else len(found) for title, found in findings_of(checks).items()
+    }
     counts["Leaks between splits"] = leaks
     return Tiles(
-        [(f"{n or 0:,}", title.lower(), bool(n)) for title, n in counts.items() if n is not None]
+        [(f"{n:,}", title.lower(), bool(n)) for title, n in counts.items() if n is not None]
     )
 
 
@@ -44,7 +46,7 @@ def finding_blocks(checks: Checks, samples: Sequence[Sample], album: Album) -> l
         blocks.append(Gallery(title, _NOTES[title], figures, "pair" if twins else "small"))
         if len(findings) > len(figures):
             rest = findings[len(figures) : _LISTED]
-            note = f"The first {_LISTED} of {len(findings):,}." * (len(findings) > _LISTED)
+            note = _cut_short(findings)
             blocks.append(Table("", ("Image", "Finding"), list(map(described, rest)), note, 0))
     return blocks + [Text(note) for note in checks.notes]
 
@@ -52,8 +54,12 @@ def finding_blocks(checks: Checks, samples: Sequence[Sample], album: Album) -> l
 def left_out_blocks(leaked: Sequence[str], unreadable: Sequence[Unreadable]) -> list[Block]:
     leak = "a copy of it, or its group, is in the validation or test data"
     rows = [(name, leak) for name in leaked] + [(file.name, file.reason) for file in unreadable]
-    note = f"The first {_LISTED} of {len(rows):,}." * (len(rows) > _LISTED)
+    note = _cut_short(rows)
     return [Table("Files left out", ("File", "Why"), rows[:_LISTED], note, 6)] if rows else []
+
+
+def _cut_short(items: Sequence[object]) -> str:
+    return f"The first {_LISTED} of {len(items):,}." * (len(items) > _LISTED)
 
 
 def _pairs(found: list[Twins], named: dict[str, Sample], album: Album) -> list[Figure]:

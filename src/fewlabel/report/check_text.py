@@ -1,5 +1,7 @@
 """What the data checks found, in words that a terminal and a report share."""
 
+from collections.abc import Sequence
+
 from fewlabel.checks.records import Checks, MissingBox, Outlier, Suspect, Twins
 from fewlabel.report.text import shown
 
@@ -9,16 +11,15 @@ _NAMED = 4  # images of one picture or group
 Finding = Twins | Suspect | MissingBox | Outlier
 
 
-def findings_of(checks: Checks) -> dict[str, list[Finding] | None]:
+def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
     """By title. None stands for a check that was not made."""
-    found = {
+    return {
         "Leaks between splits": checks.leaks,
         "Duplicates": checks.duplicates,
         "Doubtful labels": checks.wrong_labels,
         "Probably missing boxes": checks.missing_boxes,
         "Outliers": checks.outliers,
     }
-    return found  # type: ignore[return-value]
 
 
 def described(finding: Finding) -> tuple[str, str]:

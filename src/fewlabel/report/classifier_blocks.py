@@ -7,7 +7,9 @@ from fewlabel.classify.metrics import ClassifierMetrics
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.report.album import Album
 from fewlabel.report.charts import Axis, Chart, Series
-from fewlabel.report.page import Block, Figure, Gallery, Matrix, Table, Text, counted, short
+from fewlabel.report.page import Block, Figure, Gallery, Matrix, Table, Text, short
+from fewlabel.report.scores import confusions, met_classes
+from fewlabel.report.text import counted
 
 _WIDEST_MATRIX = 16  # classes
 _COMMONEST = 50
@@ -17,7 +19,7 @@ _BINS = 8
 
 
 def class_blocks(metrics: ClassifierMetrics) -> list[Block]:
-    met = [i for i, figures in enumerate(metrics.classes) if figures.f1 is not None]
+    met = met_classes(metrics)
     ranked = sorted(
         (metrics.classes[i] for i in met), key=lambda c: (c.recall is None, c.recall, c.f1)
     )
@@ -28,20 +30,12 @@ def class_blocks(metrics: ClassifierMetrics) -> list[Block]:
         "Recall is the share of a class's images that get its label. Precision is the share of "
         "the images given that label that deserve it.",
     )
-    names = [figures.name for figures in metrics.classes]
     if len(met) <= _WIDEST_MATRIX:
         counts = [[metrics.confusion[i][j] for j in met] for i in met]
         note = "A row for each true class, and a column for each predicted one."
-        return [Matrix("Confusion matrix", note, [names[i] for i in met], counts), figures]
-    pairs = [
-        (names[i], names[j], count)
-        for i, row in enumerate(metrics.confusion)
-        if sum(row) > row[i]
-        for j, count in enumerate(row)
-        if count and i != j
-    ]
-    pairs.sort(key=lambda pair: -pair[2])
-    header = ("True class", "Taken for", "Images")
+        names = [metrics.classes[i].name for i in met]
+        return [Matrix("Confusion matrix", note, names, counts), figures]
+    header, pairs = ("True class", "Taken for", "Images"), confusions(metrics)
     commonest = Table("The commonest confusions", header, pairs[:_COMMONEST])
     return [commonest, figures] if pairs else [figures]
 

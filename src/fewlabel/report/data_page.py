@@ -10,7 +10,8 @@ from fewlabel.report.advice import data_step
 from fewlabel.report.album import Album
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
 from fewlabel.report.check_text import findings_of
-from fewlabel.report.page import Page, Section, Table, counted, short
+from fewlabel.report.page import Page, Section, Table, short
+from fewlabel.report.text import counted
 
 _FEW = 10  # labels of a class
 

@@ -14,7 +14,8 @@ from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.findings import Findings
 from fewlabel.report.album import LARGE, Album, within
 from fewlabel.report.charts import Axis, Chart, Series
-from fewlabel.report.page import Block, Figure, Gallery, Mark, Table, Text, counted, short
+from fewlabel.report.page import Block, Figure, Gallery, Mark, Table, Text, short
+from fewlabel.report.text import counted
 
 _OVERLAP = 0.5
 _CURVES = 6  # classes; more cannot be told apart

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
-from fewlabel.runtime.prediction import Detection, Prediction
+from fewlabel.runtime.prediction import Prediction
 
 # Pillow's own font has no Hangul and few accents, so the systems' wide ones come first.
 _FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "malgun.ttf", "DejaVuSans.ttf")
@@ -18,21 +18,18 @@ def draw_prediction(image: Image.Image, prediction: Prediction) -> Image.Image:
     pen = ImageDraw.Draw(canvas)
     stroke = max(1, round(max(image.size) / 320))
     font = _font(max(10, round(max(image.size) / 50)))
-    found = list(prediction.detections or ())
-    for detection in reversed(found):
-        pen.rectangle(detection.box, outline=_colour(detection.class_id), width=stroke)
+    tags = []
+    for found in reversed(prediction.detections or ()):  # the surest goes on top
+        pen.rectangle(found.box, outline=_colour(found.class_id), width=stroke)
+        tags.append((found.label, found.confidence, found.class_id, found.box[:2]))
     if prediction.label is not None and prediction.confidence is not None:
-        found = [
-            Detection(
-                prediction.label, prediction.confidence, (0, 0, 0, 0), prediction.class_id or 0
-            )
-        ]
-    for detection in reversed(found):  # the surest goes on top
-        text = f"{' '.join(detection.label.split())} {detection.confidence:.2f}"
+        tags.append((prediction.label, prediction.confidence, prediction.class_id or 0, (0, 0)))
+    for label, confidence, class_id, (left, top) in tags:
+        text = f"{' '.join(label.split())} {confidence:.2f}"
         _, _, width, height = font.getbbox(text)
-        x = max(0, min(detection.box[0], image.width - width - 4))
-        y = max(0, detection.box[1] - height - 2)
-        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=_colour(detection.class_id))
+        x = max(0, min(left, image.width - width - 4))
+        y = max(0, top - height - 2)
+        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=_colour(class_id))
         pen.text((x + 2, y), text, fill="black", font=font)
     return canvas
 

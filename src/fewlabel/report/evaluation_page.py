@@ -15,8 +15,9 @@ from fewlabel.recipes.outcome import Guesses
 from fewlabel.report.advice import data_step, model_step
 from fewlabel.report.album import Album
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
-from fewlabel.report.page import Page, Section, counted, short
+from fewlabel.report.page import Page, Section, short
 from fewlabel.report.scored_sections import Metrics, check_scored, score_facts, scored_sections
+from fewlabel.report.text import counted, kind_text
 from fewlabel.report.training_blocks import choice_text
 from fewlabel.runtime.manifest import Manifest
 
@@ -44,7 +45,7 @@ def evaluation_page(
         if isinstance(metrics, ClassifierMetrics)
         else detector_headline(metrics, source)
     )
-    samples = scored.samples if isinstance(scored, Findings) else scored.part.samples
+    samples = scored.part.samples
     twins = check_twins(Dataset(test=samples))
     checks = replace(check_scored(metrics, scored), duplicates=twins.duplicates)
     facts = [("The model", choice_text(manifest)), *score_facts(score, metrics)]
@@ -65,11 +66,9 @@ def evaluation_page(
         *finding_blocks(checks, samples, album),
         *left_out_blocks([], unreadable),
     ]
-    noun = "Detector" if manifest.task == "detect" else "Classifier"
     return Page(
         "Evaluation report",
-        f"{noun} of {counted(len(manifest.classes), 'class', 'classes')}, "
-        f"on {counted(len(samples), 'image')}",
+        f"{kind_text(manifest).capitalize()}, on {counted(len(samples), 'image')}",
         score,
         "Too few labels to score",
         facts,

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fewlabel.report.page import Page, Section, Table, counted
+from fewlabel.report.page import Page, Section, Table
 from fewlabel.report.scored_sections import score_facts
+from fewlabel.report.text import kind_text
 from fewlabel.report.training_blocks import caution_facts, choice_text, loss_blocks
 from fewlabel.runtime.manifest import Manifest
 
 if TYPE_CHECKING:
     from fewlabel.backbones.layers import Layer
-
-_NOUNS = {"classify": "Classifier", "detect": "Detector", "backbone": "Backbone"}
 
 
 def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> Page:
@@ -37,10 +36,9 @@ def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> Page:
         (x.name, x.kind, "x".join(map(str, x.shape)), x.parameters, x.multiply_adds) for x in layers
     ]
     header = ("Layer", "Kind", "Output", "Parameters", "Multiply-adds")
-    of_classes = f" of {counted(len(manifest.classes), 'class', 'classes')}"
     return Page(
         "Model report",
-        _NOUNS[manifest.task] + of_classes * bool(manifest.classes),
+        kind_text(manifest).capitalize(),
         score,
         "Not scored",
         facts,

@@ -123,13 +123,8 @@ def report_path(path: Path, overwrite: bool) -> Path:
 
 def short(name: object, longest: int = _LONGEST_NAME) -> str:
     """A file's or a class's name, printable, and without its middle if it is long."""
-    text = str(name)
-    text = text if text.isprintable() else shown(text)
+    text = shown(name)
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-(longest // 2) :]}"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 @cache

@@ -29,9 +29,27 @@ def score_text(score: Score) -> str:
     return "\n".join(lines)
 
 
+def met_classes(metrics: ClassifierMetrics) -> list[int]:
+    """Those that some image has, or was given."""
+    return [i for i, figures in enumerate(metrics.classes) if figures.f1 is not None]
+
+
+def confusions(metrics: ClassifierMetrics) -> list[tuple[str, str, int]]:
+    """The true class, the predicted one and the number of images; the commonest first."""
+    names = [figures.name for figures in metrics.classes]
+    pairs = (
+        (names[i], names[j], count)
+        for i, row in enumerate(metrics.confusion)
+        if sum(row) > row[i]
+        for j, count in enumerate(row)
+        if count and i != j
+    )
+    return sorted(pairs, key=lambda pair: -pair[2])
+
+
 def classifier_text(metrics: ClassifierMetrics) -> str:
     balanced = with_interval(metrics.balanced_accuracy, metrics.balanced_accuracy_interval)
-    met = [i for i, figures in enumerate(metrics.classes) if figures.f1 is not None]
+    met = met_classes(metrics)
     classes = [metrics.classes[i] for i in met]
     figures = [(c.name, c.images, *map(percent, (c.recall, c.precision, c.f1))) for c in classes]
     if len(met) <= _WIDEST_MATRIX:
@@ -40,19 +58,16 @@ def classifier_text(metrics: ClassifierMetrics) -> str:
             (f"{n} {metrics.classes[i].name}", *(metrics.confusion[i][j] for j in met))
             for n, i in enumerate(met)
         ]
-        confusions = table(rows)
+        matrix = table(rows)
     else:
         title = "The commonest confusions (--json has the whole matrix)"
-        pairs = ((metrics.confusion[i][j], i, j) for i in met for j in met if i != j)
-        worst = [pair for pair in sorted(pairs, reverse=True)[:_WIDEST_MATRIX] if pair[0]]
-        names = [figures.name for figures in metrics.classes]
         header = ("true", "predicted", "images")
-        confusions = table([header, *((names[i], names[j], n) for n, i, j in worst)], left=2)
+        matrix = table([header, *confusions(metrics)[:_WIDEST_MATRIX]], left=2)
     return (
         f"Accuracy: {with_interval(metrics.accuracy, metrics.accuracy_interval)}, "
         f"on {metrics.images:,} images\nBalanced accuracy: {balanced}\n\n"
         f"{table([('class', 'images', 'recall', 'precision', 'F1'), *figures])}\n\n"
-        f"{title}\n{confusions}"
+        f"{title}\n{matrix}"
     )
 
 

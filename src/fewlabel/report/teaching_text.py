@@ -36,6 +36,10 @@ def pool_text(pool: PoolUse) -> str:
 
 
 def distillation_text(result: Distillation) -> str:
+    return "\n".join([sides_table(result), *student_lines(result)])
+
+
+def sides_table(result: Distillation) -> str:
     sides = result.teacher, result.student
     rows = [["", "teacher", "student"]]
     if (score := result.student.score) and score.value is not None:
@@ -45,15 +49,19 @@ def distillation_text(result: Distillation) -> str:
         ["megabytes", *(f"{side.megabytes:.1f}" for side in sides)],
         ["images a second", *(f"{side.images_a_second:,.0f}" for side in sides)],
     ]
+    return table(rows)
+
+
+def student_lines(result: Distillation) -> list[str]:
     times = result.student.images_a_second / result.teacher.images_a_second
     agreement = result.agreement
     agrees = "too few images to tell"
     if agreement.value is not None:
         agrees = f"{percent(agreement.value)} ({agreement.metric}, on {agreement.images:,} images)"
-    return (
-        f"{table(rows)}\nThe student, {shown(result.student.name)}, is {times:.1f} times as fast.\n"
-        f"Agreement with the teacher on held-out images: {agrees}."
-    )
+    return [
+        f"The student, {shown(result.student.name)}, is {times:.1f} times as fast.",
+        f"Agreement with the teacher on held-out images: {agrees}.",
+    ]
 
 
 def extension_text(extension: Extension) -> str:

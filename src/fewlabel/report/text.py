@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from unicodedata import east_asian_width
 
+from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.prediction import Prediction
 
 
 def shown(text: object) -> str:
     """With control characters spelled out, so that a file's name cannot steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
@@ -30,8 +34,17 @@ def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
     return "\n".join(lines)
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def kind_text(manifest: Manifest) -> str:
+    noun = {"classify": "classifier", "detect": "detector"}.get(manifest.task)
+    return f"{noun} of {counted(len(manifest.classes), 'class', 'classes')}" if noun else "backbone"
+
+
 def skipped_text(count: int) -> str:
-    return f"Skipped {count:,} unreadable file{'s' * (count != 1)}."
+    return f"Skipped {counted(count, 'unreadable file')}."
 
 
 def prediction_line(prediction: Prediction) -> str:

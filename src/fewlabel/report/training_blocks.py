@@ -8,10 +8,16 @@ from PIL import Image
 
 from fewlabel.recipes.outcome import Outcome
 from fewlabel.report.album import SMALL, as_jpeg, within
-from fewlabel.report.caution_text import caution_text
+from fewlabel.report.caution_text import promise_lines, unsure_line
 from fewlabel.report.charts import Axis, Chart, Series
-from fewlabel.report.page import Block, Figure, Gallery, Lines, Mark, Section, counted, short
-from fewlabel.report.teaching_text import distillation_text, extension_text, pool_text
+from fewlabel.report.page import Block, Figure, Gallery, Lines, Mark, Section, short
+from fewlabel.report.teaching_text import (
+    extension_text,
+    pool_text,
+    sides_table,
+    student_lines,
+)
+from fewlabel.report.text import counted
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.teaching.records import Extension
 
@@ -47,19 +53,15 @@ def choice_text(manifest: Manifest) -> str:
 
 
 def caution_facts(manifest: Manifest) -> list[tuple[str, str]]:
-    unsure, _, promises = caution_text(manifest).partition("\n")
-    return [
-        (term, text)
-        for term, text in (("Unsure", unsure), ("Recall", promises.replace("\n", " ")))
-        if text
-    ]
+    promises = " ".join(promise_lines(manifest)).replace("\n", " ")
+    facts = ("Unsure", unsure_line(manifest)), ("Recall", promises)
+    return [(term, text) for term, text in facts if text]
 
 
 def teaching_facts(outcome: Outcome, unlabeled: int) -> list[tuple[str, str]]:
     facts = []
     if outcome.distillation:
-        *_, speed, agreement = distillation_text(outcome.distillation).splitlines()
-        facts.append(("Beside its teacher", f"{speed} {agreement}"))
+        facts.append(("Beside its teacher", " ".join(student_lines(outcome.distillation))))
     if outcome.extension:
         facts.append(("Old classes", _kept_text(outcome.extension)))
     if outcome.pool:
@@ -89,7 +91,7 @@ def _kept_text(extension: Extension) -> str:
 def teaching_sections(outcome: Outcome) -> list[Section]:
     sections = []
     if outcome.distillation:
-        *figures, _, _ = distillation_text(outcome.distillation).splitlines()  # the rest are facts
+        figures = sides_table(outcome.distillation).splitlines()
         sections.append(Section("Teacher and student", [Lines(figures)]))
     if outcome.extension:
         lines = extension_text(outcome.extension).splitlines()

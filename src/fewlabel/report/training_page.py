@@ -15,7 +15,6 @@ from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.detect.metrics import DetectorMetrics
 from fewlabel.recipes.example_views import as_taught, example_views, is_probe
-from fewlabel.recipes.findings import Findings
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
@@ -23,8 +22,9 @@ from fewlabel.report.advice import data_step, extension_step, model_step
 from fewlabel.report.album import Album
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
 from fewlabel.report.classifier_blocks import label_chart
-from fewlabel.report.page import Block, Page, Section, Text, counted
+from fewlabel.report.page import Block, Page, Section, Text
 from fewlabel.report.scored_sections import check_scored, score_facts, scored_sections
+from fewlabel.report.text import counted, kind_text
 from fewlabel.report.training_blocks import (
     caution_facts,
     choice_text,
@@ -84,11 +84,9 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
 
     learned = counted(len(train), "labeled image")
     learned += f" with {counted(boxes.total(), 'box', 'boxes')}" * detects
-    noun = "Detector" if detects else "Classifier"
     return Page(
         "Distillation report" if outcome.distillation else "Training report",
-        f"{noun} of {counted(len(manifest.classes), 'class', 'classes')}"
-        + f", from {learned}" * bool(train),
+        kind_text(manifest).capitalize() + f", from {learned}" * bool(train),
         score,
         "Too few labels to score",
         [
@@ -136,4 +134,4 @@ def _examined(
         f"This model checked the labels of the {checks.images:,} scored images. "
         "`fewlabel inspect DATA` checks the training images, and looks for outliers."
     )
-    return checks, scored.samples if isinstance(scored, Findings) else scored.part.samples, None
+    return checks, scored.part.samples, None
