@@ -30,7 +30,9 @@ def test_the_stock_cfgs_run_or_are_refused_by_line(shared):
         ran.add(spec.layers)
         with torch.device("meta"), torch.no_grad():
             network = DarknetNetwork(spec).eval()
-            outputs = network.layer_outputs(torch.empty(2, spec.channels, spec.height, spec.width))
+            outputs = network.outputs_of(
+                torch.empty(2, spec.channels, spec.height, spec.width), range(len(network.layers))
+            )
         assert [x.shape[1:] for x in outputs] == [layer.shape for layer in spec.layers], path
         assert sum(p.numel() for p in network.parameters()) == spec.parameter_count
     assert [kinds.count(kind) for kind in ("classifier", "detector", "backbone")] == [45, 56, 4]

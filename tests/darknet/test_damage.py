@@ -1,6 +1,5 @@
 """Damaged input gives a FewlabelError or a working network, and never anything else."""
 
-import io
 from contextlib import suppress
 
 import pytest
@@ -52,7 +51,10 @@ def test_damaged_cfgs(cfg, data):
         with torch.device("cpu" if small else "meta"):
             network = DarknetNetwork(spec).eval()
             images = torch.zeros(1, spec.channels, spec.height, spec.width)
-            shapes = [output.shape[1:] for output in network.layer_outputs(images)]
+            shapes = [
+                output.shape[1:]
+                for output in network.outputs_of(images, range(len(network.layers)))
+            ]
             assert shapes == [layer.shape for layer in spec.layers]
             if spec.kind == "detector":
                 assert network.decode(network(images))[1].shape[2] == spec.classes
@@ -81,5 +83,5 @@ def test_damaged_weights(intact, at, patch, end):
         record = read_weights(path, network, allow_partial=True)
     except FewlabelError:
         return
-    write_weights(file := io.BytesIO(), network, record)
-    assert file.getvalue() == data
+    write_weights(path, network, record)
+    assert path.read_bytes() == data

@@ -13,8 +13,10 @@ from fewlabel.errors import FewlabelError
         "crane\n고양이\ncrane\nsurplus\n",
     ],
 )
-def test_names_as_people_save_them(tmp_path, text):
-    (path := tmp_path / "x.names").write_bytes(text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp949"])
+def test_names_as_people_save_them(tmp_path, text, encoding):
+    text = text if encoding == "utf-8" else text.removeprefix("\ufeff")
+    (path := tmp_path / "x.names").write_bytes(text.encode(encoding))
     assert read_names(path, 3) == ["crane", "고양이", "crane"]
 
 
@@ -23,7 +25,6 @@ def test_names_as_people_save_them(tmp_path, text):
     [
         (b"a\nb\n", "2 names.*3 classes"),
         (b"a\n\nb\nc\nd\n", "line 2 is blank"),
-        ("a\nb\nc".encode("utf-16"), "UTF-8"),
         ("a\nb\nc".encode("utf-16-le"), "UTF-8"),
     ],
 )

@@ -1,9 +1,10 @@
 """Against the outputs of Darknet's own code."""
 
 import hashlib
-import io
 import json
 import runpy
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -54,8 +55,9 @@ def golden_error(relative_error):
 
 
 def written(network, record):
-    write_weights(file := io.BytesIO(), network, record)
-    return file.getbuffer()
+    with TemporaryDirectory() as folder:
+        write_weights(path := Path(folder, "x.weights"), network, record)
+        return path.read_bytes()
 
 
 def test_every_miniature_network(reference, load, relative_error, record_property):
@@ -69,7 +71,7 @@ def test_every_miniature_network(reference, load, relative_error, record_propert
             continue
         image = torch.tensor(np.load(folder / "input.npy"))
         ours = named_outputs(network, image)
-        for index, output in enumerate(network.layer_outputs(image[None])):
+        for index, output in enumerate(network.outputs_of(image[None], range(len(network.layers)))):
             assert output.shape[1:] == network.spec.layers[index].shape
             ours[f"layer{index:02}"] = output
         for file in folder.glob("*.npy"):

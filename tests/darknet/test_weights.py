@@ -1,5 +1,4 @@
 import dataclasses
-import io
 import json
 import struct
 
@@ -48,8 +47,8 @@ def test_the_same_bytes_by_way_of_safetensors(cfg, build, weights_file, words, f
     record = read_weights(path, first, allow_partial=True)
     second.load_state_dict(safetensors.torch.load(safetensors.torch.save(first.state_dict())))
     record = WeightsRecord(**json.loads(json.dumps(dataclasses.asdict(record))))
-    write_weights(file := io.BytesIO(), second, record)
-    assert file.getvalue() == path.read_bytes()
+    write_weights(copy := path.with_suffix(".copy"), second, record)
+    assert copy.read_bytes() == path.read_bytes()
 
 
 def test_a_trained_shift_is_written_even_if_the_old_file_had_none(cfg, build, weights_file):

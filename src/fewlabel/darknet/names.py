@@ -1,22 +1,19 @@
 """Reading a `.names` file: one class a line."""
 
+import re
 from pathlib import Path
 
+from fewlabel.data.text import read_text
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 
-def read_names(path: str | Path, classes: int) -> list[str]:
+def read_names(path: Path, classes: int) -> list[str]:
     """The first `classes` names. Repeated names stay distinct classes."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise FewlabelError(f"Cannot read the names {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise FewlabelError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    text = read_text(path)
     if "\0" in text:
         raise FewlabelError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    lines = [line.strip() for line in text.rstrip().split("\n")]
+    lines = [line.strip() for line in re.split(r"\r\n?|\n", text.rstrip())]
     names = [line for line in lines if line]
     if len(names) < classes:
         raise FewlabelError(

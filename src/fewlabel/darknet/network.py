@@ -37,10 +37,6 @@ class LayerStack(nn.Module):
                     del outputs[spent]
         return [outputs[index] for index in wanted]
 
-    def layer_outputs(self, images: Tensor) -> list[Tensor]:
-        """The output (N, C, H, W) of every layer. That of a head is its raw map."""
-        return self.outputs_of(images, range(len(self.layers)))
-
 
 class DarknetNetwork(LayerStack):
     """The network of a cfg, with random weights. Images are (N, C, H, W), RGB in 0..1."""

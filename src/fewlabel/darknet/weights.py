@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -49,9 +48,7 @@ def read_weights(
     return record
 
 
-def write_weights(
-    file: str | Path | BinaryIO, network: DarknetNetwork, record: WeightsRecord | None = None
-) -> None:
+def write_weights(path: Path, network: DarknetNetwork, record: WeightsRecord | None = None) -> None:
     """Write the file that `record` describes or, with none, a whole one with a fresh header."""
     spec, state = network.spec, network.state_dict()
     record = record or WeightsRecord()
@@ -63,17 +60,9 @@ def write_weights(
         if fault := _fault(values, stored, spec):
             raise FewlabelError(f"The model has {fault}, so no weights were written.")
         arrays.append(values.reshape(len(values), -1).T if stored.transposed else values)
-
-    def write(output: BinaryIO) -> None:
-        output.write(record.header())
-        for values in arrays:
-            output.write(values.astype("<f4", copy=False).tobytes())
-
-    if isinstance(file, str | Path):
-        with Path(file).open("wb") as output:
-            write(output)
-    else:
-        write(file)
+    with path.open("wb") as file:
+        file.write(record.header())
+        file.writelines(values.astype("<f4", copy=False).tobytes() for values in arrays)
 
 
 def _section_shifts(network: DarknetNetwork, record: WeightsRecord) -> list[torch.Tensor]:
