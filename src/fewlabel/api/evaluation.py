@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from fewlabel.api.launched import jointly
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.classify.metrics import ClassifierMetrics, measure
 from fewlabel.data.dataset import Dataset, ImageInfo, Sample
@@ -42,6 +43,7 @@ class DetectorEvaluation(Caveats, DetectorMetrics):
     pass
 
 
+@jointly
 def evaluate(
     model: PathLike | Predictor,
     data: Data | Sequence[Data],
