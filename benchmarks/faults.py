@@ -97,7 +97,7 @@ def result(folder):
     if not any(output.glob("model.json")) and not any(output.glob(".ready")):
         return None
     model = fewlabel.load(output).model
-    tensors = {**model.network.tensors, **(model.head.tensors() if model.head else {})}
+    tensors = model.weights
     return {name: tensor.tobytes() for name, tensor in tensors.items()}
 
 

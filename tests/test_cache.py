@@ -120,14 +120,6 @@ def test_clearing_leaves_other_files_and_unfinished_runs(root):
     assert files == set(names)
 
 
-def test_it_takes_over_the_cache_of_the_first_release(root):
-    (root / "graphs").mkdir()
-    for name in ("index-1.sqlite", f"{digest('a')}.onnx", "mine.onnx"):
-        (root / "graphs" / name).write_text("123")
-    assert clear_cache() == 3
-    assert (root / "graphs/mine.onnx").exists()
-
-
 def test_two_runs_in_one_folder_do_not_delete_it_under_each_other(root):
     first, second = Entry("runs", "same"), Entry("runs", "same")
     first.path.mkdir()

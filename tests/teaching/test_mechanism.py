@@ -47,6 +47,7 @@ def test_the_interval_of_a_gain_is_about_students(shift, verdict):
     expected = stats.ttest_1samp(gains, 0).confidence_interval()
     assert evidence.interval == pytest.approx(expected, abs=0.03)
     assert (evidence.verdict, evidence.is_against) == (verdict, shift < 0)
+    assert evidence.is_for == (gains.mean() > stats.sem(gains))
 
 
 @pytest.mark.parametrize(("gain", "against"), [(-0.05, False), (-0.2, True)])

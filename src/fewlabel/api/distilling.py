@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from fewlabel.api.finishing import Recipe, Run
+from fewlabel.api.finishing import Recipe, Run, options_among
 from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, samples_of
 from fewlabel.api.trained import Trained
 from fewlabel.data.files import is_image_name
 from fewlabel.data.read import Data, as_sources
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.backbone_choice import given_backbone
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.learned import in_backbone
-from fewlabel.recipes.options import Options
 from fewlabel.runtime.manifest import Precision
 
 if TYPE_CHECKING:
@@ -53,15 +51,11 @@ def distill(
 
     The options are those of the command; see docs/distill.md.
     """
-    given = locals()
     run = Run(output, overwrite)
     teacher = as_predictor(model).model
     if teacher.manifest.task == "backbone":
         raise FewlabelError("this model has no trained head, so it has nothing to teach.")
-    given["backbone"] = student.model if isinstance(student, Predictor) else student
-    given["teacher"] = teacher
-    options = Options.checked(**{k: v for k, v in given.items() if k in Options.model_fields})
-    options = options.model_copy(update={"backbone": given_backbone(options)})
+    options = options_among(locals() | {"backbone": student})
     parts: Sequence[Any] = as_sources(images)  # type: ignore[arg-type]
     extra = [] if unlabeled is None else samples_of(unlabeled)
     if loose := [part for part in parts if not _is_data(part)]:

@@ -2,19 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fewlabel.api.models import PathLike, Predictor, as_path
+from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.api.papers import papers_of
 from fewlabel.api.trained import Trained
 from fewlabel.cache.entries import cache_root
 from fewlabel.cache.upkeep import size_limit, trim
 from fewlabel.processes.joining import silence_helper, together
 from fewlabel.processes.launch import is_helper
+from fewlabel.recipes.backbone_choice import given_backbone
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
@@ -26,6 +28,17 @@ _SPARE_SECONDS = 2.5  # of a budget: for starting Python and saving the model
 
 # It is given a folder for checkpoints, and a deadline on the monotonic clock.
 Recipe = Callable[[Intake, Options, Path, float], Outcome]
+
+
+def options_among(arguments: Mapping[str, Any]) -> Options:
+    """From the arguments of `train` or `distill`, with the models among them opened."""
+    given = {name: value for name, value in arguments.items() if name in Options.model_fields}
+    if isinstance(given["backbone"], Predictor):
+        given["backbone"] = given["backbone"].model
+    if given.get("extend") is not None:
+        given["extend"] = as_predictor(given["extend"]).model
+    options = Options.checked(**given)
+    return options.model_copy(update={"backbone": given_backbone(options)})
 
 
 @dataclass(frozen=True)
@@ -57,15 +70,10 @@ class Run:
         deadline = self.started + (options.budget or math.inf) * 0.97 - _SPARE_SECONDS
         work, limit = run_folder(intake, options, self._folder), size_limit()
         outcome = recipe(intake, options, work.path, deadline)
-        manifest = outcome.model.manifest
-        history = manifest.training | outcome.records | {"tuned_backbone": bool(len(inherited))}
-        model = replace(
-            outcome.model,
-            manifest=manifest.model_copy(update={"training": history}),
-            learned=np.unique(
-                np.concatenate([inherited, outcome.model.learned, marks_of(intake.train.samples)])
-            ),
-        )
+        model, notes = outcome.model, outcome.records | {"tuned_backbone": bool(len(inherited))}
+        learned = np.concatenate([inherited, model.learned, marks_of(intake.train.samples)])
+        model = model.with_manifest(training=model.manifest.training | notes)
+        model = replace(model, learned=np.unique(learned))
         model = replace(model, papers=papers_of(replace(outcome, model=model), intake, options))
         if self._folder:
             save_model(model, self._folder, self.overwrite)

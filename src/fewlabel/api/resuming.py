@@ -23,11 +23,9 @@ class Journal:
     def __init__(self, predictor: Predictor, threshold: float | None, output: Path) -> None:
         self._predictor, self._threshold = predictor, threshold
         model = predictor.model
-        head = model.head.tensors() if model.head else {}
         self.key = digest(
             model.manifest.model_dump_json(exclude={"training", "score", "classes"}),
-            model.network.key,
-            *(tensor.tobytes() for tensor in head.values()),
+            model.key,
             ascii((model.manifest.classes, predictor.precision, threshold, output.resolve())),
         )
         self._table, self._warned = Table(RUNS, self.key), False

@@ -3,17 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from fewlabel.api.finishing import Run
-from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, samples_of
+from fewlabel.api.finishing import Run, options_among
+from fewlabel.api.models import Images, PathLike, Predictor, samples_of
 from fewlabel.api.trained import Trained
 from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
-from fewlabel.recipes.backbone_choice import given_backbone
 from fewlabel.recipes.classifiers.extension import extend_classifier
 from fewlabel.recipes.classifiers.recipe import train_classifier
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.learned import in_backbone
-from fewlabel.recipes.options import MethodName, Options
+from fewlabel.recipes.options import MethodName
 from fewlabel.runtime.manifest import Precision
 from fewlabel.training.schedule import Optimizer
 
@@ -58,14 +57,8 @@ def train(
 
     The options are those of the command; see docs/classify.md and docs/detect.md.
     """
-    given = locals()
     run = Run(output, overwrite)
-    if isinstance(backbone, Predictor):
-        given["backbone"] = backbone.model
-    if extend is not None:
-        given["extend"] = as_predictor(extend).model
-    options = Options.checked(**{k: v for k, v in given.items() if k in Options.model_fields})
-    options = options.model_copy(update={"backbone": given_backbone(options)})
+    options = options_among(locals())
     inherited = in_backbone(options.extend or options.backbone)
     extra = None if unlabeled is None else samples_of(unlabeled)
     intake = take_in(as_sources(data), test, options, inherited, extra)

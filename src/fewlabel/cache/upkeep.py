@@ -16,11 +16,6 @@ from fewlabel.errors import FewlabelError
 _DEFAULT_LIMIT = "10GB"
 _UNITS = {"k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _RUN_GRACE = 7 * 24 * 3600  # seconds for which unfinished work is kept whatever the limit
-# What version 0.1 made, before there was a ledger.
-_UNLISTED = re.compile(
-    r"backbones/[0-9a-f]{32}\.safetensors|graphs/[0-9a-f]{32}\.onnx"
-    r"|(features|proposals)/[0-9a-f]{32}\.sqlite"
-)
 _LOADED = time.time()
 
 
@@ -92,7 +87,6 @@ def _trim_at_exit(root: Path, limit: int) -> None:
 
 
 def _contents(root: Path) -> list[_Stored]:
-    _adopt_unlisted(root)
     contents = []
     with suppress(OSError):
         for marker in list((root / LEDGER).glob("*/*")):
@@ -102,19 +96,6 @@ def _contents(root: Path) -> list[_Stored]:
                     _Stored(path, sum(map(_size, files_of(path))), marker.stat().st_mtime)
                 )
     return contents
-
-
-def _adopt_unlisted(root: Path) -> None:
-    if not (root / "graphs" / "index-1.sqlite").exists():
-        return
-    for part in ("backbones", "graphs", "features", "proposals"):
-        with suppress(OSError):
-            for path in (root / part).iterdir():
-                marker = root / LEDGER / part / path.name
-                if _UNLISTED.fullmatch(f"{part}/{path.name}") and not marker.exists():
-                    marker.parent.mkdir(parents=True, exist_ok=True)
-                    marker.touch()
-                    os.utime(marker, (path.stat().st_mtime,) * 2)
 
 
 def _size(path: Path) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from fewlabel.recipes.options import TEACHING, Options
 
 @dataclass(frozen=True)
 class Part:
-    """Labeled samples, and for each an id that it shares with its group and its copies."""
+    """Samples, and for each an id that it shares with its group and its copies."""
 
     samples: list[Sample]
     groups: np.ndarray
@@ -36,9 +37,12 @@ class Part:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Part":
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         indices = np.arange(len(self))[rows]
-        return Part([self.samples[index] for index in indices], self.groups[indices])
+        return type(self)([self.samples[index] for index in indices], self.groups[indices])
+
+    def __add__(self, other: "Part") -> "Part":
+        return Part(self.samples + other.samples, np.concatenate([self.groups, other.groups]))
 
     def ids(self, classes: Sequence[str]) -> np.ndarray:
         index: dict[str | None, int] = {name: i for i, name in enumerate(classes)}

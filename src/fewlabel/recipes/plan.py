@@ -22,7 +22,6 @@ class Stage(Record):
         "pseudo-label",
         "self-train",
         "distill",
-        "extend",
         "dense",
         "yolo",
         "rcnn",

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +15,11 @@ from fewlabel.progress import listed, log
 from fewlabel.recipes.intake import Intake, Part, of_depth
 
 
-@dataclass(frozen=True)
-class Pool:
-    """In a random order, so that any beginning is a fair sample."""
+class Pool(Part):
+    """Surveyed, and in a random order, so that any beginning is a fair sample.
 
-    samples: list[Sample]  # surveyed
-    # For each, the group of the training images that it belongs with, or a negative one of its own.
-    groups: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.samples)
-
-    def __getitem__(self, rows: np.ndarray | slice) -> "Pool":
-        return Pool(**vars(Part(self.samples, self.groups)[rows]))
+    An image has the group of the training images that it belongs with, or a negative one.
+    """
 
     def apart_from(self, held_out: Part) -> "Pool":
         """Without the images that share a group with these training images."""

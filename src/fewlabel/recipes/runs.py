@@ -24,9 +24,9 @@ def run_folder(intake: Intake, options: Options, output: Path | None) -> Entry:
         _VERSION,
         options.model_dump_json(exclude={"backbone", "extend", "teacher"}),
         digest(*map(_unlabeled_key, intake.unlabeled)),
-        _model_key(options.elder),
+        options.elder.key if options.elder else "",
         str(backbone if isinstance(backbone, str | Path) else type(backbone)),
-        _model_key(backbone if isinstance(backbone, Model) else None),
+        backbone.key if isinstance(backbone, Model) else "",
         repr(intake.classes),
         str(output and output.resolve()),
     ]
@@ -40,13 +40,6 @@ def _unlabeled_key(sample: Sample) -> str:
     """Files are not read here, since a run may use few of a large pool."""
     source = sample.source
     return file_stamp(source) if isinstance(source, Path) else str(attempt(content_digest, source))
-
-
-def _model_key(model: Model | None) -> str:
-    if model is None:
-        return ""
-    head = model.head.tensors() if model.head else {}
-    return digest(model.network.key, *(tensor.tobytes() for tensor in head.values()))
 
 
 def _sample_key(sample: Sample, group: int) -> str:

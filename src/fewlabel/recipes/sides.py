@@ -22,10 +22,7 @@ def side_of(model: Model, engine: Engine, samples: Sequence[Sample], score: Scor
     start, count = time.perf_counter(), 0
     while (seconds := time.perf_counter() - start) < _SECONDS:
         count += len(list(islice(answers, 4)))
-    tensors = [
-        *model.network.tensors.values(),
-        *(model.head.tensors() if model.head else {}).values(),
-    ]
+    tensors = model.weights.values()
     return Side(
         name=model.manifest.architecture.name,
         score=score,

@@ -1,14 +1,18 @@
 """A model in memory: what a model folder holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
+from fewlabel.cache import digest
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest
-from fewlabel.runtime.network import Network
+from fewlabel.runtime.network import Network, prefixed
+
+HEAD = "head."
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,3 +25,17 @@ class Model:
     # The other files of its folder, such as the report, by name.
     papers: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     exemplars: Exemplars | None = field(default=None, repr=False)
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        """The network's tensors and the head's."""
+        return {**self.network.tensors, **prefixed(HEAD, self.head.tensors() if self.head else {})}
+
+    @property
+    def key(self) -> str:
+        """A digest of all that decides what the network and the head compute."""
+        head = self.head.tensors() if self.head else {}
+        return digest(self.network.key, *(tensor.tobytes() for tensor in head.values()))
+
+    def with_manifest(self, **changes: Any) -> Self:
+        return replace(self, manifest=self.manifest.model_copy(update=changes))

@@ -4,11 +4,14 @@ A tile of m x m outputs takes (m + 2)^2 products for each pair of channels, in p
 The sums are reordered, so it is for float32 only. The new graph takes one image at a time.
 """
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+
+from fewlabel.runtime.onnx_steps import add_step
 
 _FEWEST_CHANNELS = 64  # with fewer, the transforms cost more than they save
 _SMALLEST_FOR_BIG_TILES = 20  # px; smaller maps would wait on four times the weights
@@ -24,21 +27,17 @@ def with_winograd(path: Path) -> bytes:
     values = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.value_info
     shapes = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in values}
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    nodes, constants = [], []
+    rewritten = helper.make_graph([], graph.name, graph.input, graph.output)
     for node in graph.node:
         if _suits(node, weights, shapes):
             kernel = numpy_helper.to_array(weights[node.input[1]])
-            steps = _Steps(node.output[0])
-            _convolve(steps, node, kernel, *shapes[node.input[0]][2:])
-            nodes += steps.nodes
-            constants += steps.constants
+            _convolve(rewritten, node, kernel, *shapes[node.input[0]][2:])
         else:
-            nodes.append(node)
-    if not constants or sum(len(tensor.raw_data) for tensor in constants) > _MOST_BYTES:
+            rewritten.node.append(node)
+    if not 0 < sum(tensor.ByteSize() for tensor in rewritten.initializer) <= _MOST_BYTES:
         raise ValueError("Winograd's form does not suit this graph")
-    used = {name for node in nodes for name in node.input}
-    constants += [tensor for name, tensor in weights.items() if name in used]
-    rewritten = helper.make_graph(nodes, graph.name, graph.input, graph.output, constants)
+    used = {name for node in rewritten.node for name in node.input}
+    rewritten.initializer.extend(tensor for name, tensor in weights.items() if name in used)
     return helper.make_model(
         rewritten, opset_imports=model.opset_import, ir_version=model.ir_version
     ).SerializeToString()
@@ -63,26 +62,8 @@ def _suits(
     )
 
 
-class _Steps:
-    """A chain of operators."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def add(self, operator: str, *inputs: object, **attributes: object) -> str:
-        output = f"{self._name}/winograd{len(self.nodes)}"
-        names = [v if isinstance(v, str) else f"{output}/{i}" for i, v in enumerate(inputs)]
-        for name, value in zip(names, inputs, strict=True):
-            if not isinstance(value, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(value), name))
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))  # type: ignore[arg-type]
-        return output
-
-
 def _convolve(
-    steps: _Steps, node: onnx.NodeProto, kernel: np.ndarray, height: int, width: int
+    graph: onnx.GraphProto, node: onnx.NodeProto, kernel: np.ndarray, height: int, width: int
 ) -> None:
     outputs, inputs = kernel.shape[:2]
     m = 4 if min(height, width) >= _SMALLEST_FOR_BIG_TILES else 2
@@ -95,7 +76,7 @@ def _convolve(
     placed = ((y % m) * m + x % m) * tiles + (y // m) * across + x // m
     factors = (of_kernel @ kernel.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(-1, inputs, outputs)
 
-    add = steps.add
+    add = partial(add_step, graph)
     value = add("Transpose", node.input[0], perm=[0, 2, 3, 1])
     value = add("Pad", value, [0, 1, 1, 0, 0, down * m + 1 - height, across * m + 1 - width, 0])
     value = add("Gather", add("Reshape", value, [-1, inputs]), taken.ravel())
@@ -105,8 +86,7 @@ def _convolve(
     value = add("Gather", add("Reshape", value, [-1, outputs]), placed[None])
     if len(node.input) > 2:
         value = add("Add", value, node.input[2])
-    add("Transpose", value, perm=[0, 3, 1, 2])
-    steps.nodes[-1].output[0] = node.output[0]
+    add("Transpose", value, output=node.output[0], perm=[0, 3, 1, 2])
 
 
 def _transforms(m: int) -> list[np.ndarray]:

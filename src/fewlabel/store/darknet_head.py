@@ -25,8 +25,8 @@ def with_head_apart(model: Model) -> Model:
         if weight.size == len(bias) * network.width and np.allclose(
             head.probabilities(features), expected, atol=1e-3
         ):
-            manifest = model.manifest.model_copy(update={"architecture": network.architecture})
-            return replace(model, manifest=manifest, network=network, head=head)
+            model = model.with_manifest(architecture=network.architecture)
+            return replace(model, network=network, head=head)
     raise FewlabelError(
         "this network does not end in a linear layer and a softmax, so classes cannot be added. "
         "Distill it, and extend the student."

@@ -18,14 +18,14 @@ from fewlabel.outputs import flush
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import FORMAT, Manifest, Towers
-from fewlabel.runtime.model import Model
+from fewlabel.runtime.model import HEAD, Model
 from fewlabel.runtime.network import Network, prefixed, under
 
 MANIFEST, WEIGHTS, GRAPH = "model.json", "model.safetensors", "graph.onnx"
 REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
 MAX_BYTES = 2_000_000_000  # of weights; what one ONNX file can hold
 _NEW, _READY = ".new", ".ready"
-_HEAD, _EXEMPLARS, _LEARNED = "head.", "exemplars.", "learned_images"
+_EXEMPLARS, _LEARNED = "exemplars.", "learned_images"
 
 
 def is_model(folder: Path) -> bool:
@@ -50,12 +50,8 @@ def check_destination(folder: Path, overwrite: bool) -> None:
 
 def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
     check_destination(folder, overwrite)
-    tensors = {
-        **model.network.tensors,
-        **prefixed(_HEAD, model.head.tensors() if model.head else {}),
-        **prefixed(_EXEMPLARS, model.exemplars.tensors() if model.exemplars else {}),
-    }
-    tensors[_LEARNED] = model.learned
+    exemplars = prefixed(_EXEMPLARS, model.exemplars.tensors() if model.exemplars else {})
+    tensors = model.weights | exemplars | {_LEARNED: model.learned}
     description = json.dumps(model.manifest.model_dump(), indent=2, ensure_ascii=False) + "\n"
     # A file name that is not UTF-8 leaves surrogates, which JSON can spell only as escapes.
     files = {MANIFEST: description.encode(errors="backslashreplace")}
@@ -93,9 +89,7 @@ def load_model(folder: Path) -> Model:
         exemplars = Exemplars(**kept) if kept else None
         own = any(tower.source == "module" for tower in towers)
         graph = _current(folder, GRAPH).read_bytes() if own else None
-        head = (
-            Head.from_tensors(under(_HEAD, tensors)) if isinstance(architecture, Towers) else None
-        )
+        head = Head.from_tensors(under(HEAD, tensors)) if isinstance(architecture, Towers) else None
     except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise FewlabelError(
             f"{folder} is incomplete or damaged ({error}). Copy it again."
@@ -105,7 +99,7 @@ def load_model(folder: Path) -> Model:
         not head.layers or (is_classifier and len(head.layers[-1][1]) != len(manifest.classes))
     ):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
-    body = {name: t for name, t in tensors.items() if not name.startswith((_HEAD, _EXEMPLARS))}
+    body = {name: t for name, t in tensors.items() if not name.startswith((HEAD, _EXEMPLARS))}
     paths = (_current(folder, name) for name in (REPORT, PSEUDO_LABELS))
     papers = {path.name: path.read_bytes() for path in paths if path.is_file()}
     network = Network(architecture, manifest.preprocessing, body, graph)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import refuse_existing, replacing
@@ -15,6 +15,7 @@ from fewlabel.runtime.graphs import INPUT
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Promise, Suppression
 from fewlabel.runtime.model import Model
+from fewlabel.runtime.onnx_steps import add_step
 from fewlabel.runtime.samples import sample_pictures
 from fewlabel.store.engines import graph_for
 from fewlabel.store.exported import Exported, usage
@@ -84,9 +85,9 @@ def _append_head(graph: onnx.GraphProto, head: Head) -> None:
     value = graph.output.pop().name
     for index, layer in enumerate(head.layers):
         if index:
-            value = _add(graph, "Relu", [value])
-        value = _add(graph, "Gemm", [value, *(a.astype(np.float32) for a in layer)], transB=1)
-    _add(graph, "Softmax", [value], "probabilities", axis=1)
+            value = add_step(graph, "Relu", value)
+        value = add_step(graph, "Gemm", value, *(a.astype(np.float32) for a in layer), transB=1)
+    add_step(graph, "Softmax", value, output="probabilities", axis=1)
     shape: list[str | int] = ["batch", len(head.layers[-1][1])]
     graph.output.append(helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape))
 
@@ -95,31 +96,15 @@ def _append_decision(graph: onnx.GraphProto, promises: Sequence[Promise], classe
     """As `Caution.decide`."""
     thresholds = np.full(classes, np.inf, np.float32)
     thresholds[[p.class_id for p in promises]] = [p.threshold for p in promises]
-    reached = _add(graph, "GreaterOrEqual", ["probabilities", thresholds])
-    bonus = _add(graph, "Where", [reached, np.array(2, np.float32), np.array(0, np.float32)])
-    ranks = _add(graph, "Add", ["probabilities", bonus])
-    _add(graph, "ArgMax", [ranks], "class_id", axis=1, keepdims=0)
+    reached = add_step(graph, "GreaterOrEqual", "probabilities", thresholds)
+    bonus = add_step(graph, "Where", reached, np.array(2, np.float32), np.array(0, np.float32))
+    ranks = add_step(graph, "Add", "probabilities", bonus)
+    add_step(graph, "ArgMax", ranks, output="class_id", axis=1, keepdims=0)
     graph.output.append(helper.make_tensor_value_info("class_id", TensorProto.INT64, ["batch"]))
 
 
 def _append_suppression(graph: onnx.GraphProto, rule: Suppression) -> None:
-    by_class = _add(graph, "Transpose", ["scores"], perm=[0, 2, 1])
+    by_class = add_step(graph, "Transpose", "scores", perm=[0, 2, 1])
     limits = [np.array([2**31 - 1]), *np.array([[rule.overlap], [rule.threshold]], np.float32)]
-    _add(graph, "NonMaxSuppression", ["boxes", by_class, *limits], "kept")
+    add_step(graph, "NonMaxSuppression", "boxes", by_class, *limits, output="kept")
     graph.output.append(helper.make_tensor_value_info("kept", TensorProto.INT64, ["count", 3]))
-
-
-def _add(
-    graph: onnx.GraphProto,
-    operator: str,
-    inputs: list[str | np.ndarray],
-    output: str | None = None,
-    **attributes: object,
-) -> str:
-    output = output or f"fewlabel_{len(graph.node)}"
-    names = [v if isinstance(v, str) else f"{output}_{i}" for i, v in enumerate(inputs)]
-    for name, value in zip(names, inputs, strict=True):
-        if isinstance(value, np.ndarray):
-            graph.initializer.append(numpy_helper.from_array(value, name))
-    graph.node.append(helper.make_node(operator, names, [output], **attributes))  # type: ignore[arg-type]
-    return output

@@ -13,7 +13,7 @@ _RESAMPLES = 400
 _FEWEST_GROUPS = 5  # fewer give an interval that means nothing
 _ROUNDING = 1e-9
 _UNKNOWN = (-1.0, 1.0)
-_PLAIN_LOSS = 0.1  # which counts against a model even then
+_PLAIN_CHANGE = 0.1  # which counts even then
 
 
 class Evidence(Record):
@@ -28,10 +28,17 @@ class Evidence(Record):
         return "helped" if low > _ROUNDING else "hurt" if high < -_ROUNDING else "cannot be told"
 
     @property
+    def is_for(self) -> bool:
+        """A gain of over one standard error."""
+        if self.interval == _UNKNOWN:
+            return self.gain > _PLAIN_CHANGE
+        return self.gain - (self.gain - self.interval[0]) / 2 > _ROUNDING
+
+    @property
     def is_against(self) -> bool:
         """A loss of over 1.3 standard errors: chance gives an equal model that once in ten."""
         if self.interval == _UNKNOWN:
-            return self.gain < -_PLAIN_LOSS
+            return self.gain < -_PLAIN_CHANGE
         return self.gain + (self.interval[1] - self.gain) * 2 / 3 < 0
 
 

@@ -11,8 +11,8 @@ from fewlabel.backbones.embedding import Embedder
 from fewlabel.data.dataset import Sample
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import track
+from fewlabel.recipes.classifiers.candidate import probabilities_of
 from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
-from fewlabel.recipes.classifiers.stages import probabilities_of
 from fewlabel.recipes.costs import Cost
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Precision

@@ -25,9 +25,7 @@ from fewlabel.runtime.model import Model
 
 MOST_MEASURED = 600  # images whose distance from the exemplars sets the limit
 _FEWEST_NEW = 30
-_DRAWN_TOGETHER = (
-    1.2  # new images lie this much farther apart than those that a network was tuned on
-)
+_DRAWN_TOGETHER = 1.2  # new images lie this much farther apart than those that tuned a network
 SET_THRESHOLD = "; these images also set the threshold for recall"
 
 
@@ -91,5 +89,4 @@ def with_caution(
         farthest=farthest(distances),
         promises=promises(probabilities, truths, recall),
     )
-    manifest = model.manifest.model_copy(update={"caution": caution})
-    return replace(model, manifest=manifest, exemplars=exemplars)
+    return replace(model.with_manifest(caution=caution), exemplars=exemplars)

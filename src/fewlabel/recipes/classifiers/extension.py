@@ -1,7 +1,7 @@
 """Adding classes to a classifier."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from fewlabel.classify.weighting import parts_of
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+from fewlabel.recipes.classifiers.candidate import probabilities_of
 from fewlabel.recipes.classifiers.cautions import (
     SET_THRESHOLD,
     Familiar,
@@ -21,7 +22,6 @@ from fewlabel.recipes.classifiers.cautions import (
     with_caution,
 )
 from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
-from fewlabel.recipes.classifiers.stages import probabilities_of
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.learned import marks_of
@@ -88,8 +88,8 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
         "images": len(train),
         "options": options.as_history(),
     }
-    changes = {"format": FORMAT, "classes": (*old.manifest.classes, *classes[count:])}
-    manifest = old.manifest.model_copy(update=changes | {"training": history})
+    names = (*old.manifest.classes, *classes[count:])
+    manifest = old.with_manifest(format=FORMAT, classes=names, training=history).manifest
     usual = (truths >= 0) | (old.exemplars is None)  # a pool may hold anything
     model = with_caution(
         Model(manifest, old.network, head, old.learned),
@@ -106,9 +106,7 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
     least = min(before.least_confidence, after.least_confidence)
     caution = after.model_copy(update={"least_confidence": least, "promises": promises})
     metrics, score = shown.score(classes, source, caution)
-    model = replace(
-        model, manifest=manifest.model_copy(update={"caution": caution, "score": score})
-    )
+    model = model.with_manifest(caution=caution, score=score)
     extension = table.extension(classes, count, labels.counts)
     return Outcome(model, metrics, shown if metrics else None, extension=extension)
 

@@ -10,7 +10,8 @@ from fewlabel.classify.labels import FOLDS, interleaved
 from fewlabel.classify.metrics import FEWEST_IMAGES
 from fewlabel.classify.probe import cross_validate
 from fewlabel.classify.weighting import parts_of
-from fewlabel.recipes.classifiers.stages import Candidate, Workshop
+from fewlabel.recipes.classifiers.candidate import Candidate
+from fewlabel.recipes.classifiers.stages import Workshop
 from fewlabel.recipes.intake import Part
 from fewlabel.recipes.outcome import Guesses
 from fewlabel.runtime.head import softmax

@@ -1,7 +1,7 @@
 """Noisy Student (Xie et al., 2020), as a teaching `Course`."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,9 +10,9 @@ from fewlabel.classify.finetune import TrainableHead
 from fewlabel.classify.imitation import Imitation
 from fewlabel.classify.labels import Labels
 from fewlabel.classify.spreading import Targets, confident
+from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.classifiers.judging import Judge
 from fewlabel.recipes.classifiers.pupils import Pupil
-from fewlabel.recipes.classifiers.stages import Candidate
 from fewlabel.recipes.classifiers.tuning import tune
 from fewlabel.recipes.plan import Stage
 from fewlabel.recipes.pool import Pool
@@ -90,15 +90,9 @@ class NoisyStudent:
         end = now + (workshop.last_step(network, self.rows) - now) / (self.rounds - number)
         folder = workshop.folder / f"{network.key}-{self.pool.key}-{number}"
         tuned = tune(network, head, task, self.stage, options, device, folder, end)
-        earlier = teacher.losses if number else ()
-        return Candidate(
-            self.stage,
-            tuned.embedder,
-            tuned.head,
-            self.rows,
-            holds_out=len(self.rows) < len(self.judge.rows),
-            losses=earlier + tuned.losses,
-        )
+        losses = (teacher.losses if number else ()) + tuned.losses
+        holds_out = len(self.rows) < len(self.judge.rows)
+        return replace(tuned, rows=self.rows, holds_out=holds_out, losses=losses)
 
 
 def _epoch(ids: np.ndarray, labels: Labels) -> np.ndarray:

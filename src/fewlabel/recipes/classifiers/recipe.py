@@ -4,14 +4,13 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from fewlabel.backbones.request import load_backbone
 from fewlabel.classify.caution import exemplar_rows
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.backbone_choice import backbone_request
+from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.classifiers.cautions import (
     MOST_MEASURED,
     SET_THRESHOLD,
@@ -22,17 +21,21 @@ from fewlabel.recipes.classifiers.cautions import (
     with_caution,
     with_sharpness,
 )
-from fewlabel.recipes.classifiers.judging import FEWEST_SCORED, Judge, balanced_accuracy, paired
+from fewlabel.recipes.classifiers.judging import (
+    FEWEST_SCORED,
+    Judge,
+    balanced_accuracy,
+    evidence_of,
+    paired,
+)
 from fewlabel.recipes.classifiers.planner import Planner
-from fewlabel.recipes.classifiers.stages import Candidate, Workshop
+from fewlabel.recipes.classifiers.stages import Workshop
 from fewlabel.recipes.classifiers.with_pool import learn_from_pool
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Embedded, Guesses, Outcome
-from fewlabel.recipes.plan import GOOD_ENOUGH, Stage, loss_curve
+from fewlabel.recipes.plan import GOOD_ENOUGH, Stage
 from fewlabel.recipes.runs import stored_plan
-from fewlabel.runtime.manifest import Manifest
-from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network
 
 _FEWEST_TO_HOLD_OUT = 100
@@ -112,13 +115,10 @@ def _better_of(judge: Judge, best: Candidate, stage: Stage, network: Network) ->
         return best
     classes = judge.intake.classes
     old, new = paired(judge.for_choosing(best), judge.for_choosing(rival))
-    if not new.part:
+    if not (evidence := evidence_of(old, new, classes)):
         return best
     judge.chose = True
-    truths = new.part.ids(classes)
-    before, after = (each.probabilities.argmax(1) == truths for each in (old, new))
-    gains = (after.astype(int) - before) / np.bincount(truths)[truths]
-    wins = gains.sum() > np.sqrt((gains**2).sum())
+    wins = evidence.is_for
     figures = " against ".join(f"{balanced_accuracy(each, classes):.1%}" for each in (new, old))
     log.info(f"{'Kept' if wins else 'Not kept'}: it scores {figures} on held-out images.")
     return rival if wins else best
@@ -126,30 +126,14 @@ def _better_of(judge: Judge, best: Candidate, stage: Stage, network: Network) ->
 
 def _finished(judge: Judge, best: Candidate, recall: dict[int, float]) -> Outcome:
     """Calibrated on held-out answers, cautious, and scored."""
-    options, classes, network = judge.workshop.options, judge.intake.classes, best.embedder.network
+    options, classes = judge.workshop.options, judge.intake.classes
     is_calibrated = best.out_of_fold is not None and options.head == "linear"
     held = judge.unseen(best) if is_calibrated else judge.for_choosing(best)
     sharpness = 1 if is_calibrated else sharpness_of(held, classes)
     held = with_sharpness(held, sharpness)
     learned = judge.rows[~(judge.held & best.holds_out)] if best.is_tuned else best.rows
-    manifest = Manifest(
-        task="classify",
-        classes=tuple(classes),
-        architecture=network.architecture,
-        preprocessing=network.preprocessing,
-        precision=options.prediction_precision,
-        training={
-            "method": best.stage.method,
-            "backbone": best.stage.backbone,
-            "why": best.stage.why,
-            "images": len(learned),
-            "engine": best.embedder.engine.name,
-            "options": options.as_history(),
-            "plan": judge.workshop.plan.model_dump(mode="json"),
-            "losses": loss_curve(best.losses),
-        },
-    )
-    model = Model(manifest, network, sharpened(best.head, sharpness))
+    model = best.as_model(classes, judge.workshop.plan, options, len(learned))
+    model = replace(model, head=sharpened(best.head, sharpness))
     familiar = _familiar(judge, best, held)
     truths = held.labels(classes)
     model = with_caution(model, familiar, held.probabilities, truths, recall, options.seed)
@@ -159,8 +143,7 @@ def _finished(judge: Judge, best: Candidate, recall: dict[int, float]) -> Outcom
     if recall and paired(held, scored)[0].part:
         source += SET_THRESHOLD
     metrics, score = scored.score(classes, source, model.manifest.caution)
-    manifest = model.manifest.model_copy(update={"score": score})
-    return Outcome(replace(model, manifest=manifest), metrics, scored if metrics else None)
+    return Outcome(model.with_manifest(score=score), metrics, scored if metrics else None)
 
 
 def _familiar(judge: Judge, best: Candidate, held: Guesses) -> Familiar:

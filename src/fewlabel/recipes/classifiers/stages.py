@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,61 +11,14 @@ import numpy as np
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.classify.labels import Labels, interleaved
 from fewlabel.classify.probe import HIDDEN_UNITS, fit_probe
-from fewlabel.classify.weighting import Weighting, parts_of
-from fewlabel.data.dataset import Sample
+from fewlabel.classify.weighting import parts_of
 from fewlabel.progress import log
+from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.costs import Cost, fit_seconds
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Plan, Stage
-from fewlabel.runtime.head import Head
 from fewlabel.runtime.network import Network
-
-_CHUNK = 20_000  # images whose features are held at once
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A trained model. `rows`, and all from `features` on, are those of its probe."""
-
-    stage: Stage
-    embedder: Embedder
-    head: Head
-    rows: np.ndarray  # of the training images
-    holds_out: bool = False  # it did not learn the fifth that can judge it
-    losses: tuple[float, ...] = ()
-    features: np.ndarray | None = None
-    weighting: Weighting | None = None
-    fit_seconds: float = 0
-    out_of_fold: np.ndarray | None = None
-    cross_validated: np.ndarray | None = None  # logits, where they came with the work
-
-    @property
-    def is_tuned(self) -> bool:
-        return bool(self.losses)
-
-    def probabilities(
-        self, samples: Sequence[Sample], deadline: float = math.inf, at_least: int = 0
-    ) -> np.ndarray:
-        return probabilities_of(self.embedder, self.head, samples, deadline, at_least)
-
-
-def probabilities_of(
-    embedder: Embedder,
-    head: Head,
-    samples: Sequence[Sample],
-    deadline: float = math.inf,
-    at_least: int = 0,
-) -> np.ndarray:
-    """For the samples, or for as many as the deadline allows."""
-    found = [np.zeros((0, len(head.layers[-1][1])), np.float32)]
-    for start in range(0, len(samples), _CHUNK):
-        chunk = samples[start : start + _CHUNK]
-        features = embedder.embed(chunk, deadline, at_least - start)
-        found.append(head.probabilities(features))
-        if len(features) < len(chunk):
-            break
-    return np.concatenate(found)
 
 
 @dataclass(frozen=True)
@@ -141,15 +93,8 @@ class Workshop:
         folder = self.folder / f"{network.key}-{self.plan.stages.index(stage)}"
         deadline = self.last_step(network, rows)
         tuned = tune(network, head, task, stage, options, self.plan.device, folder, deadline)
-        return Candidate(
-            stage,
-            tuned.embedder,
-            tuned.head,
-            start.rows if start else rows,
-            len(rows) < len(self.labels),
-            tuned.losses,
-            start.features if start else None,
-        )
+        tuned = replace(tuned, rows=rows, holds_out=len(rows) < len(self.labels))
+        return replace(tuned, rows=start.rows, features=start.features) if start else tuned
 
     def last_step(self, network: Network, rows: np.ndarray) -> float:
         """When training on these rows must end, to leave time for compiling and scoring."""

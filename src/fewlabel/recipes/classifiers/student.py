@@ -1,7 +1,7 @@
 """Distilling a classifier."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +24,11 @@ from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.learned import in_backbone, marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Guesses, Outcome
-from fewlabel.recipes.plan import Plan, loss_curve
+from fewlabel.recipes.plan import Plan
 from fewlabel.recipes.pool import draw_pool
 from fewlabel.recipes.runs import stored_plan
 from fewlabel.recipes.sides import side_of
-from fewlabel.runtime.manifest import Manifest, Score
-from fewlabel.runtime.model import Model
+from fewlabel.runtime.manifest import Score
 from fewlabel.teaching.records import Distillation
 from fewlabel.teaching.rounds import teach
 from fewlabel.training.augment import Augmentation
@@ -79,23 +78,8 @@ class _Distilling:
         head, (stage,) = self.pupil.first_head(samples, first, device), self.plan.stages
         folder = self.folder / digest(network.key, *(s.surveyed.digest for s in samples))
         tuned = tune(network, head, task, stage, options, device, folder, self.end)
-        manifest = Manifest(
-            task="classify",
-            classes=options.teacher.manifest.classes,
-            architecture=network.architecture,
-            preprocessing=network.preprocessing,
-            precision=options.prediction_precision,
-            training={
-                "method": stage.method,
-                "backbone": stage.backbone,
-                "why": stage.why,
-                "images": len(samples),
-                "options": options.as_history(),
-                "plan": self.plan.model_dump(mode="json"),
-                "losses": loss_curve(tuned.losses),
-            },
-        )
-        model = Model(manifest, tuned.embedder.network, tuned.head)
+        classes = options.teacher.manifest.classes
+        model = tuned.as_model(classes, self.plan, options, len(samples))
         return Answering(model, options.precision, device)
 
 
@@ -133,7 +117,7 @@ def _lessons(intake: Intake, options: Options, most: int) -> tuple[Part, Part]:
     order = interleaved(intake.train.ids(intake.classes), options.seed)
     labeled = intake.train[order[: max(most // 2, most - len(intake.unlabeled))]]
     pool = draw_pool(intake, most - len(labeled), options.seed)
-    images = Part(labeled.samples + pool.samples, np.concatenate([labeled.groups, pool.groups]))
+    images = labeled + pool
     if len(images) < 2:
         raise FewlabelError("a student needs images to learn from, and hundreds do better.")
     fit = ~_is_known(images, options)
@@ -163,7 +147,7 @@ def _compared(
     intake, seed, classes = course.intake, course.options.seed, course.intake.classes
     scoring = intake.test or intake.val
     scoring = scoring[interleaved(scoring.ids(classes), seed)]
-    judges = Part(held.samples + scoring.samples, np.concatenate([held.groups, scoring.groups]))
+    judges = held + scoring
     taught = teacher.probabilities(judges.samples, deadline - _CLOSING_SECONDS)
     learned = student.probabilities(judges.samples[: len(taught)], np.inf)
     judges, is_held = judges[: len(taught)], np.arange(len(taught)) < len(held)
@@ -186,9 +170,7 @@ def _compared(
     _, own = Guesses(judges, taught)[is_scored].score(
         classes, source, teacher.model.manifest.caution
     )
-    model = replace(
-        model, manifest=model.manifest.model_copy(update={"caution": caution, "score": score})
-    )
+    model = model.with_manifest(caution=caution, score=score)
     files = course.lessons.samples[:200]
     distillation = Distillation(
         teacher=side_of(teacher.model, teacher.engine, files, own if metrics else None),

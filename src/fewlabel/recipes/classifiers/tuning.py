@@ -1,6 +1,5 @@
 """Training a classifier's layers on pixels, as a fine-tune and a student both do."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from fewlabel.backbones.assemble import network_of
@@ -8,21 +7,14 @@ from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.classify.finetune import TrainableHead
 from fewlabel.devices import trains_in_bf16
+from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Stage
-from fewlabel.runtime.head import Head
 from fewlabel.runtime.network import Network
 from fewlabel.training.checkpoint import Checkpoint
 from fewlabel.training.loop import train
 from fewlabel.training.task import Learner, Task
-
-
-@dataclass(frozen=True)
-class Tuned:
-    embedder: Embedder
-    head: Head
-    losses: tuple[float, ...]
 
 
 def tune(
@@ -34,7 +26,7 @@ def tune(
     device: str,
     checkpoints: Path,
     deadline: float,
-) -> Tuned:
+) -> Candidate:
     """The stage's `frozen` setting is the share of the network, from its input, that stays."""
     trunk = build_trunk(network)
     parameters = list(trunk.parameters())
@@ -54,4 +46,4 @@ def tune(
         deadline=deadline,
     )
     embedder = Embedder(network_of(trunk, network), options.precision, device)
-    return Tuned(embedder, head.plain(), tuple(losses))
+    return Candidate(stage, embedder, head.plain(), losses=tuple(losses))

@@ -11,8 +11,8 @@ from fewlabel.classify.probe import fit_probe
 from fewlabel.classify.spreading import PseudoLabeling, Spreading, Targets
 from fewlabel.classify.weighting import parts_of
 from fewlabel.progress import log
+from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.classifiers.judging import Judge, evidence_of, paired
-from fewlabel.recipes.classifiers.stages import Candidate
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.recipes.plan import Stage
