@@ -1,8 +1,8 @@
 """The detection peer's times. Give a YOLO folder, the epochs, and a folder of images to predict.
 
 Its time does not depend on its weights, so the quicker of two epochs is scaled up.
-With `--classify WEIGHTS IMAGES` it only predicts, with its smallest classifier at 128 px. WEIGHTS
-is made if it is missing.
+With `--predict SIZE WEIGHTS IMAGES` it only predicts. If WEIGHTS is missing it is made, of the
+network that it is named after.
 Ultralytics is AGPL and no dependency of ours: install it apart, or put it on PYTHONPATH.
 """
 
@@ -21,14 +21,14 @@ def keep_offline(settings):
     os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(settings), YOLO_AUTOINSTALL="false")
 
 
-def classify(weights, images):
+def predict(size, weights, images):
     keep_offline(weights.parent)
     import ultralytics
 
     if not weights.exists():
-        ultralytics.YOLO("yolo11n-cls.yaml").save(weights)
-    for result in ultralytics.YOLO(weights).predict(images, imgsz=128, verbose=False, stream=True):
-        print(result.path, result.probs.top1)
+        ultralytics.YOLO(f"{weights.stem}.yaml").save(weights)
+    for result in ultralytics.YOLO(weights).predict(images, imgsz=size, verbose=False, stream=True):
+        print(result.path, len(result))
 
 
 def main(folder, epochs, images, scratch):
@@ -69,8 +69,8 @@ def main(folder, epochs, images, scratch):
     return {"seconds": each * epochs, "rate": count / (time.perf_counter() - start)}
 
 
-if __name__ == "__main__" and sys.argv[1] == "--classify":
-    classify(*map(Path, sys.argv[2:]))
+if __name__ == "__main__" and sys.argv[1] == "--predict":
+    predict(int(sys.argv[2]), *map(Path, sys.argv[3:]))
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(sys.stderr):
         result = main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), Path(temporary))
