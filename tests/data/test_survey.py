@@ -2,13 +2,19 @@ import os
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
+from PIL.JpegImagePlugin import JpegImageFile
 
+from fewlabel.data import images as images_module
+from fewlabel.data import recent, remembering
 from fewlabel.data import survey as survey_module
+from fewlabel.data.images import decode
+from fewlabel.data.preprocess import Preprocessing, prepare
 from fewlabel.data.read import read_dataset
 from fewlabel.data.statistics import channel_statistics
 from fewlabel.data.survey import fit_window, survey
 from fewlabel.errors import FewlabelError
+from fewlabel.report.album import Album
 
 
 def surveyed(images):
@@ -45,6 +51,42 @@ def test_a_second_survey_decodes_only_what_was_edited(tmp_path, picture, monkeyp
     assert after[0].info == before[0].info and after[1].info.digest != before[1].info.digest
 
 
+@pytest.fixture
+def unpacked(monkeypatch):
+    """An entry for each JPEG file whose pixels are decoded. Nothing is kept from before."""
+    sizes, finish = [], JpegImageFile.load_end
+    monkeypatch.setattr(JpegImageFile, "load_end", lambda im: sizes.append(im.size) or finish(im))
+    monkeypatch.setattr(images_module, "_recent", recent.Recent())
+    return sizes
+
+
+@pytest.mark.parametrize(("mode", "turn"), [("RGB", 1), ("L", 6), ("CMYK", 3)])
+def test_a_large_photo_is_decoded_once_to_the_same_pixels(tmp_path, picture, unpacked, mode, turn):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = turn
+    picture(turn, (1203, 901)).convert(mode).save(path := tmp_path / "a.jpg", exif=exif)
+    rules = [Preprocessing(width=side, height=side) for side in (224, 96)]
+    expected = [prepare(path, rule).pixels for rule in rules]
+    unpacked.clear()
+    photos = surveyed([path])
+    decode(path, at_least=(448, 448)).image.paste(0, (0, 0, 99, 99))
+    assert np.array_equal(prepare(path, rules[0]).pixels, expected[0])
+    assert Album(None).pictures(photos)[0] and len(unpacked) == 1
+    assert np.array_equal(prepare(path, rules[1]).pixels, expected[1])
+
+
+def test_kept_pixels_are_bounded_and_never_stale(tmp_path, picture, unpacked, monkeypatch):
+    monkeypatch.setattr(recent, "_ROOM", 3 * 450 * 450)
+    monkeypatch.setattr(remembering, "thread_map", map)
+    paths = [tmp_path / f"{name}.jpg" for name in "ab"]
+    for seed, path in enumerate(paths, 20):
+        picture(seed, (900, 900)).save(path)
+    surveyed(paths)
+    first, second = (decode(path, at_least=(448, 448)).image for path in paths)
+    assert len(unpacked) == 3 and first != second
+    paths[1].write_bytes(paths[0].read_bytes())
+    assert decode(paths[1], at_least=(448, 448)).image == first
+
+
 def scans(count):
     return list(np.random.default_rng(0).integers(300, 501, (count, 16, 16)).astype(np.uint16))
 
@@ -76,3 +118,11 @@ def test_channel_statistics_weigh_every_pixel_alike(picture):
     values = np.vstack([np.asarray(image.convert("RGB")).reshape(-1, 3) for image in images]) / 255
     result = channel_statistics(surveyed(images), None)
     np.testing.assert_allclose(result, [values.mean(axis=0), values.std(axis=0)], rtol=1e-10)
+
+
+def test_channel_statistics_decode_an_image_once(tmp_path, picture, unpacked):
+    picture(30).save(path := tmp_path / "a.jpg")
+    samples = surveyed([path])
+    unpacked.clear()
+    assert channel_statistics(samples, None) == channel_statistics(samples * 2, None)
+    assert len(unpacked) == 1

@@ -5,14 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewlabel import cache
 from fewlabel.data.clusters import cluster_ids, link_equal
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images import UnreadableImage
 from fewlabel.data.lookalikes import as_points, nearest
+from fewlabel.data.remembering import remembered
 from fewlabel.data.same_picture import has_related_grain, reproduces, resembles, shares_grain
-from fewlabel.parallel import thread_map
-from fewlabel.progress import track
 
 Pair = tuple[int, int]
 
@@ -107,18 +104,10 @@ def _passing(
     """The pairs that pass a test on pixels. Verdicts are cached by content."""
     digests = [sample.surveyed.digest for sample in samples]
     keys = {f"{test.__name__} {digests[a]} {digests[b]}": (a, b) for a, b in pairs}
-    table = cache.Table("data", _TABLE)
-    verdicts = table.get(list(keys))
 
-    def judge(key: str) -> tuple[str, bytes | None]:
-        try:
-            return key, bytes([test(*(samples[i] for i in keys[key]))])
-        except UnreadableImage:  # changed since the survey; whoever needs its pixels will say so
-            return key, None
+    def judge(pair: Pair) -> bytes:
+        return bytes([test(samples[pair[0]], samples[pair[1]])])
 
-    if new := [key for key in keys if key not in verdicts]:
-        judged = track(thread_map(judge, new), "Comparing lookalikes", len(new), "pairs")
-        fresh = {key: verdict for key, verdict in judged if verdict is not None}
-        table.put(fresh)
-        verdicts |= fresh
-    return [pair for key, pair in keys.items() if verdicts.get(key) == b"\1"]
+    # An image that changed since the survey fails; whoever needs its pixels will say so.
+    verdicts = remembered(_TABLE, judge, keys, "Comparing lookalikes", "pairs")
+    return [pair for key, pair in keys.items() if verdicts[key] == b"\1"]

@@ -15,6 +15,7 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 from fewlabel.data.colours import to_rgb
 from fewlabel.data.depth import Window, apply_window, deep_values, has_deep_colour, read_deep_colour
 from fewlabel.data.orientation import mirrored, orientation, turned, upright
+from fewlabel.data.recent import Recent
 from fewlabel.errors import FewlabelError
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, appen
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+_recent = Recent()
 _callers_image = threading.Lock()  # one lazily opened image may be given to several threads
 
 
@@ -75,8 +77,11 @@ def decode(
     return Decoded(loaded.rgb(window), loaded.size, loaded.box or (0, 0, *loaded.size))
 
 
-def load(source: Source, at_least: Size | None = None) -> Loaded:
-    """The first half of `decode`, for those who do not know the bit depth yet."""
+def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Loaded:
+    """The first half of `decode`, for those who do not know the bit depth yet.
+
+    With `keep`, a JPEG that was reduced stays in memory for a while.
+    """
     if isinstance(source, np.ndarray):
         return _from_array(source)
     try:
@@ -85,7 +90,7 @@ def load(source: Source, at_least: Size | None = None) -> Loaded:
         if not isinstance(source, str | os.PathLike):
             raise UnreadableImage(f"a {type(source).__name__}, not a path, Pillow image or array")
         with Path(source).open("rb") as file:
-            return _from_file(file if file.seekable() else io.BytesIO(file.read()), at_least)
+            return _from_file(file if file.seekable() else io.BytesIO(file.read()), at_least, keep)
     except UnreadableImage:
         raise
     except Image.DecompressionBombError as error:
@@ -117,7 +122,7 @@ def cause_of(error: Exception) -> str:
     return f"damaged or truncated image ({str(error).strip() or type(error).__name__})"
 
 
-def _from_file(file: IO[bytes], at_least: Size | None) -> Loaded:
+def _from_file(file: IO[bytes], at_least: Size | None, keep: bool) -> Loaded:
     image = _open(file)
     size = image.size
     _check_size(size)
@@ -128,13 +133,26 @@ def _from_file(file: IO[bytes], at_least: Size | None) -> Loaded:
             raise UnreadableImage("16-bit TIFF with separate colour planes; save it interleaved")
         values = read_deep_colour(image, _open(file), upright)
         return Loaded(values, (values.shape[1], values.shape[0]))
-    jpeg = box = None
     if isinstance(image, JpegImagePlugin.JpegImageFile):
-        jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
-        if at_least:
-            box = _reduce(image, at_least)
+        return _from_jpeg(file, image, at_least, keep)
     image.load()
-    return Loaded(_pixels(upright(image)), turned(size, image), jpeg, image.format, box)
+    return Loaded(_pixels(upright(image)), turned(size, image), None, image.format)
+
+
+def _from_jpeg(
+    file: IO[bytes], image: JpegImagePlugin.JpegImageFile, at_least: Size | None, keep: bool
+) -> Loaded:
+    jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
+    stored, size = image.size, turned(image.size, image)
+    box = _reduce(image, at_least) if at_least else None
+    reduced = image.size != stored
+    pixels = _recent.find(file, image.size) if reduced and not keep else None
+    if pixels is None:
+        image.load()
+        pixels = to_rgb(upright(image))
+        if reduced and keep:
+            _recent.keep(file, image.size, pixels)
+    return Loaded(pixels, size, jpeg, image.format, box)
 
 
 def _reduce(image: JpegImagePlugin.JpegImageFile, at_least: Size) -> Box | None:

@@ -2,30 +2,29 @@
 
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from fewlabel import cache
 from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
 from fewlabel.data.depth import Levels, Window, measure_levels
-from fewlabel.data.images import Source, UnreadableImage, attempt, cause_of, load
+from fewlabel.data.images import Source, UnreadableImage, cause_of, load
 from fewlabel.data.lookalikes import fingerprint
 from fewlabel.data.placement import Placer
+from fewlabel.data.remembering import attempt_each, remembered
 from fewlabel.errors import FewlabelError
-from fewlabel.parallel import batched, cores, thread_map
-from fewlabel.progress import log, track
+from fewlabel.progress import log
 
-T = TypeVar("T")
+# What a network of the default size asks of a JPEG, so that one decoding serves both.
+SURVEY_SIZE = (448, 448)
 
-_TABLE = "survey-1"  # a change to the decoder or the record needs a new name
+_TABLE = "survey-2"  # a change to the decoder or the record needs a new name
 _RECORD = struct.Struct("<II?I4d")  # width, height, deep, encoding, levels; then the fingerprint
 _LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "JPEG2000", "GIF")
-_CHECK_SIZE = (256, 256)
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,12 @@ class Survey:
 def survey(dataset: Dataset) -> Survey:
     """Decode what has not been seen before; the rest is only hashed."""
     sources = [sample.source for sample in dataset.samples()]
-    digests = list(_each(content_digest, sources, "Reading"))
+    digests = list(attempt_each(content_digest, sources, "Reading"))
     source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
-    found = _describe_all(source_of)
+    # A detector takes its images at a larger size, so it would not use what is kept.
+    describe = partial(_describe, keep=dataset.task == "classify")
+    records = remembered(_TABLE, describe, source_of, "Checking")
+    found = {key: _unpack(key, r) if isinstance(r, bytes) else r for key, r in records.items()}
     readable = replace(dataset, train=[], val=[], test=[], unlabeled=[], roles=list(dataset.roles))
     unreadable, placer = [], Placer()
     outcomes = (found[key] if isinstance(key, str) else key for key in digests)
@@ -86,15 +88,6 @@ def fit_window(samples: Sequence[Sample]) -> Window | None:
     return float(low), float(high if high > low else low + 1)
 
 
-def _each(
-    work: Callable[[Source], T], sources: list[Source], description: str
-) -> Iterator[T | UnreadableImage]:
-    # Handing a thread one small file at a time costs more than the work.
-    batches = batched(sources, min(64, 1 + len(sources) // (16 * cores())))
-    results = thread_map(lambda batch: [attempt(work, source) for source in batch], batches)
-    return track(chain.from_iterable(results), description, len(sources))
-
-
 def content_digest(source: Source) -> str:
     if not isinstance(source, Path):
         pixels = np.asarray(load(source).pixels)
@@ -105,21 +98,8 @@ def content_digest(source: Source) -> str:
         raise UnreadableImage(cause_of(error)) from error
 
 
-def _describe_all(source_of: dict[str, Source]) -> dict[str, ImageInfo | UnreadableImage]:
-    table = cache.Table("data", _TABLE)
-    found: dict[str, ImageInfo | UnreadableImage]
-    found = {key: _unpack(key, record) for key, record in table.get(list(source_of)).items()}
-    new = [key for key in source_of if key not in found]
-    records = _each(_describe, [source_of[key] for key in new], "Checking")
-    for batch in batched(zip(new, records, strict=True), 2000):  # an interrupted run keeps its work
-        # Failures are not kept: installing an extra may mend them.
-        table.put({key: record for key, record in batch if isinstance(record, bytes)})
-        found |= {key: _unpack(key, r) if isinstance(r, bytes) else r for key, r in batch}
-    return found
-
-
-def _describe(source: Source) -> bytes:
-    loaded = load(source, _CHECK_SIZE)
+def _describe(source: Source, keep: bool) -> bytes:
+    loaded = load(source, SURVEY_SIZE, keep)
     levels = measure_levels(loaded.pixels) if isinstance(loaded.pixels, np.ndarray) else None
     image = loaded.rgb(levels and (levels.minimum, levels.maximum))
     lossy = loaded.jpeg or loaded.format in _LOSSY_FORMATS

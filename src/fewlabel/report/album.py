@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from fewlabel.cache import Table, digest
+from fewlabel.cache import digest
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images import Box, UnreadableImage, Window, decode
-from fewlabel.parallel import thread_map
+from fewlabel.data.images import Box, Window, decode
+from fewlabel.data.remembering import remembered
+from fewlabel.data.survey import SURVEY_SIZE
 
 SMALL, LARGE = 168, 480  # px, the longer side
 _TABLE = "pictures-1"
@@ -28,34 +29,22 @@ class Album:
         self, samples: Sequence[Sample], side: int = SMALL, regions: Sequence[Box | None] = ()
     ) -> list[list[bytes]]:
         """For each surveyed sample, or its region, one JPEG file; none if it cannot be had."""
-        wanted = {}
-        keys = []
-        for sample, region in zip(samples, regions or [None] * len(samples), strict=True):
-            keys.append(digest(sample.surveyed.digest, repr((side, region, self.window))))
-            wanted[keys[-1]] = sample, region
-        if not keys:
-            return []
-        table = Table("data", _TABLE)
-        files = table.get(keys)
-        if new := [key for key in wanted if key not in files]:
-            made = thread_map(lambda key: self._made(*wanted[key], side), new)
-            fresh = {key: file for key, file in zip(new, made, strict=True) if file}
-            table.put(fresh)
-            files |= fresh
-        return [[files[key]] if key in files else [] for key in keys]
+        wanted = list(zip(samples, regions or [None] * len(samples), strict=True))
+        keys = [digest(s.surveyed.digest, repr((side, part, self.window))) for s, part in wanted]
+        by_key = dict(zip(keys, wanted, strict=True))
+        files = remembered(_TABLE, lambda one: self._made(*one, side), by_key, "Making pictures")
+        return [[file] if file and isinstance(file, bytes) else [] for file in map(files.get, keys)]
 
-    def _made(self, sample: Sample, region: Box | None, side: int) -> bytes | None:
+    def _made(self, sample: Sample, region: Box | None, side: int) -> bytes:
         if time.monotonic() > self.deadline:
-            return None
+            return b""
         full = np.array([sample.surveyed.width, sample.surveyed.height])
         corners = np.reshape(region or (0, 0, *full), (2, 2))
         scale = min(1, side / np.ptp(corners, axis=0).max())
-        width, height = np.maximum(1, full * scale).astype(int).tolist()
+        # No smaller than the survey's decoding, which may still be at hand.
+        width, height = np.maximum(SURVEY_SIZE, full * scale).astype(int).tolist()
         window = self.window if sample.surveyed.deep else None
-        try:
-            decoded = decode(sample.source, window=window, at_least=(width, height))
-        except UnreadableImage:  # of another bit depth, or changed since the survey
-            return None
+        decoded = decode(sample.source, window=window, at_least=(width, height))
         size = np.maximum(1, np.ptp(corners, axis=0) * scale).round().astype(int).tolist()
         part = (corners / full * decoded.image.size).clip(0, decoded.image.size).ravel().tolist()
         return as_jpeg(decoded.image.resize(size, Image.Resampling.BILINEAR, part), side)
