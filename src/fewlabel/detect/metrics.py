@@ -7,15 +7,17 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
-from fewlabel.detect.matching import HIT, IGNORED, Matches, match
+from fewlabel.detect.curves import Curves
+from fewlabel.detect.matching import HIT, IGNORED, match
 
 FLOOR = 0.01  # the least confidence at which detections are gathered for scoring
 _OVERLAPS = np.linspace(0.5, 0.95, 10).tolist()
 _AT_50, _AT_75 = 0, 5
-_RECALLS = np.linspace(0, 1, 101)
 _RESAMPLES = 300
 _NEAR_BEST = 0.01  # of F1
 _USUAL_THRESHOLD = 0.25
+
+_Aps = tuple[float | None, float | None, float | None]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,9 @@ def measure(
 ) -> DetectorMetrics:
     """`found` should reach well below `threshold`. Images of one group are resampled together."""
     matches = match(truths, found, classes, _OVERLAPS)
+    curves = [Curves(matches, level, cap) for level in range(len(_OVERLAPS))]
+    table = np.column_stack([at_level.aps(np.ones(len(truths), np.int64)) for at_level in curves])
+    class_aps = np.column_stack([table.mean(axis=1), table[:, _AT_50], table[:, _AT_75]])
     surplus = np.zeros((len(classes), len(truths)), np.int64)
     figures = []
     for index, (name, of_class) in enumerate(zip(classes, matches, strict=True)):
@@ -67,11 +72,10 @@ def measure(
         hits, boxes = int((outcomes[counted] == HIT).sum()), int(of_class.true_counts.sum())
         precision = hits / int(counts.sum()) if counts.any() else None
         rates = precision, hits / boxes if boxes else None
-        aps = _class_aps(of_class, cap)
+        aps: _Aps = tuple(class_aps[index].tolist()) if boxes else (None, None, None)
         figures.append(ClassFigures(name, boxes, *aps, *rates, *_count_errors(surplus[index])))
-    scored = [(f.ap, f.ap50, f.ap75) for f in figures if f.boxes]
-    ap, ap50, ap75 = np.array(scored or [(0, 0, 0)], float).mean(axis=0).tolist()
-    interval = _interval(matches, cap, np.arange(len(truths)) if groups is None else groups)
+    ap, ap50, ap75 = map(_mean, class_aps.T)
+    interval = _interval(curves[_AT_50], np.arange(len(truths)) if groups is None else groups)
     totals = len(truths), sum(f.boxes for f in figures)
     errors = _count_errors(surplus.sum(axis=0))
     return DetectorMetrics(
@@ -105,16 +109,13 @@ def ap_with_weights(
 ) -> Callable[[np.ndarray], float]:
     """COCO's AP, given how often each image counts."""
     matches = match(truths, found, classes, _OVERLAPS)
+    curves = [Curves(matches, level, cap) for level in range(len(_OVERLAPS))]
+    return lambda weights: _mean(np.array([at_level.aps(weights) for at_level in curves]))
 
-    def ap(weights: np.ndarray) -> float:
-        present = [of_class for of_class in matches if weights @ of_class.true_counts]
-        levels = range(len(_OVERLAPS))
-        aps = [
-            _aps(of_class, level, cap, weights[None]) for of_class in present for level in levels
-        ]
-        return float(np.mean(aps or 0))
 
-    return ap
+def _mean(aps: np.ndarray) -> float:
+    """Over the classes that have a true box; 0 if none has."""
+    return 0.0 if np.isnan(aps).all() else float(np.nanmean(aps))
 
 
 def _reaching(descending: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
@@ -126,42 +127,16 @@ def _count_errors(surplus: np.ndarray) -> tuple[float, float]:
     return float(np.abs(surplus).sum() / images), float(surplus.sum() / images)
 
 
-def _class_aps(matches: Matches, cap: int) -> tuple[float | None, float | None, float | None]:
-    if not matches.true_counts.any():
-        return None, None, None
-    once = np.ones((1, len(matches.true_counts)), np.int64)
-    aps = [_aps(matches, level, cap, once)[0] for level in range(len(_OVERLAPS))]
-    return float(np.mean(aps)), float(aps[_AT_50]), float(aps[_AT_75])
-
-
-def _aps(matches: Matches, level: int, cap: int, weights: np.ndarray) -> np.ndarray:
-    """An AP for each row of (R, images) weights; NaN where it leaves the class no true box."""
-    outcomes = matches.outcomes[:, level]
-    scored = (matches.ranks < cap) & (outcomes != IGNORED)
-    images = matches.images[scored]
-    # Precision peaks at hits, so the curve is needed only there.
-    at_hits = np.flatnonzero(outcomes[scored] == HIT)
-    images = images[: at_hits.max(initial=-1) + 1]
-    hit_images = images[at_hits]
-    aps = np.full(len(weights), np.nan)
-    for row, boxes in enumerate((weights @ matches.true_counts).tolist()):
-        if boxes:
-            hits = weights[row][hit_images].cumsum()
-            precisions = hits / np.maximum(weights[row][images].cumsum()[at_hits], 1)
-            envelope = np.append(np.maximum.accumulate(precisions[::-1])[::-1], 0)
-            aps[row] = envelope[np.searchsorted(hits / boxes, _RECALLS)].mean()
-    return aps
-
-
-def _interval(matches: list[Matches], cap: int, groups: np.ndarray) -> tuple[float, float]:
-    """A percentile bootstrap of AP50."""
+def _interval(curves: Curves, groups: np.ndarray) -> tuple[float, float]:
+    """A percentile bootstrap of the mean AP."""
     names, group_ids = np.unique(groups, return_inverse=True)
-    if len(names) < 3 or not any(of_class.true_counts.any() for of_class in matches):
+    if len(names) < 3:
         return 0.0, 1.0
     chances = np.full(len(names), 1 / len(names))
-    weights = np.random.default_rng(0).multinomial(len(names), chances, _RESAMPLES)[:, group_ids]
-    aps = np.array([_aps(of_class, _AT_50, cap, weights) for of_class in matches])
-    means = np.nanmean(aps[:, ~np.isnan(aps).all(axis=0)], axis=0)
+    draws = np.random.default_rng(0).multinomial(len(names), chances, _RESAMPLES)
+    aps = (curves.aps(draw[group_ids]) for draw in draws)
+    if not (means := [_mean(row) for row in aps if not np.isnan(row).all()]):
+        return 0.0, 1.0
     low, high = np.quantile(means, [0.025, 0.975]).tolist()
     if high - low < 1e-9:
         # Resampling sees no spread in images that all score alike, yet the next one may differ.
