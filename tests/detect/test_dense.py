@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from made_up import SmallNet, run_example
 from painted import PAINT, SMALL, scene, write_scenes
 from PIL import Image
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torchvision.ops import box_iou, generalized_box_iou
 
 import fewlabel
 from fewlabel.backbones.maps import find_maps
@@ -19,7 +21,7 @@ from fewlabel.data.survey import survey
 from fewlabel.detect.dense_head import DenseHead
 from fewlabel.detect.dense_loss import dense_loss
 from fewlabel.detect.geometry import choose_geometry
-from fewlabel.detect.views import IGNORED, OBJECT, Variety, Views
+from fewlabel.detect.views import CLASS, DOUBT, IGNORED, OBJECT, PADDING, STATE, Variety, Views
 from fewlabel.training import loop
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.schedule import Schedule
@@ -143,14 +145,61 @@ def test_boxes_follow_their_pixels_into_a_view(seed, scale, stretch):
 def test_an_ignored_region_is_neither_object_nor_background():
     cells = DenseHead([4], 1, 8)([torch.randn(1, 4, 8, 8)])
     cells.logits.retain_grad()
-    targets = torch.tensor(
-        [[[0, 0, 4, 4, 0, OBJECT], [4, 4, 8, 8, 0, IGNORED]]], dtype=torch.float32
-    )
+    targets = torch.tensor([[[0.0, 0, 4, 4, 0, OBJECT, 0], [4, 4, 8, 8, 0, IGNORED, 0]]])
     dense_loss(cells, targets, torch.ones(1)).backward()
     push = -cells.logits.grad.reshape(8, 8)
     assert push[:4, :4].max() > 0
     assert not push[4:, 4:].any()
     assert (push[4:, :4] < 0).all()
+
+
+def naive_lessons(boxes, confidences, centres, rows):
+    """For each cell that learns, its object and the confidence that it is due."""
+    claims = {}
+    for row in rows[rows[:, STATE] == OBJECT]:
+        overlaps = box_iou(row[None, :4], boxes)[0] + 1e-3
+        fitness = confidences[:, int(row[CLASS])].sqrt() * overlaps**6
+        best = sorted(cells_in(row, centres), key=lambda cell: -fitness[cell])[:16]
+        for cell in best:
+            due = (fitness[cell] / fitness[best[0]]) ** 0.2 * overlaps[best].max().sqrt()
+            claims.setdefault(cell, []).append((overlaps[cell], row, due * (1 - row[DOUBT])))
+    return {cell: max(rivals, key=lambda claim: claim[0])[1:] for cell, rivals in claims.items()}
+
+
+def cells_in(row, centres):
+    x1, y1, x2, y2 = row[:4].tolist()
+    return [n for n, (x, y) in enumerate(centres.T.tolist()) if x1 <= x <= x2 and y1 <= y <= y2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_loss_and_its_gradient_equal_naive_ones(seed):
+    torch.manual_seed(seed)
+    cells = DenseHead([4], 3, 8)([torch.randn(3, 4, 8, 10)])
+    cells = cells._replace(logits=(3 * torch.randn(3, 80, 3)).requires_grad_())
+    starts, states = 4 * torch.rand(3, 5, 2), torch.tensor([OBJECT] * 3 + [IGNORED, PADDING])
+    rest = [torch.randint(3, (3, 5)), states * torch.tensor([[1], [0], [1]]), torch.rand(3, 5) / 2]
+    targets = torch.dstack([starts, starts + 1 + 5 * torch.rand(3, 5, 2), *rest])
+    class_weights, care = torch.tensor([0.01, 0.04, 1]), torch.tensor([1.0, 2, 3])
+
+    goals, counted, looseness, weight = torch.zeros(3, 80, 3), torch.ones(3, 80, 1), 0, 0
+    for image, rows in enumerate(targets):
+        counted[image, cells_in(rows[3], cells.centres)] = float(rows[3, STATE] != IGNORED)
+        found = cells.boxes[image].detach(), cells.logits[image].detach().sigmoid()
+        for cell, (row, due) in naive_lessons(*found, cells.centres, rows).items():
+            goals[image, cell, int(row[CLASS])], counted[image, cell] = due, 1
+            own = torch.stack([cells.rough[image, cell], cells.boxes[image, cell]])
+            share = due * class_weights[int(row[CLASS])]
+            looseness += share * (1 - generalized_box_iou(own, row[None, :4])).sum()
+            weight += share
+    surprise = binary_cross_entropy_with_logits(
+        cells.logits, goals, counted * care, reduction="sum"
+    )
+    losses = (
+        dense_loss(cells, targets, class_weights),
+        surprise / goals.sum() + 4 * looseness / weight,
+    )
+    ours, naive = ([loss, *torch.autograd.grad(loss, cells[1:])] for loss in losses)
+    torch.testing.assert_close(ours, naive, rtol=1e-4, atol=1e-6)
 
 
 def geometry(size, side, **options):

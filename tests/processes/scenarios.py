@@ -67,7 +67,7 @@ def detector():
     views = [
         SeenView(
             [random.normal(size=(6, 6, 5)).astype(np.float16)],
-            np.array([[1, 1, 3 + n % 3, 4, n % 2, OBJECT]] * (n % 3), np.float32).reshape(-1, 6),
+            np.tile(np.float32([1, 1, 3 + n % 3, 4, n % 2, OBJECT, 0]), (n % 3, 1)),
         )
         for n in range(9)
     ]

@@ -71,14 +71,13 @@ class DenseHead(nn.Module):
             joined = self.mixers[level](own.relu())
         assert joined is not None
         output = self.output(joined + self.context(joined)).float()
-        logits = output[:, :-8] + _resized(
-            self.output_probe(maps[-1]).float() * _SHORTCUT_GAIN, output
-        )
+        logits, reaches, offsets = output.split([self.output_probe.out_channels, 4, 4], dim=1)
+        logits = logits + _resized(self.output_probe(maps[-1]).float() * _SHORTCUT_GAIN, output)
         rows, columns = (torch.arange(int(n), device=output.device) + 0.5 for n in output.shape[2:])
         centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy")).flatten(1)
-        reaches = output[:, -8:-4].flatten(2).clamp(max=7).exp()
+        reaches = reaches.flatten(2).clamp(max=7).exp()
         rough = torch.cat([centres - reaches[:, :2], centres + reaches[:, 2:]], dim=1)
-        boxes = _snapped(rough.detach(), output[:, -4:])
+        boxes = _snapped(rough.detach(), offsets)
         return Cells(centres, *(part.transpose(1, 2) for part in (rough, boxes, logits.flatten(2))))
 
 
