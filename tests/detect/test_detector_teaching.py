@@ -94,7 +94,9 @@ def test_two_rounds_resume_to_the_same_weights(data, monkeypatch, notes):
         return fewlabel.train(data / "red", unlabeled=data / "pool", **options)
 
     whole, calls, real = train(), iter(range(10_000)), Schedule.rate_factor
-    assert sum(note.startswith("Plan") for note in notes) == 3
+    (plan,) = (row for row, note in enumerate(notes) if note.startswith("Plan"))
+    assert notes[plan + 1].startswith("  Then a student, on up to 30 unlabeled images")
+    assert notes.count("The student now teaches another.") == 1
 
     def stopping(*arguments):
         if next(calls) == 55:  # among the last student's steps

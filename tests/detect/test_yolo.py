@@ -92,6 +92,13 @@ def test_new_coords_heads_learn_from_a_partial_file_in_a_letterbox(boxes, tmp_pa
     assert trained.metrics.ap50 > 0.9
 
 
+def test_extending_keeps_two_anchors_of_one_area(boxes, tmp_path):
+    cfg = small_cfg(1).replace("8,8, 14,16", "8,16, 16,8")
+    extended = fewlabel.train(boxes, extend=imported(tmp_path, cfg, ["red"]), epochs=0.1).model
+    old, new = map(parse_cfg, (cfg, extended.manifest.architecture.darknet.text))
+    assert [h.anchors for h in new.heads.values()] == [h.anchors for h in old.heads.values()]
+
+
 def test_a_built_in_network_starts_from_random_weights_with_a_note(boxes, notes):
     settings = {"backbone": "yolov3-tiny", "size": 64, "epochs": 0.5, "optimizer": "sgd"}
     manifest = fewlabel.train(boxes, method="yolo", **settings).model.manifest

@@ -67,7 +67,7 @@ def random_targets(seed):
     centres, sides = random.uniform(12, 52, (3, 12, 2)), random.uniform(4, 40, (3, 12, 2))
     corners = np.concatenate([centres - sides / 2, centres + sides / 2], 2).clip(0, 64)
     states = random.choice(3, (3, 12, 1), p=[0.2, 0.7, 0.1])
-    targets = np.concatenate([corners, random.integers(2, size=(3, 12, 1)), states], 2)
+    targets = np.concatenate([corners, random.integers(2, size=(3, 12, 1)), states, 0 * states], 2)
     targets[2] = 0  # a background image
     return torch.tensor(targets * (states > 0), dtype=torch.float32)
 
@@ -85,7 +85,7 @@ def naive_places(spec):
 def naive_owners(spec, rows):
     """For each place that learns, the row of its object."""
     claims = {}
-    for row, (x1, y1, x2, y2, _, state) in enumerate(rows.tolist()):
+    for row, (x1, y1, x2, y2, _, state, _) in enumerate(rows.tolist()):
         fits = {
             place: iou(np.array([0, 0, x2 - x1, y2 - y1]), np.array([0, 0, *anchor]))
             for place, (head, _, anchor, y, x) in enumerate(naive_places(spec))
@@ -135,7 +135,7 @@ def test_the_loss_equals_a_naive_one(options):
                 area([*np.maximum(box, r[:4])[:2], *np.minimum(box, r[:4])[2:]]) for r in rows
             ]
             if place in owners:
-                *goal, class_id, _ = rows[owners[place]]
+                *goal, class_id = rows[owners[place], :5]
                 hull = area([*np.minimum(box, goal)[:2], *np.maximum(box, goal)[2:]])
                 union = area(box) + area(goal) - shared[owners[place]]
                 giou = shared[owners[place]] / union - (hull - union) / hull

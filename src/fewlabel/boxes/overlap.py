@@ -1,4 +1,6 @@
-"""How much boxes overlap. The leading axes of the two arguments broadcast."""
+"""How much boxes overlap."""
+
+from typing import Any
 
 import numpy as np
 
@@ -6,7 +8,7 @@ _TINY = np.finfo(np.float32).tiny  # makes 0 / 0 come out as 0
 
 
 def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    """Intersection over union: (..., 4), (..., 4) -> (...). Empty boxes overlap nothing."""
+    """Intersection over union of (..., 4), which broadcast. Empty boxes overlap nothing."""
     ax1, ay1, ax2, ay2 = _corners(a_xyxy)
     bx1, by1, bx2, by2 = _corners(b_xyxy)
     width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
@@ -30,6 +32,13 @@ def centre_distance(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
     width = np.maximum(ax2, bx2) - np.minimum(ax1, bx1)
     height = np.maximum(ay2, by2) - np.minimum(ay1, by1)
     return distance / np.maximum(width**2 + height**2, _TINY)
+
+
+def mostly_inside(boxes_xyxy: Any, regions_xyxy: Any) -> Any:
+    """(N, 4) and (M, 4), both arrays or both tensors, to (N, M): whether half of a box lies in."""
+    boxes, low, high = boxes_xyxy[:, None], regions_xyxy[:, :2], regions_xyxy[:, 2:4]
+    shared = boxes[..., 2:].clip(low, high) - boxes[..., :2].clip(low, high)
+    return shared.prod(2) > (boxes[..., 2:] - boxes[..., :2]).prod(2) / 2
 
 
 def _corners(xyxy: np.ndarray) -> tuple[np.ndarray, ...]:

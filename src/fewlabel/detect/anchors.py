@@ -7,6 +7,7 @@ from scipy.cluster.vq import kmeans
 
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size
+from fewlabel.detect.objects import objects_of
 
 _MOST_BOXES = 2000
 
@@ -15,8 +16,7 @@ def fitted_sizes(samples: Sequence[Sample], size: Size, *, stretch: bool) -> np.
     """(M, 2): the width and height of every object, once its image is fitted to `size`."""
     sides = []
     for sample in samples:
-        assert sample.annotation is not None
-        boxes = sample.annotation.boxes[~sample.annotation.ignored]
+        boxes = objects_of(sample).boxes
         scale = np.divide(size, (sample.surveyed.width, sample.surveyed.height))
         sides.append((boxes[:, 2:] - boxes[:, :2]) * (scale if stretch else scale.min()))
     return np.concatenate(sides)

@@ -25,7 +25,7 @@ class DenseViews:
         window: Window | None,
         strong: bool = False,
     ) -> None:
-        variety = Variety(mosaic=0.25, least_visible=0.8, augmentation=augmentation)
+        variety = Variety(least_visible=0.8, augmentation=augmentation)
         variety = variety.stronger() if strong else variety
 
         def views(of: Sequence[Sample], scale: float | None = None) -> Views:

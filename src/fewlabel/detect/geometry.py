@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.boxes.sizes import box_lengths, box_sides
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size
+from fewlabel.detect.objects import objects_of
 from fewlabel.runtime.manifest import Tiling
 
 # The side of a small object in the network's input, in px.
@@ -96,19 +97,11 @@ def _tiles(samples: Sequence[Sample]) -> tuple[Tiling, float, float]:
 
 def _small_and_lengths(samples: Sequence[Sample], scales: np.ndarray) -> tuple[float, np.ndarray]:
     """The side of a smallish box of the smallest class, and the longer side of every box."""
-    boxes: list[np.ndarray] = []
-    labels: list[str] = []
-    for sample, scale in zip(samples, scales, strict=True):
-        assert sample.annotation is not None
-        objects = sample.annotation[~sample.annotation.ignored]
-        boxes.append(objects.boxes * scale)
-        labels += objects.labels
-    corners = np.concatenate(boxes)
-    sides, (_, class_ids, counts) = (
-        box_sides(corners),
-        np.unique(np.array(labels), return_inverse=True, return_counts=True),
-    )
+    objects = [objects_of(sample) for sample in samples]
+    boxes = np.concatenate([own.boxes * scale for own, scale in zip(objects, scales, strict=True)])
+    sides, labels = box_sides(boxes), np.array([label for own in objects for label in own.labels])
+    _, class_ids, counts = np.unique(labels, return_inverse=True, return_counts=True)
     # A class of a few boxes must not decide the size for all.
     common = np.flatnonzero(counts >= min(counts.max(), max(5, len(labels) / 50)))
     small = min(np.quantile(sides[class_ids == index], 0.35) for index in common)
-    return float(small), box_lengths(corners)
+    return float(small), box_lengths(boxes)

@@ -15,7 +15,7 @@ from fewlabel.detect.pseudo_boxes import doubts_of
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import MEMORY, training_image
 
-# The columns of a target, after its x1, y1, x2, y2. The last may be left out, for no doubt.
+# The columns of a target, after its x1, y1, x2, y2.
 CLASS, STATE, DOUBT = 4, 5, 6
 PADDING, OBJECT, IGNORED = 0, 1, 2
 
@@ -25,7 +25,7 @@ _GREY = (128, 128, 128)
 @dataclass(frozen=True)
 class Variety:
     zoom: float = 1.3  # the most, in or out
-    mosaic: float = 0.5  # the share of views
+    mosaic: float = 0.25  # the share of views
     least_visible: float = 0.4  # of a box's area; less is neither an object nor background
     augmentation: Augmentation = Augmentation()  # noqa: RUF009 (frozen)
 

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
+from fewlabel.boxes.overlap import mostly_inside
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import OBJECTNESS
 from fewlabel.darknet.spec import NetworkSpec
-from fewlabel.detect.regions import mostly_inside
 from fewlabel.detect.views import CLASS, DOUBT, IGNORED, OBJECT, PADDING, STATE
 
 GOOD_FIT = 0.5  # the IoU of shapes from which an anchor learns an object, beside the best one
@@ -33,7 +33,7 @@ def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor)
         counted[images, places] = True
         # Objectness learns how tight its box is, so that suppression keeps the best one.
         goals = torch.zeros_like(logits[..., 0])
-        tightness = (1 - looseness.clamp(max=1)) * (1 - objects[:, DOUBT:].sum(1))
+        tightness = (1 - looseness.clamp(max=1)) * (1 - objects[:, DOUBT])
         goals.view(-1).scatter_reduce_(0, images * goals.shape[1] + places, tightness, "amax")
         classes = functional.one_hot(objects[:, CLASS].long(), spec.classes).float()
     surprise = functional.binary_cross_entropy_with_logits

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from fewlabel.data.images import Size, Source, UnreadableImage, decode
+from fewlabel.data.images import Size, Source, UnreadableImage, attempt, decode
 from fewlabel.data.preprocess import Prepared, Preprocessing
 from fewlabel.parallel import thread_map
-from fewlabel.runtime.engine import Engine, Outputs, attempt
+from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.head import softmax
 from fewlabel.runtime.manifest import Regions
 from fewlabel.runtime.model import Model
@@ -65,10 +65,8 @@ class Warper:
 
 def deltas_between(regions: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """(N, 4) each: the centre's shift in units of the region's sides, and the log of its growth."""
-    (centre, sides), (new_centre, new_sides) = (
-        _centre_and_sides(regions),
-        _centre_and_sides(targets),
-    )
+    centre, sides = _centre_and_sides(regions)
+    new_centre, new_sides = _centre_and_sides(targets)
     return np.hstack([(new_centre - centre) / sides, np.log(new_sides / sides)])
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from fewlabel.data.images import Decoded, Size, Source, UnreadableImage, decode
+from fewlabel.data.images import Decoded, Size, Source, UnreadableImage, attempt, decode
 from fewlabel.data.preprocess import Prepared, boxes_to_source, fit_image
 from fewlabel.parallel import thread_map
-from fewlabel.runtime.engine import Engine, Outputs, attempt
+from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.proposals import Proposed, likely
 

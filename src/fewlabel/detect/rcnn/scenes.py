@@ -8,13 +8,12 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from fewlabel.boxes.overlap import pairwise_iou
+from fewlabel.boxes.overlap import mostly_inside, pairwise_iou
 from fewlabel.cache import Table, digest
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.detect.rcnn.sampling import POSITIVE_IOU
-from fewlabel.detect.regions import mostly_inside
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime import selective_search
 from fewlabel.runtime.regions import Warper, deltas_between, moved

@@ -9,12 +9,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from fewlabel.cache import digest
+from fewlabel.detect.objects import objects_of
 from fewlabel.detect.pseudo_boxes import doubts_of
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+from fewlabel.recipes.detectors.fitted import Fitted, method_for
 from fewlabel.recipes.detectors.job import Job, Method, part_way
-from fewlabel.recipes.detectors.run import Fitted, method_named
 from fewlabel.recipes.detectors.teacher import Mirrored, Page, Teacher
-from fewlabel.recipes.findings import uncompiled
+from fewlabel.recipes.findings import Findings, find_all, uncompiled
+from fewlabel.recipes.intake import Part
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Suppression
@@ -27,7 +30,7 @@ _SURPLUS = 1.2  # of boxes over the labeled images': a missed object harms more 
 _CERTAIN = 2.5
 _ELDER_BAR, _LEAST_BAR = 0.5, 0.2  # the first as a share of the model's own threshold
 _FEWEST_EXAMPLES = 10  # boxes
-_OPINION_SHARE, _ANSWERING_SHARE = 0.15, 0.35  # of the time that a budget leaves
+_SCORING_SHARE, _OPINION_SHARE, _ANSWERING_SHARE = 0.1, 0.15, 0.35  # of what a budget leaves
 
 
 class BoxCourse:
@@ -66,8 +69,8 @@ class BoxCourse:
         """The boxes of each class that the latest student learned, but for the faint ones."""
         elder, counts = self._job.options.elder, Counter[str]()
         rule = (elder and elder.manifest.suppression) or Suppression()
-        for boxes in filter(None, (page.sample.annotation for page in self.learned)):
-            counts.update(boxes[~boxes.ignored & (doubts_of(boxes) <= 1 - rule.threshold)].labels)
+        for objects in (objects_of(page.sample) for page in self.learned):
+            counts.update(objects[doubts_of(objects) <= 1 - rule.threshold].labels)
         return counts
 
     def barely_shown(self, classes: list[str]) -> list[str]:
@@ -80,9 +83,17 @@ class BoxCourse:
         assert elder
         return engine_for(elder.network, elder.manifest.precision, self._job.device)
 
+    def elder_finds(self, part: Part) -> Findings | None:
+        """Ask before the course is given, so that its plan knows what a budget has left."""
+        elder, deadline = self._job.options.elder, part_way(self._end, _SCORING_SHARE)
+        assert elder
+        return find_all(elder, self.elder_engine, part, deadline) if part else None
+
     def targets(self, teacher: Model) -> list[Page] | None:
         elder, deadline = self._job.options.elder, part_way(self._end, 1 / self._rounds_left)
         self._rounds_left -= 1
+        if self._fitted:
+            log.info("The student now teaches another.")
         self._job = replace(
             self._job, deadline=deadline, start=self._job.start if elder else teacher
         )
@@ -99,7 +110,7 @@ class BoxCourse:
         images = [page.sample for page in targets if not page.spare]
         if self._method:
             self._latest, job = targets, replace(self._job, taught=images)
-        elif any((~s.annotation.ignored).any() for s in images if s.annotation):
+        elif any(map(objects_of, images)):
             self._lasting, spare = targets, [page.sample for page in targets if page.spare]
             self._job = job = replace(self._job, train=images, spare=spare)
         else:
@@ -110,10 +121,10 @@ class BoxCourse:
         job = replace(job, folder=job.folder / digest(str(number), *map(_key, targets)))
         if self._rounds_left:  # it is only a teacher for the next
             job = replace(job, scored=0, tested=False)
-        method = (
-            self._method.student(job) if self._method else method_named(job.options.method)(job)
-        )
-        self._method, self._fitted = method, Fitted(method, job)
+        self._fitted = Fitted(self._method.student(job) if self._method else method_for(job))
+        if not self._method:
+            log.info(str(self._fitted.plan))
+        self._method = self._fitted.method
         return self._fitted.first
 
     def _elder(self) -> Teacher:
@@ -136,7 +147,7 @@ class BoxCourse:
             engine = looks[0][1] if other is model else uncompiled(other, job.options, job.device)
             if job.options.flips or other is not model:
                 looks.append((other, Mirrored(engine) if job.options.flips else engine))
-        objects = sum((~s.annotation.ignored).sum() for s in job.train if s.annotation)
+        objects = sum(len(objects_of(sample)) for sample in job.train)
         return Teacher(looks, _BARS, _SURPLUS * objects / len(job.train), _CERTAIN)
 
 

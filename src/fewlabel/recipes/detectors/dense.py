@@ -16,21 +16,17 @@ from fewlabel.detect.dense_head import DenseHead
 from fewlabel.detect.dense_network import DenseModule, Maps
 from fewlabel.detect.dense_task import DenseDetection, SeenView, see
 from fewlabel.detect.dense_views import DenseViews
-from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
 from fewlabel.recipes.detectors.dense_backbones import dense_outline, with_sharper_transformer
 from fewlabel.recipes.detectors.dense_plan import closing_seconds, plan_dense
 from fewlabel.recipes.detectors.dense_start import dense_geometry, first_head
-from fewlabel.recipes.detectors.job import Job, Method, part_way
+from fewlabel.recipes.detectors.job import Job, Method, part_of, part_way
 from fewlabel.recipes.plan import Stage, loss_curve
 from fewlabel.runtime.manifest import DenseDetector, Manifest, Suppression
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network, Tensors, prefixed
-from fewlabel.training.augment import Augmentation
-from fewlabel.training.checkpoint import Checkpoint
-from fewlabel.training.loop import train
 from fewlabel.training.schedule import Schedule
 from fewlabel.training.task import Learner
 
@@ -53,23 +49,20 @@ class Dense(Method):
         self._outline = dense_outline(job, self._geometry)
         assert isinstance(self._outline.architecture, DenseDetector)
         self._architecture = self._outline.architecture
-        self._bf16 = trains_in_bf16(job.device, job.options.precision)
         # Kept for students: the views of `train` and `spare`, and how they were standardised.
         self._labeled: list[list[SeenView]] = []
         self._statistics: Tensors = {}
 
     def plan(self) -> Stage:
-        return plan_dense(self._job, self._geometry, self._architecture)
+        return plan_dense(self.job, self._geometry, self._architecture)
 
     def fit(self, stage: Stage) -> Iterator[Model]:
-        job, schedule, outline = self._job, stage.schedule, self._outline
+        job, schedule, outline = self.job, stage.schedule, self._outline
         assert schedule
         head, is_blank = first_head(self._architecture, job.start, schedule.seed)
         end = job.deadline - closing_seconds(job, self._geometry, self._architecture)
-        count, until = (
-            int(stage.settings["views"]),
-            part_way(end, 1.2 * stage.settings["view_share"]),
-        )
+        count = int(stage.settings["views"])
+        until = part_way(end, 1.2 * stage.settings["view_share"])
         taught: list[SeenView] = []
         if job.taught:
             load_tensors(head.standardize, self._statistics)
@@ -88,8 +81,8 @@ class Dense(Method):
         losses: list[float] = []
         for number, (views, share, rate) in enumerate(phases if spare else [(early, 1.0, 1.0)]):
             name, deadline = f"{outline.key}-{number}", end if number else part_way(end, share)
-            part = _part_of(schedule, share, rate)
-            losses += self._train(head, views, part, name, deadline)
+            part = part_of(schedule, math.ceil(schedule.steps * share), rate)
+            losses += self._train_head(head, views, part, name, deadline)
             yield self._model(outline, head, losses)
 
     def second_opinion(self, model: Model, deadline: float) -> Model:
@@ -99,23 +92,18 @@ class Dense(Method):
         head, _ = first_head(self._architecture, model, self._schedule.seed)
         count = min(_OPINION_VIEWS, len(self._labeled[0]))
         until = part_way(deadline, 0.5)
-        (views,) = self._seen(outline, head, [self._job.train], _OPINION, count, until)
-        schedule = _part_of(self._schedule, _OPINION_SHARE, _LATER_RATE)
-        self._train(head, views, schedule, model.network.key, deadline)
+        (views,) = self._seen(outline, head, [self.job.train], _OPINION, count, until)
+        steps = math.ceil(self._schedule.steps * _OPINION_SHARE)
+        schedule = part_of(self._schedule, steps, _LATER_RATE)
+        self._train_head(head, views, schedule, model.network.key, deadline)
         return self._model(outline, head, [])
 
-    def _train(
+    def _train_head(
         self, head: DenseHead, views: list[SeenView], schedule: Schedule, name: str, deadline: float
     ) -> list[float]:
-        return train(
-            Learner(nn.Identity(), head.to(memory_format=torch.channels_last)),
-            DenseDetection(views, self._architecture.classes),
-            schedule,
-            device=self._job.device,
-            bf16=self._bf16,
-            checkpoint=Checkpoint(self._job.folder / name),
-            deadline=deadline,
-        )
+        learner = Learner(nn.Identity(), head.to(memory_format=torch.channels_last))
+        task = DenseDetection(views, self._architecture.classes)
+        return self._train(learner, task, schedule, name, deadline)
 
     def _seen(
         self,
@@ -128,10 +116,10 @@ class Dense(Method):
         set_statistics: bool = False,
     ) -> list[list[SeenView]]:
         """`count` views in all, of the first part's images and apart from them of any second's."""
-        job, geometry, first = self._job, self._geometry, len(parts[0])
-        augmentation = Augmentation(flips=job.options.flips, colour=job.options.colour)
+        job, geometry, first = self.job, self._geometry, len(parts[0])
+        strong = stream == _TAUGHT
         sources = [
-            DenseViews(samples, job.classes, geometry, augmentation, job.window, stream == _TAUGHT)
+            DenseViews(samples, job.classes, geometry, job.augmentation, job.window, strong)
             for samples in parts
             if samples
         ]
@@ -150,7 +138,7 @@ class Dense(Method):
         rule = outline.preprocessing.model_copy(update={"width": width, "height": height})
         made = thread_map(make, range(count), threads=1 if job.device == "cpu" else 0)
         results = see(
-            made, Maps(outline, rule), head, geometry.stride, job.device, self._bf16, set_statistics
+            made, Maps(outline, rule), head, geometry.stride, job.device, job.bf16, set_statistics
         )
         seen: list[list[SeenView]] = [[] for _ in parts]
         for number, view in enumerate(track(results, "Embedding", count, "views")):
@@ -169,7 +157,7 @@ class Dense(Method):
             )
         manifest = Manifest(
             task="detect",
-            classes=tuple(self._job.classes),
+            classes=tuple(self.job.classes),
             architecture=network.architecture,
             preprocessing=network.preprocessing,
             suppression=Suppression(overlap=_OVERLAP),
@@ -177,8 +165,3 @@ class Dense(Method):
             training={"method": "dense", "losses": loss_curve(losses)},
         )
         return Model(manifest, network)
-
-
-def _part_of(schedule: Schedule, share: float, rate: float) -> Schedule:
-    changes = {"steps": math.ceil(schedule.steps * share), "lr": schedule.lr * rate}
-    return schedule.model_copy(update=changes)

@@ -32,26 +32,14 @@ def dense_outline(job: Job, geometry: Geometry) -> Network:
     """
     backbone = _backbone(job)
     width, height = geometry.size
-    paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
-    strides = [
-        stride for stride in (4, 8, 16, 32) if geometry.stride <= stride <= (16 if paired else 32)
-    ]
-    sources = []
-    for tower, module in zip(backbone.towers, build_trunk(backbone).towers, strict=True):
-        net: Any = module.net
-        if tower.taps:
-            patch = net.patch_embed.patch_size[0]
-            scale = min(1, patch * math.sqrt(_PATCHES / (width * height))) if paired else 1
-            block = len(net.blocks) - 1 - _SKIPPED_BLOCKS * paired
-            sources.append(MapSource(tower=tower, scale=scale, block=block))
-        else:
-            sources.append(MapSource(tower=tower, modules=find_maps(net, tower.channels, strides)))
-
     fit = "stretch" if geometry.stretch else "letterbox"
     changes = {"width": width, "height": height, "fit": fit, "interpolation": "bilinear"}
     preprocessing = backbone.preprocessing.model_copy(update=changes)
     architecture = DenseDetector(
-        sources=tuple(sources), stride=geometry.stride, width=_WIDTH, classes=len(job.classes)
+        sources=_sources(backbone, geometry),
+        stride=geometry.stride,
+        width=_WIDTH,
+        classes=len(job.classes),
     )
     outline = replace(backbone, architecture=architecture, preprocessing=preprocessing, graph=None)
     maps = Maps(outline, preprocessing).eval()
@@ -76,6 +64,22 @@ def with_sharper_transformer(outline: Network) -> Network | None:
     if sources == architecture.sources:
         return None
     return replace(outline, architecture=architecture.model_copy(update={"sources": sources}))
+
+
+def _sources(backbone: Network, geometry: Geometry) -> tuple[MapSource, ...]:
+    paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
+    strides = [s for s in (4, 8, 16, 32) if geometry.stride <= s <= (16 if paired else 32)]
+    sources = []
+    for tower, module in zip(backbone.towers, build_trunk(backbone).towers, strict=True):
+        net: Any = module.net
+        if tower.taps:
+            patch = net.patch_embed.patch_size[0]
+            scale = min(1, patch * math.sqrt(_PATCHES / math.prod(geometry.size))) if paired else 1
+            block = len(net.blocks) - 1 - _SKIPPED_BLOCKS * paired
+            sources.append(MapSource(tower=tower, scale=scale, block=block))
+        else:
+            sources.append(MapSource(tower=tower, modules=find_maps(net, tower.channels, strides)))
+    return tuple(sources)
 
 
 def _backbone(job: Job) -> Network:

@@ -10,7 +10,7 @@ from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.manifest import DenseDetector
 from fewlabel.training.schedule import Schedule
 
-MAP_BYTES = 2 << 30
+_MAP_BYTES = 2 << 30
 _PASSES = 16  # over the views
 _MOST_TAUGHT_VIEWS = 800
 _STUDENT_SHARE = 0.75  # of the steps, since it starts from its teacher
@@ -24,7 +24,7 @@ def plan_dense(job: Job, geometry: Geometry, architecture: DenseDetector) -> Sta
     options, view_share = job.options, math.prod(geometry.view) / math.prod(geometry.size)
     batch_size, per_image = max(2, options.batch_size or 8), min(_tiles(job, geometry), 4)
     scenes = (len(job.train) + len(job.spare)) * per_image
-    most = MAP_BYTES / (2 * architecture.map_values * view_share)
+    most = _MAP_BYTES / (2 * architecture.map_values * view_share)
     fewer = min(400 + 3 * scenes, most)
     # Where there are images enough, a new view teaches more than an old one seen again.
     views = min(fewer + 4 * max(0, scenes - 50), most)

@@ -8,15 +8,13 @@ from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log
 from fewlabel.recipes.detectors.course import BoxCourse
 from fewlabel.recipes.detectors.coverage import Coverage, completed, coverage_of, where_covered
-from fewlabel.recipes.detectors.job import Job, part_way
+from fewlabel.recipes.detectors.job import Job
 from fewlabel.recipes.detectors.run import DetectorRun
-from fewlabel.recipes.detectors.teacher import Page, affordable, blank_pages
-from fewlabel.recipes.detectors.with_pool import MOST_IMAGES
+from fewlabel.recipes.detectors.teacher import Page, blank_pages
 from fewlabel.recipes.detectors.yolo_start import is_yolo
-from fewlabel.recipes.findings import Findings, against, find_all, paired
+from fewlabel.recipes.findings import Findings, against, paired
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.outcome import Outcome
-from fewlabel.recipes.pool import draw_pool
 from fewlabel.runtime.manifest import DenseDetector
 from fewlabel.runtime.model import Model
 from fewlabel.teaching.records import ClassChange, Extension
@@ -37,11 +35,7 @@ def extend_detector(run: DetectorRun) -> Outcome:
     # A first student supplies the new classes in the images that do not label them.
     gaps = any(max(page.missing, default=0) >= known and not page.spare for page in pages)
     course = BoxCourse(job, pages, rounds=1 + gaps)
-    # The old model's part comes first, so that the plan knows what a budget has left.
-    old_judged, old_tested = (
-        find_all(old, course.elder_engine, part, part_way(job.deadline, 0.1)) if part else None
-        for part in (run.judges, intake.test)
-    )
+    old_judged, old_tested = course.elder_finds(run.judges), course.elder_finds(intake.test)
     fitted = course.give(old)
     assert fitted
 
@@ -104,8 +98,7 @@ def _pages(run: DetectorRun, covered: Coverage) -> list[Page]:
     pages = [pages[row] for row in np.random.default_rng(seed).permutation(len(pages))]
     if not run.intake.unlabeled:
         return pages
-    pool = draw_pool(run.intake, MOST_IMAGES, seed).apart_from(run.spare)
-    return pages + blank_pages(affordable(pool, run.options.extend, MOST_IMAGES), len(everything))
+    return pages + blank_pages(run.pool_for(run.options.extend), len(everything))
 
 
 def _without_learned(covered: Coverage, findings: Findings, old: Model) -> Coverage:

@@ -10,9 +10,15 @@ from typing import Self
 
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Window
+from fewlabel.devices import trains_in_bf16
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.model import Model
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.loop import train
+from fewlabel.training.schedule import Schedule
+from fewlabel.training.task import Learner, Task
 
 
 @dataclass(frozen=True)
@@ -35,11 +41,19 @@ class Job:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(flips=self.options.flips, colour=self.options.colour)
+
+    @property
+    def bf16(self) -> bool:
+        return trains_in_bf16(self.device, self.options.precision)
+
 
 class Method(ABC):
     def __init__(self, job: Job) -> None:
         """Check the options and find the backbone."""
-        self._job = job
+        self.job = job
 
     @abstractmethod
     def plan(self) -> Stage:
@@ -52,12 +66,33 @@ class Method(ABC):
     def student(self, job: Job) -> Self:
         """The same network on the same labels, with `job`'s taught images beside them."""
         student = copy.copy(self)
-        student._job = job
+        student.job = job
         return student
 
     def second_opinion(self, model: Model, deadline: float) -> Model:
         """A model to look beside `model` when that teaches. It may be slower."""
         return model
+
+    def _train(
+        self, learner: Learner, task: Task, schedule: Schedule, name: str, deadline: float
+    ) -> list[float]:
+        """`name` is that of the checkpoint, and must tell the starting weights apart."""
+        job, checkpoint = self.job, Checkpoint(self.job.folder / name)
+        return train(
+            learner,
+            task,
+            schedule,
+            device=job.device,
+            bf16=job.bf16,
+            checkpoint=checkpoint,
+            deadline=deadline,
+        )
+
+
+def part_of(schedule: Schedule, steps: int, rate: float) -> Schedule:
+    """Some of its steps, at a multiple of its rates."""
+    rates = {"lr": rate * schedule.lr, "backbone_lr": rate * schedule.backbone_lr}
+    return schedule.model_copy(update={"steps": steps, **rates})
 
 
 def part_way(end: float, share: float) -> float:

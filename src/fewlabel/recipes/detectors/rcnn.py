@@ -10,11 +10,11 @@ from fewlabel.backbones.request import load_backbone
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.classify.finetune import TrainableHead, fresh_head
 from fewlabel.data.dataset import Sample
+from fewlabel.detect.objects import objects_of
 from fewlabel.detect.rcnn.features import embed_regions
 from fewlabel.detect.rcnn.finetune import RegionClassification
 from fewlabel.detect.rcnn.heads import fit_head
 from fewlabel.detect.rcnn.scenes import Scenes
-from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
@@ -30,9 +30,6 @@ from fewlabel.runtime.network import Network
 from fewlabel.runtime.regions import Warper
 from fewlabel.runtime.selective_search import opencv
 from fewlabel.store.engines import engine_for
-from fewlabel.training.augment import Augmentation
-from fewlabel.training.checkpoint import Checkpoint
-from fewlabel.training.loop import train
 from fewlabel.training.task import Learner
 
 _SMALL_WARP, _WARP = 32, 64  # px; some backbones, such as AlexNet, do not run at the small one
@@ -47,8 +44,8 @@ class Rcnn(Method):
         options = job.options
         if options.batch_size and options.batch_size < 4:
             raise FewlabelError("R-CNN needs a --batch-size of 4 or more: a quarter is positive.")
-        self._train = _in_order_of_use(job.train, options.seed)
-        if not any(sample.labels for sample in self._train):
+        self._samples = _in_order_of_use(job.train, options.seed)
+        if not any(sample.labels for sample in self._samples):
             raise FewlabelError("the training images have no boxes but difficult ones and crowds.")
         request = backbone_request(options, job.train, job.window)
         small = request.backbone in (None, RESNET) and job.device == "cpu"
@@ -57,10 +54,10 @@ class Rcnn(Method):
         self._start = load_backbone(replace(request, backbone=backbone, size=size), job.window)
 
     def plan(self) -> Stage:
-        return plan_rcnn(self._job, self._train, self._start)
+        return plan_rcnn(self.job, self._samples, self._start)
 
     def fit(self, stage: Stage) -> Iterator[Model]:
-        job, options = self._job, self._job.options
+        job, options = self.job, self.job.options
         work = Workload.of(stage)
         regions = Regions(
             proposals=work.proposals,
@@ -68,7 +65,7 @@ class Rcnn(Method):
             context=_CONTEXT,
             scorer=options.scorer or "svm",
         )
-        learned, spare = self._train[: work.images], _in_order_of_use(job.spare, options.seed)
+        learned, spare = self._samples[: work.images], _in_order_of_use(job.spare, options.seed)
         scenes = Scenes(learned + spare, job.classes, Warper(self._start.preprocessing, regions))
         searches = thread_map(scenes.proposals, range(len(learned)))
         for _ in track(searches, "Proposing regions", len(learned)):
@@ -98,23 +95,15 @@ class Rcnn(Method):
             yield Model(manifest, network, head)
 
     def _finetune(self, stage: Stage, scenes: Scenes, images: int) -> tuple[Network, Head]:
-        job, options, work = self._job, self._job.options, Workload.of(stage)
+        job, options, work = self.job, self.job.options, Workload.of(stage)
         trunk = build_trunk(self._start).requires_grad_()
         outputs = len(job.classes) + 1 + 4
         head = TrainableHead(fresh_head([self._start.width, outputs], options.seed))
-        augmentation = Augmentation(flips=options.flips, colour=options.colour)
         assert stage.schedule
-        train(
-            Learner(trunk, head),
-            RegionClassification(
-                scenes, np.arange(images), stage.schedule.batch_size, augmentation
-            ),
-            stage.schedule.model_copy(update={"batch_size": 1}),  # the task gives whole batches
-            device=job.device,
-            bf16=trains_in_bf16(job.device, options.precision),
-            checkpoint=Checkpoint(job.folder / self._start.key),
-            deadline=job.deadline - work.after_training,
-        )
+        batch_size, deadline = stage.schedule.batch_size, job.deadline - work.after_training
+        task = RegionClassification(scenes, np.arange(images), batch_size, job.augmentation)
+        schedule = stage.schedule.model_copy(update={"batch_size": 1})  # an example is a batch
+        self._train(Learner(trunk, head), task, schedule, self._start.key, deadline)
         return network_of(trunk, self._start), head.plain()
 
 
@@ -123,11 +112,9 @@ def _in_order_of_use(samples: Sequence[Sample], seed: int) -> list[Sample]:
     seen: set[str] = set()
     first, rest = [], []
     for index in np.random.default_rng(seed).permutation(len(samples)):
-        boxes = samples[index].annotation
-        assert boxes is not None
-        if not seen.issuperset(labels := boxes[~boxes.ignored].labels):
+        if not seen.issuperset(labels := objects_of(samples[index]).labels):
             first.append(samples[index])
             seen.update(labels)
-        elif labels or not boxes:
+        elif labels or not samples[index].labels:
             rest.append(samples[index])
     return first + rest

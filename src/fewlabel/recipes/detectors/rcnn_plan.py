@@ -7,9 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from fewlabel.boxes.sizes import box_sides
 from fewlabel.data.dataset import Sample
+from fewlabel.detect.objects import objects_of
 from fewlabel.detect.rcnn.sampling import BATCH_SIZE, POSITIVE_SHARE
-from fewlabel.recipes.costs import Cost
+from fewlabel.recipes.costs import Cost, typical_speed
 from fewlabel.recipes.detectors.job import Job
 from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.manifest import Record
@@ -45,8 +47,8 @@ class Workload(Record):
 
 def plan_rcnn(job: Job, train: Sequence[Sample], network: Network) -> Stage:
     options, cost = job.options, Cost.of(network)
-    on_cpu = job.device == "cpu"
-    typical, cpu_speed = (1, job.speed) if on_cpu else (job.speed, 1)
+    typical = typical_speed(job.device, job.speed)
+    cpu_speed = job.speed / typical  # the search never runs on a GPU
     left = max(0, job.seconds_left - cost.compile - _FITTING)
     sizes = _box_sizes(train)
     # Regions run one at a time, so reading the weights counts beside the arithmetic.
@@ -71,10 +73,8 @@ def plan_rcnn(job: Job, train: Sequence[Sample], network: Network) -> Stage:
     rows = min(rows, _FEATURE_BYTES / (4 * (network.width + len(job.classes))))
     each = int(np.clip(rows / (images + len(job.spare)), *_EMBEDDED))
     embedded = min(images + len(job.spare), max(int(rows / each), len(sizes), 8))
-    embedding, proposing = (
-        embedded * each * region / job.speed,
-        images * searching(side) / cpu_speed,
-    )
+    embedding = embedded * each * region / job.speed
+    proposing = images * searching(side) / cpu_speed
 
     batch_size = options.batch_size or BATCH_SIZE
     step = batch_size * cost.train
@@ -136,8 +136,7 @@ def _box_sizes(samples: Sequence[Sample]) -> dict[str, list[float]]:
     """By class, as fractions of the image's longer side."""
     sizes = defaultdict(list)
     for sample in samples:
-        assert sample.annotation is not None
-        kept, info = sample.annotation[~sample.annotation.ignored], sample.surveyed
-        for label, (x1, y1, x2, y2) in zip(kept.labels, kept.boxes.tolist(), strict=True):
-            sizes[label].append(math.sqrt((x2 - x1) * (y2 - y1)) / max(info.width, info.height))
+        objects, info = objects_of(sample), sample.surveyed
+        for label, side in zip(objects.labels, box_sides(objects.boxes).tolist(), strict=True):
+            sizes[label].append(side / max(info.width, info.height))
     return sizes

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 from fewlabel.recipes.detectors.extension import extend_detector
-from fewlabel.recipes.detectors.run import DetectorRun, Fitted, method_named
+from fewlabel.recipes.detectors.fitted import Fitted, method_for
+from fewlabel.recipes.detectors.run import DetectorRun
 from fewlabel.recipes.detectors.with_pool import learn_from_pool
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
@@ -20,9 +22,9 @@ def train_detector(intake: Intake, options: Options, folder: Path, deadline: flo
     run = DetectorRun(intake, options, folder, deadline)
     if options.extend:
         return extend_detector(run)
-    method = method_named(options.method)(run.job)
+    fitted = Fitted(method_for(run.job))
+    log.info(str(fitted.plan))
     if intake.unlabeled:
-        return learn_from_pool(run, method)
-    fitted = Fitted(method, run.job)
+        return learn_from_pool(run, fitted)
     judged = run.judge(fitted)
     return run.outcome(fitted, judged, run.test(fitted) or judged)

@@ -1,65 +1,28 @@
-"""What every way to a detector shares: the held-out images, the fitting, and the ending."""
+"""What every way to a detector shares: the held-out images, the pool, and the ending."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from fewlabel.data.splits import assign_folds
+from fewlabel.detect.geometry import tiles_in
 from fewlabel.detect.metrics import best_threshold
 from fewlabel.devices import choose_device
-from fewlabel.progress import log
 from fewlabel.recipes.costs import machine_speed
-from fewlabel.recipes.detectors.job import Job, Method
-from fewlabel.recipes.findings import Findings, find_all, headline, uncompiled
-from fewlabel.recipes.intake import Intake, Part
+from fewlabel.recipes.detectors.fitted import Fitted
+from fewlabel.recipes.detectors.job import Job
+from fewlabel.recipes.findings import Findings, headline
+from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
-from fewlabel.recipes.plan import Plan
-from fewlabel.recipes.runs import stored_plan
-from fewlabel.runtime.engine import Engine
+from fewlabel.recipes.pool import Pool, draw_pool
 from fewlabel.runtime.model import Model
-from fewlabel.store.engines import engine_for
 
 FEWEST_TO_HOLD_OUT = 5
+MOST_IN_POOL = 400  # images or tiles
+_FEWEST_IN_POOL = 10  # images, however many tiles they make
 _MOST_JUDGES = 100  # images; more do not move a threshold
-
-
-class Fitted:
-    """A method's models. `first` has not seen the spare images; `last` is trained on demand."""
-
-    def __init__(self, method: Method, job: Job) -> None:
-        images, self._job = len(job.train) + len(job.spare), job
-        self.plan = stored_plan(
-            job.folder,
-            lambda: Plan(
-                stages=(method.plan(),), images=images, device=job.device, speed=job.speed
-            ),
-        )
-        log.info(str(self.plan))
-        self._models: Iterator[Model] = method.fit(self.plan.stages[0])
-        self.first = next(self._models)
-
-    @cached_property
-    def last(self) -> Model:
-        return [self.first, *self._models][-1]
-
-    @cached_property
-    def engine(self) -> Engine:
-        """For `last`."""
-        job = self._job
-        return engine_for(self.last.network, job.options.prediction_precision, job.device)
-
-    def find_unseen(self, part: Part) -> Findings:
-        """What the model that has not seen the spare images finds."""
-        job, first = self._job, self.first
-        engine = self.engine if first is self.last else uncompiled(first, job.options, job.device)
-        return find_all(first, engine, part, job.deadline)
-
-    def find(self, part: Part) -> Findings:
-        return find_all(self.last, self.engine, part, self._job.deadline)
 
 
 class DetectorRun:
@@ -67,16 +30,16 @@ class DetectorRun:
         self.intake, self.options = intake, options
         device = choose_device(options.device)
         held = np.zeros(len(intake.train), bool) if intake.val else _held_out(intake, options.seed)
-        train, self.spare = intake.train[~held], intake.train[held]
-        judges = intake.val or self.spare
+        train, self._spare = intake.train[~held], intake.train[held]
+        judges = intake.val or self._spare
         if intake.test or options.budget:
-            most = _MOST_JUDGES if not options.budget else int(np.clip(options.budget / 2, 10, 100))
+            most = int(np.clip((options.budget or np.inf) / 2, 10, _MOST_JUDGES))
             judges = judges[np.random.default_rng(options.seed).permutation(len(judges))[:most]]
         self.judges = judges
         self.job = Job(
             intake.classes,
             train.samples,
-            self.spare.samples,
+            self._spare.samples,
             len(judges) + len(intake.test),
             intake.window,
             options,
@@ -86,6 +49,13 @@ class DetectorRun:
             deadline,
             tested=bool(intake.test),
         )
+
+    def pool_for(self, teacher: Model, inputs: int = MOST_IN_POOL) -> Pool:
+        """Unlabeled images that make about this many inputs. Only tiles make more than one each."""
+        pool = draw_pool(self.intake, inputs, self.options.seed).apart_from(self._spare)
+        tiling, side = teacher.manifest.tiling, teacher.manifest.preprocessing.width
+        totals = np.cumsum([tiles_in(sample, tiling, side) for sample in pool.samples])
+        return pool[: max(_FEWEST_IN_POOL, int((totals <= inputs).sum()))]
 
     def judge(self, fitted: Fitted) -> Findings | None:
         return fitted.find_unseen(self.judges) if self.judges else None
@@ -130,20 +100,6 @@ class DetectorRun:
         }
         model = replace(model, manifest=model.manifest.model_copy(update=changes))
         return Outcome(model, metrics, shown)
-
-
-def method_named(name: str) -> type[Method]:
-    if name == "yolo":
-        from fewlabel.recipes.detectors.yolo import Yolo
-
-        return Yolo
-    if name == "rcnn":
-        from fewlabel.recipes.detectors.rcnn import Rcnn
-
-        return Rcnn
-    from fewlabel.recipes.detectors.dense import Dense
-
-    return Dense
 
 
 def _category_ids(inherited: dict[str, int], own: dict[str, int]) -> dict[str, int]:

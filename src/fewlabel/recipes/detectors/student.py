@@ -10,16 +10,15 @@ from fewlabel.data.splits import assign_folds
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log
 from fewlabel.recipes.detectors.course import BoxCourse
-from fewlabel.recipes.detectors.job import part_way
 from fewlabel.recipes.detectors.run import FEWEST_TO_HOLD_OUT, DetectorRun
-from fewlabel.recipes.detectors.teacher import Page, affordable, blank_pages
+from fewlabel.recipes.detectors.teacher import Page, blank_pages
 from fewlabel.recipes.detectors.yolo_start import is_yolo
-from fewlabel.recipes.findings import Findings, against, find_all, headline, paired
+from fewlabel.recipes.findings import Findings, against, headline, paired
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
-from fewlabel.recipes.pool import Pool, draw_pool
+from fewlabel.recipes.pool import Pool
 from fewlabel.recipes.sides import side_of
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
@@ -35,8 +34,7 @@ def distill_detector(intake: Intake, options: Options, folder: Path, deadline: f
     teacher, classes = options.teacher, intake.classes
     options = options.model_copy(update={"method": "yolo" if is_yolo(options.backbone) else "auto"})
     run = DetectorRun(intake, options, folder, deadline - _TIMING_SECONDS)
-    pool = draw_pool(intake, _MOST_IMAGES, options.seed).apart_from(run.spare)
-    pool = affordable(pool, teacher, _MOST_IMAGES)
+    pool = run.pool_for(teacher, _MOST_IMAGES)
     if not (pool or intake.train):
         raise FewlabelError("there is no readable image to learn from, apart from the test images.")
     held = np.zeros(len(pool), bool) if run.judges else _held_out(pool, options.seed)
@@ -47,11 +45,7 @@ def distill_detector(intake: Intake, options: Options, folder: Path, deadline: f
     pages = [Page(sample, frozenset()) for sample in job.train]
     pages += [Page(sample, frozenset(), spare=True) for sample in job.spare]
     course = BoxCourse(job, pages + blank_pages(pool[~held], len(classes)))
-    # The teacher's part comes first, so that the plan knows what a budget has left.
-    told, old_tested = (
-        find_all(teacher, course.elder_engine, part, part_way(job.deadline, 0.1)) if part else None
-        for part in (witnesses, intake.test)
-    )
+    told, old_tested = course.elder_finds(witnesses), course.elder_finds(intake.test)
     student = course.give(teacher)
     assert student
 

@@ -14,7 +14,6 @@ from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.data.preprocess import Prepared
 from fewlabel.detect.fusion import fuse
-from fewlabel.detect.geometry import tiles_in
 from fewlabel.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import track
@@ -46,13 +45,6 @@ class Page:
 def blank_pages(pool: Pool, classes: int) -> list[Page]:
     missing = frozenset(range(classes))
     return [Page(replace(sample, annotation=BACKGROUND), missing) for sample in pool.samples]
-
-
-def affordable(pool: Pool, model: Model, inputs: int) -> Pool:
-    """The images that make about this many of the model's inputs. Only tiles make more than one."""
-    tiling, side = model.manifest.tiling, model.manifest.preprocessing.width
-    totals = np.cumsum([tiles_in(sample, tiling, side) for sample in pool.samples])
-    return pool[: max(_FEWEST, int((totals <= inputs).sum()))]
 
 
 @dataclass(frozen=True)

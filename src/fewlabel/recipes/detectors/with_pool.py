@@ -6,27 +6,31 @@ from dataclasses import replace
 from fewlabel.detect.metrics import ap_with_weights
 from fewlabel.progress import log
 from fewlabel.recipes.detectors.course import BoxCourse
-from fewlabel.recipes.detectors.job import Method
-from fewlabel.recipes.detectors.run import DetectorRun, Fitted
-from fewlabel.recipes.detectors.teacher import affordable, blank_pages
+from fewlabel.recipes.detectors.fitted import Fitted
+from fewlabel.recipes.detectors.run import MOST_IN_POOL, DetectorRun
+from fewlabel.recipes.detectors.teacher import blank_pages
 from fewlabel.recipes.findings import Findings, headline, paired
 from fewlabel.recipes.outcome import Outcome
 from fewlabel.recipes.plan import duration
-from fewlabel.recipes.pool import draw_pool
 from fewlabel.runtime.manifest import Score
 from fewlabel.teaching.evidence import Evidence, weigh
 from fewlabel.teaching.records import PoolUse
 
-MOST_IMAGES = 400  # or tiles
 _ROUNDS = {"self-train": 2}
 # The time that a round takes, as a multiple of the labels-only model's.
 _LEAST_ROUND, _CAREFUL_ROUND = 0.7, 1.5
 
 
-def learn_from_pool(run: DetectorRun, method: Method) -> Outcome:
+def learn_from_pool(run: DetectorRun, alone: Fitted) -> Outcome:
     """The labels-only model comes first and has all of a budget, just as without a pool."""
     intake, options, job, started = run.intake, run.options, run.job, time.monotonic()
-    alone = Fitted(method, job)
+    rounds = options.rounds or _ROUNDS.get(options.method, 1)
+    careful = options.method != "pseudo-label"
+    more = duration(_seconds(rounds, careful, alone.plan.stages[0].seconds)) + " more"
+    log.info(
+        f"  Then a student, on up to {min(len(intake.unlabeled), MOST_IN_POOL):,} unlabeled "
+        f"images; {'for what is left of the budget' if options.budget else more}."
+    )
     judged, tested = run.judge(alone), run.test(alone)
     labels_only = run.outcome(alone, judged, tested or judged)
     took = time.monotonic() - started
@@ -34,14 +38,12 @@ def learn_from_pool(run: DetectorRun, method: Method) -> Outcome:
         log.warning("The budget left no time for the unlabeled images.")
         return labels_only
 
-    pool = draw_pool(intake, MOST_IMAGES, options.seed).apart_from(run.spare)
-    pool = affordable(pool, alone.first, MOST_IMAGES)
-    rounds = options.rounds or _ROUNDS.get(options.method, 1)
+    pool = run.pool_for(alone.first)
     rounds = max(1, int(min(rounds, job.seconds_left / (_CAREFUL_ROUND * took))))
-    careful = options.method != "pseudo-label" and job.seconds_left > _CAREFUL_ROUND * took
-    seconds = min(job.seconds_left, rounds * (_CAREFUL_ROUND if careful else 1) * took)
+    careful = careful and job.seconds_left > _CAREFUL_ROUND * took
+    seconds = min(job.seconds_left, _seconds(rounds, careful, took))
     log.info(f"Teaching a student with {len(pool):,} unlabeled images; about {duration(seconds)}.")
-    course = BoxCourse(job, blank_pages(pool, len(job.classes)), method, rounds, careful)
+    course = BoxCourse(job, blank_pages(pool, len(job.classes)), alone.method, rounds, careful)
 
     outcome, with_pool, evidence, kept = labels_only, None, None, False
     if student := course.give(alone.first):
@@ -67,6 +69,10 @@ def learn_from_pool(run: DetectorRun, method: Method) -> Outcome:
         kept=kept,
     )
     return replace(outcome, pool=use, pseudo_labels=course.pseudo_labels)
+
+
+def _seconds(rounds: int, careful: bool, labels_only: float) -> float:
+    return rounds * (_CAREFUL_ROUND if careful else 1) * labels_only
 
 
 def _weighed(old: Findings | None, new: Findings | None, classes: list[str]) -> Evidence | None:

@@ -18,19 +18,15 @@ from fewlabel.data.images import Size
 from fewlabel.detect.anchors import fit_anchors, fitted_sizes
 from fewlabel.detect.views import Variety, Views
 from fewlabel.detect.yolo_task import YoloLearner, YoloTask, stem_length
-from fewlabel.devices import trains_in_bf16
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.recipes.costs import Cost
-from fewlabel.recipes.detectors.job import Job, Method, part_way
+from fewlabel.recipes.detectors.job import Job, Method, part_of, part_way
 from fewlabel.recipes.detectors.yolo_start import find_start
 from fewlabel.recipes.plan import Stage, loss_curve
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import under
 from fewlabel.store.darknet_files import darknet_model
-from fewlabel.training.augment import Augmentation
-from fewlabel.training.checkpoint import Checkpoint
-from fewlabel.training.loop import train
 from fewlabel.training.schedule import Schedule
 
 _SECONDS = 200.0  # of training on the reference machine, within the bounds on epochs
@@ -51,8 +47,7 @@ class Yolo(Method):
             raise FewlabelError("a Darknet cfg has no place for --normalize dataset.")
         self._start = find_start(options, len(job.classes))
         start, size = self._start, _input_size(self._start.spec, options.size)
-        augmentation = Augmentation(flips=options.flips, colour=options.colour)
-        self._variety = Variety(zoom=1.3, mosaic=0.25, augmentation=augmentation)
+        self._variety = Variety(augmentation=job.augmentation)
         sides = fitted_sizes(job.train, size, stretch=start.fit == "stretch")
         if not len(sides):
             raise FewlabelError("the training images have no box to fit anchors to.")
@@ -66,7 +61,7 @@ class Yolo(Method):
         self._frozen = 0 if options.backbone_lr else stem_length(self._spec, start.covered)
 
     def plan(self) -> Stage:
-        job, options, start = self._job, self._job.options, self._start
+        job, options, start = self.job, self.job.options, self._start
         count, pretrained = len(job.train + job.spare + job.taught), start.covered > 0
         pace = self._cost.train * (_STEP_COST if self._frozen else 1)
         epochs = options.epochs or float(np.clip(_SECONDS / pace / count, *_EPOCHS[pretrained]))
@@ -106,7 +101,7 @@ class Yolo(Method):
         )
 
     def fit(self, stage: Stage) -> Iterator[Model]:
-        job, start, schedule = self._job, self._start, stage.schedule
+        job, start, schedule = self.job, self._start, stage.schedule
         assert schedule
         if not job.taught:
             self._say_what_is_kept()
@@ -126,17 +121,16 @@ class Yolo(Method):
             yield self._trained(learner, job.train, schedule, end)
             return
         first_end = part_way(end - self._scoring_seconds, 1 - _LAST_SHARE)
-        first = schedule.model_copy(update={"steps": schedule.steps - last_steps})
+        first = part_of(schedule, schedule.steps - last_steps, 1)
         yield self._trained(learner, job.train, first, first_end)
-        rates = {"lr": _LAST_RATE * schedule.lr, "backbone_lr": _LAST_RATE * schedule.backbone_lr}
         if time.monotonic() < end:
-            last = schedule.model_copy(update={"steps": last_steps, **rates})
+            last = part_of(schedule, last_steps, _LAST_RATE)
             yield self._trained(learner, job.train + job.spare, last, end)
 
     def _trained(
         self, learner: YoloLearner, samples: list[Sample], schedule: Schedule, deadline: float
     ) -> Model:
-        job, size = self._job, (self._spec.width, self._spec.height)
+        job, size = self.job, (self._spec.width, self._spec.height)
         stretch = self._start.fit == "stretch"
         variety = self._variety.stronger() if job.taught else self._variety
         repeats = math.ceil(len(job.taught) / len(samples) * _LABELED_SHARE / (1 - _LABELED_SHARE))
@@ -144,19 +138,13 @@ class Yolo(Method):
         epoch = np.append(epoch, len(samples) + np.arange(len(job.taught)))
         samples = samples + job.taught
         views = Views(samples, job.classes, size, variety, stretch=stretch, window=job.window)
-        self._losses += train(
-            learner,
-            YoloTask(views, max(len(sample.annotation or ()) for sample in samples), epoch),
-            schedule,
-            device=job.device,
-            bf16=trains_in_bf16(job.device, job.options.precision),
-            checkpoint=Checkpoint(job.folder / self._model(learner.net).network.key),
-            deadline=deadline,
-        )
+        task = YoloTask(views, max(len(sample.annotation or ()) for sample in samples), epoch)
+        name = self._model(learner.net).network.key
+        self._losses += self._train(learner, task, schedule, name, deadline)
         return self._model(learner.net)
 
     def _model(self, net: DarknetNetwork) -> Model:
-        job, start = self._job, self._start
+        job, start = self.job, self._start
         history = {
             "method": "yolo",
             "cfg_changes": self._cfg.changes,
@@ -168,10 +156,10 @@ class Yolo(Method):
 
     @property
     def _scoring_seconds(self) -> float:
-        return (self._cost.compile + self._job.scored * (self._cost.embed + 0.02)) / self._job.speed
+        return (self._cost.compile + self.job.scored * (self._cost.embed + 0.02)) / self.job.speed
 
     def _say_what_is_kept(self) -> None:
-        known, wanted = self._start.classes, self._job.classes
+        known, wanted = self._start.classes, self.job.classes
         if kept := [name for name in known if name in wanted]:
             log.info(f"These classes keep their weights: {', '.join(kept)}.")
         if dropped := [name for name in known if name not in wanted]:
@@ -179,8 +167,12 @@ class Yolo(Method):
 
 
 def _own_anchors(spec: NetworkSpec) -> np.ndarray:
-    by_area = {w * h: (w, h) for head in spec.heads.values() for w, h in head.anchors}
-    return np.array([by_area[area] for area, _ in anchor_slots(spec)])
+    """In the order of `anchor_slots`."""
+    by_slot = {}
+    for index, head in spec.heads.items():
+        places = spec.sections[index].integers("mask") or range(len(head.anchors))
+        by_slot |= {(w * h, at): (w, h) for (w, h), at in zip(head.anchors, places, strict=True)}
+    return np.array([by_slot[slot] for slot in anchor_slots(spec)])
 
 
 def _input_size(spec: NetworkSpec, side: int | None) -> Size:
