@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from painted import write_scenes
 
 import fewlabel
 from fewlabel.training.checkpoint import Checkpoint
@@ -73,23 +74,33 @@ def test_the_loop_matches_one_process_and_a_failure_stops_all(tmp_path):
     np.testing.assert_allclose(resumed, alone["contrast"], rtol=1e-4, atol=1e-4)
 
 
+def assert_two_machines_match_one(name, inputs, options, folder):
+    flags = [f"--{option}={value}" for option, value in options.items()]
+    command = ["-m", "fewlabel", name, *inputs, "-o", folder / "two", *flags]
+    leader, helper = ended(two_machines(command, folder))
+    assert (leader[2], helper) == (0, ("", "", 0)), leader[1]
+    assert "cannot be sent" not in leader[1]
+    assert list((folder / "1/graphs").glob("*.onnx"))  # it ran the network on its share
+
+    getattr(fewlabel, name)(*inputs, folder / "one", **options)
+    one, two = (
+        safetensors.numpy.load_file(folder / each / "model.safetensors") for each in ("one", "two")
+    )
+    for key in one:
+        np.testing.assert_allclose(two[key], one[key], rtol=1e-3, atol=1e-4)
+
+
 def test_train_on_two_machines(colours, tmp_path):
     options = {"method": "finetune", "backbone": MODELS / "darknet-classifier", "epochs": 2}
     options |= {"precision": "float32", "optimizer": "sgd"}
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    command = ["-m", "fewlabel", "train", colours, "-o", tmp_path / "two", *flags]
-    leader, helper = ended(two_machines(command, tmp_path))
-    assert (leader[2], helper) == (0, ("", "", 0)), leader[1]
-    assert "cannot be sent" not in leader[1]
-    assert list((tmp_path / "1/graphs").glob("*.onnx"))  # it embedded its share
+    assert_two_machines_match_one("train", [colours], options, tmp_path)
 
-    fewlabel.train(colours, tmp_path / "one", **options)
-    one, two = (
-        safetensors.numpy.load_file(tmp_path / name / "model.safetensors")
-        for name in ("one", "two")
-    )
-    for name in one:
-        np.testing.assert_allclose(two[name], one[name], rtol=1e-3, atol=1e-4)
+
+def test_distill_a_detector_on_two_machines(tmp_path):
+    images = write_scenes(tmp_path / "images", range(20), classes=())
+    options = {"student": MODELS / "darknet-classifier", "size": 96, "epochs": 0.05}
+    options |= {"precision": "float32", "lr": 0.001}
+    assert_two_machines_match_one("distill", [MODELS / "yolo", images], options, tmp_path)
 
 
 def test_predict_under_torchrun(colours, tmp_path):
