@@ -11,7 +11,7 @@ from fewlabel.backbones.trunk import load_tensors
 from fewlabel.darknet.layers import Convolutional
 from fewlabel.darknet.layout import WeightsRecord
 from fewlabel.darknet.network import DarknetNetwork
-from fewlabel.darknet.retargeting import anchor_slots, carry_over, retargeted_cfg
+from fewlabel.darknet.retargeting import Slot, anchor_slots, carry_over, retargeted_cfg
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Size
@@ -168,7 +168,7 @@ class Yolo(Method):
 
 def _own_anchors(spec: NetworkSpec) -> np.ndarray:
     """In the order of `anchor_slots`."""
-    by_slot = {}
+    by_slot: dict[Slot, tuple[float, float]] = {}
     for index, head in spec.heads.items():
         places = spec.sections[index].integers("mask") or range(len(head.anchors))
         by_slot |= {(w * h, at): (w, h) for (w, h), at in zip(head.anchors, places, strict=True)}
