@@ -25,16 +25,24 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{_draft_prefix(path)}{os.urandom(6).hex()}{path.suffix}")
     try:
-        yield draft
-        if durable:
-            flush(draft)
-        draft.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):  # a failed write names no file
-            error.filename = str(path)
-        raise
+        with writing(path, draft):
+            yield draft
+            if durable:
+                flush(draft)
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(output: Path, draft: Path) -> Iterator[None]:
+    """An error names `output`, where it would name no file or a hidden one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and Path(error.filename or draft).is_relative_to(draft):
+            error.filename = str(output)
+        raise
 
 
 def drafts_of(path: Path) -> list[Path]:

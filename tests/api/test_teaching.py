@@ -153,6 +153,11 @@ def test_a_student_learns_from_unlabeled_images_alone(colour_model, colours, poo
     assert "Agreement with the teacher" in trained.summary(tmp_path)
 
 
+def test_classes_that_the_teacher_never_sees_are_named(colour_model, colours, notes):
+    fewlabel.distill(colour_model, sorted((colours / "test/red").iterdir()), **STUDENT)
+    assert any(note.endswith("hardly learn them: blue, green.") for note in notes)
+
+
 def test_both_are_scored_where_there_are_labels(colour_model, colours, pool):
     images = [Image.open(path) for path in sorted(pool.iterdir())]
     result = fewlabel.distill(colour_model, images, test=colours / "test", **STUDENT).distillation

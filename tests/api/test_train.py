@@ -63,7 +63,7 @@ def test_one_class_or_none_is_a_clear_error(colours, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
         (tmp_path / name / "empty.jpg").touch()
-    with pytest.raises(fewlabel.FewlabelError, match="no readable"):
+    with pytest.raises(fewlabel.FewlabelError, match=r"empty\.jpg: empty file"):
         fewlabel.train(tmp_path, **QUICK)
 
 
@@ -182,6 +182,8 @@ def test_what_a_backbone_has_learned_gives_no_score(colours, tmp_path):
     assert fewlabel.train(more, method="probe", backbone=probe.model).score.images == 12
 
 
-def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours):
+def test_a_wrecked_fine_tune_gives_way_to_its_probe(colours):
     settings = TUNE | {"lr": 1000, "optimizer": "sgd", "epochs": 6}
-    assert fewlabel.train(colours / "train", backbone=SmallNet(), **settings).score.value is None
+    model = fewlabel.train(colours / "train", backbone=SmallNet(), **settings).model
+    assert model.manifest.training["method"] == "probe"
+    assert fewlabel.evaluate(model, colours / "test").accuracy == 1

@@ -10,6 +10,7 @@ import torchvision
 from made_up import COLOURS, SmallNet, picture, python
 
 from fewlabel import FewlabelError
+from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.engines import open_engine
 from fewlabel.backbones.request import Request, load_backbone
@@ -171,3 +172,21 @@ def test_features_follow_content_weights_and_precision(tmp_path):
     for change in ({"colour": "blue"}, {"seed": 1}, {"precision": "int8"}):
         assert not np.array_equal(embedded(**change), first)
     assert np.array_equal(embedded(), first)
+
+
+def test_with_no_time_left_a_second_call_gives_the_same_rows(colours):
+    embedder = Embedder(load_backbone(Request("test_vit", 32, pretrained=False, seed=5)))
+    samples = survey(read_dataset([colours])).dataset.train
+    assert [len(embedder.embed(samples, deadline=0, at_least=5)) for _ in range(2)] == [5, 5]
+
+
+@pytest.mark.parametrize("name", ["test_convnext", "test_vit", "levit_128s"])
+@torch.no_grad()
+def test_a_blank_network_needs_only_its_weights(name):
+    drawn = timm.create_model(name).eval()
+    with BlankWeights():
+        blank = timm.create_model(name).eval()
+    assert not next(p for p in blank.parameters() if p.ndim == 4).any()
+    blank.load_state_dict(drawn.state_dict())
+    images = torch.rand(1, *drawn.pretrained_cfg["input_size"])
+    assert torch.equal(blank(images), drawn(images))

@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import timm
@@ -109,3 +110,9 @@ def test_commands_import_only_what_they_use(colour_model, colours, heavy):
         "from fewlabel.cli.main import main\nmain()"
     )
     assert "Usage" in out or out.count("\n") == 39
+
+
+def test_the_version_is_that_of_the_changelog(run):
+    code, out, _ = run("--version")
+    changes = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert (code, out.split()) == (0, ["fewlabel", changes.split("## ")[1].split()[0]])

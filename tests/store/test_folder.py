@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 from dataclasses import replace
@@ -21,9 +22,7 @@ def other(colour_model):
     """A model whose manifest and weights both differ."""
     model = load_model(colour_model)
     head = Head(tuple((weight[:2], bias[:2]) for weight, bias in model.head.layers))
-    return replace(
-        model, manifest=model.manifest.model_copy(update={"classes": ("a", "b")}), head=head
-    )
+    return replace(model.with_manifest(classes=("a", "b")), head=head)
 
 
 def test_a_model_is_replaced_only_with_leave_and_the_users_files_stay(folder, other):
@@ -38,6 +37,16 @@ def test_a_model_is_replaced_only_with_leave_and_the_users_files_stay(folder, ot
 def test_a_folder_of_other_things_is_never_written_to(colours, other):
     with pytest.raises(FewlabelError, match="not a model folder"):
         save_model(other, colours, overwrite=True)
+
+
+def test_a_full_disk_names_the_folder(folder, other, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(OSError) as caught:
+        save_model(other, folder, overwrite=True)
+    assert caught.value.filename == str(folder)
 
 
 @pytest.mark.parametrize("failing_step", range(6))

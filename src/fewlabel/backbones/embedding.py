@@ -55,6 +55,9 @@ class Embedder:
                     features[row] = np.frombuffer(stored, np.float32)
                 else:
                     missing.append(row)
+        # So a second call, with no time left, gives the rows that the first one gave.
+        if missing and missing[0] >= max(1, at_least) and time.monotonic() > deadline:
+            return features[: missing[0]]
 
         load = partial(prepare, preprocessing=self.network.preprocessing)
         answers = self.engine.run((samples[row].source for row in missing), load, repeatable=True)

@@ -56,7 +56,7 @@ def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:
         return graph
     if network.graph is not None and network.own_module is None:
         return _adopt(network.graph, network)
-    log.info(f"Compiling {network.architecture.name} for the CPU, once.")
+    log.info(f"Compiling {network.architecture.name} for the CPU.")
     from fewlabel.backbones.to_onnx import to_onnx, torch_answers
 
     module = build(network)

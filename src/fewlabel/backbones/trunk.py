@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.zoo import empty_network
 from fewlabel.data.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
@@ -129,9 +130,7 @@ class Trunk(nn.Module):
 
 def build_trunk(network: Network) -> Trunk:
     """A new module with the network's weights, in evaluation mode."""
-    towers = []
-    for tower in network.towers:
-        towers.append(TowerModule(tower, untrained(tower, network.own_module)))
+    towers = [TowerModule(tower, untrained(tower, network.own_module)) for tower in network.towers]
     trunk = Trunk(towers, network.preprocessing)
     load_tensors(trunk, network.tensors)
     if network.own_module is None:  # faster, but the user's `view` may not survive it
@@ -142,7 +141,8 @@ def build_trunk(network: Network) -> Trunk:
 def untrained(tower: Tower, own_module: nn.Module | None) -> nn.Module:
     """The tower's network, to load weights into."""
     if tower.source != "module":
-        return empty_network(tower)
+        with BlankWeights():
+            return empty_network(tower)
     if own_module is None:
         raise FewlabelError(
             "this model was trained on your own module, whose code the folder does not hold. "

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.last_layer import find_last_layer
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Pooling, Tower
@@ -82,9 +83,7 @@ def empty_network(tower: Tower) -> nn.Module:
     if not is_known(tower.name):
         raise FewlabelError(f"this {tower.source} has no {tower.name}. Upgrade {tower.source}.")
     if tower.source == "timm":
-        # Drawing a transformer's random weights takes longer than loading its real ones.
-        settings: dict[str, Any] = {"weight_init": "skip"} if tower.taps else {}
-        return _timm_network(tower.name, tower.size[0], **settings)
+        return _timm_network(tower.name, tower.size[0])
     return _torchvision_network(tower.name)
 
 
@@ -107,9 +106,12 @@ def _from_timm(name: str, size: int | None, pretrained: bool, state: State | Non
             taps = tuple((max(0, len(outline.blocks) * q // 4 - 1), way) for q, way in _TAPS)
     if state:
         net = _timm_from_state(name, size, state)
+    elif pretrained:
+        overlay = _downloaded(settings)
+        with BlankWeights():
+            net = _timm_network(name, size, pretrained=True, pretrained_cfg_overlay=overlay)
     else:
-        overlay = _downloaded(settings) if pretrained else None
-        net = _timm_network(name, size, pretrained=pretrained, pretrained_cfg_overlay=overlay)
+        net = _timm_network(name, size)
     head = settings.get("classifier")
     head_name = head if isinstance(head, str) and not taps else None
     tower = Tower(source="timm", name=name, size=(size, size), taps=taps, head_name=head_name)
@@ -204,6 +206,6 @@ def _explained(name: str, downloading: bool) -> Iterator[None]:
         if downloading and not isinstance(error, RuntimeError | AssertionError | ValueError):
             raise FewlabelError(
                 f"cannot download {name}, and it is not cached ({type(error).__name__}). "
-                "Connect to the network once, or give the file with --weights FILE."
+                "Connect to the network once, or give a file: --backbone NAME --weights FILE."
             ) from error
         raise FewlabelError(f"cannot load {name} with these weights and size: {cause}") from error

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 _MOST_SCORES = 2_000_000
@@ -51,3 +51,13 @@ def calibrate(
     bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
     best = minimize(surprise, start, jac=True, bounds=bounds).x if len(labels) else start
     return Calibration(float(np.exp(best[0])), (best[1] * rarity).astype(np.float32))
+
+
+def sharpness_to_match(logits: np.ndarray, beliefs: np.ndarray) -> float:
+    """What `logits` must be multiplied by to be as sure as calibrated `beliefs` bear out."""
+
+    def surprise(log_sharpness: float) -> float:
+        logs = log_softmax(np.exp(log_sharpness) * logits.astype(np.float64), axis=1)
+        return -(beliefs * logs).sum() + log_sharpness**2  # with few rows it stays near 1
+
+    return float(np.exp(minimize_scalar(surprise, bounds=(-3, 3)).x))

@@ -6,8 +6,10 @@ import gc
 import io
 import sys
 from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fewlabel import __version__
 from fewlabel.cli.interrupts import interruptible
 from fewlabel.errors import FewlabelError
 from fewlabel.processes.launch import is_helper, is_launched
@@ -39,7 +41,22 @@ def build_app() -> "typer.Typer":
     )
     for module in (training, predicting, examining, choosing, porting, cache):
         app.add_typer(module.commands)
+
+    @app.callback()
+    def options(
+        version: bool = typer.Option(
+            False, "--version", callback=_version, help="Show the version."
+        ),
+    ) -> None:
+        pass
+
     return app
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"fewlabel {__version__}")
+        raise SystemExit(0)
 
 
 def main() -> None:
@@ -79,10 +96,14 @@ def _run() -> int | str | None:
 def _complain(error: Exception) -> int:
     text = str(error)
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        from fewlabel.cache.entries import cache_root
+
         place = f"cannot use {error.filename}: " if error.filename else ""
+        in_cache = Path(error.filename or "").is_relative_to(cache_root())
         text = (
-            f"{place}{_NO_ROOM[error.errno]}.\nMake room (`fewlabel cache --clear` may help) "
-            "and run the same command again: finished work is kept."
+            f"{place}{_NO_ROOM[error.errno]}.\n"
+            f"Make room{', or set FEWLABEL_CACHE to a folder on another disk,' * in_cache} "
+            "and run the same command again."
         )
     print(f"error: {text}", file=sys.stderr)
     return 1

@@ -88,6 +88,9 @@ def take_in(
     for role in dataset.roles:
         log.info(f"{role}{' (not used)' * (role.role == 'unlabeled' and not pool)}")
     surveyed = survey(replace(dataset, unlabeled=[]))
+    if dataset.train and not surveyed.dataset.train and not options.teacher:
+        first = surveyed.unreadable[0]
+        raise FewlabelError(f"no training image can be read. {first.name}: {first.reason}")
     dataset, unreadable = surveyed.dataset, surveyed.unreadable
     elder = options.elder
     window = elder.manifest.preprocessing.window if elder else fit_window(dataset.train)
@@ -163,7 +166,7 @@ def _pool(dataset: Dataset, given: list[Sample] | None, options: Options) -> lis
         extra = Dataset(unlabeled=list(given))
         if options.group:
             assign_groups(extra, options.group)
-        dataset.add("--unlabeled", "unlabeled", extra.unlabeled)
+        dataset.add("The pool", "unlabeled", extra.unlabeled)
     wanted = options.pool and (given is not None or options.method in ("auto", *TEACHING))
     if options.method in TEACHING and not dataset.unlabeled:
         raise FewlabelError(f"{options.method} needs unlabeled images. Add --unlabeled DIR.")

@@ -34,7 +34,9 @@ class Stage(Record):
     settings: dict[str, float] = Field(default_factory=dict)  # the method's own
 
     def __str__(self) -> str:
-        steps = f", {self.schedule.steps:,} steps" if self.schedule else ""
+        steps = ""
+        if self.schedule:
+            steps = f", {self.schedule.steps:,} step{'s' * (self.schedule.steps != 1)}"
         return f"{self.method} {self.backbone} at {self.size} px{steps}"
 
     def self_trained(self, rounds: int) -> Self:

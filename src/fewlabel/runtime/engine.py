@@ -10,8 +10,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from fewlabel.cache import Table
-from fewlabel.data.images import Size, UnreadableImage
-from fewlabel.data.images import attempt as attempt
+from fewlabel.data.images import Size, UnreadableImage, attempt
 from fewlabel.data.preprocess import Prepared, Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
@@ -79,7 +78,9 @@ class CpuEngine:
         session = self._session(way, 1 if lone else cores(), size)
 
         def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
-            return run_loaded([(item, attempt(load, item)) for item in batch], session)
+            loaded = [(item, attempt(load, item)) for item in batch]
+            images = [one.pixels for _, one in loaded if isinstance(one, Prepared)]
+            return paired(loaded, iter(session(images) if images else []))
 
         batches = batched(chain(first, items), size)
         yield from chain.from_iterable((map if lone else thread_map)(work, batches))
@@ -139,7 +140,7 @@ class CpuEngine:
             graph = self._winograd() if way.winograd else graph
             bf16 = way.precision == "bf16"
             self._sessions[way, streams, batch] = (
-                sessions.openvino_session(graph.path, streams, batch, bf16, keep=graph.reused)
+                sessions.openvino_session(graph.path, streams, batch, bf16)
                 if way.library == "openvino"
                 else sessions.onnxruntime_session(graph.path, streams)
             )
@@ -164,14 +165,6 @@ class CpuEngine:
         if not passed:
             self._sessions.pop((way, cores(), batch), None)
         return passed
-
-
-def run_loaded(
-    batch: list[tuple[T, Prepared | UnreadableImage]], session: sessions.Session
-) -> list[tuple[T, Outputs | UnreadableImage]]:
-    """Run the readable ones, and give each item its outputs or its error."""
-    images = [loaded.pixels for _, loaded in batch if isinstance(loaded, Prepared)]
-    return paired(batch, iter(session(images) if images else []))
 
 
 def paired(

@@ -19,7 +19,6 @@ class Graph:
     key: str
     entry: Entry
     expected: list[np.ndarray]  # each output, for the sample pictures
-    reused: bool = False  # whether an earlier run made it
 
     @property
     def path(self) -> Path:
@@ -32,7 +31,7 @@ class Graph:
         if not answers or not (entry := find_sealed(key, ".onnx")):
             return None
         outputs = safetensors.numpy.load(answers)
-        return cls(key, entry, [outputs[name] for name in sorted(outputs)], reused=True)
+        return cls(key, entry, [outputs[name] for name in sorted(outputs)])
 
     @classmethod
     def keep(cls, key: str, onnx: bytes, expected: list[np.ndarray]) -> Self:

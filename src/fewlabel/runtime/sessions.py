@@ -42,20 +42,15 @@ def _instruction_limit() -> str:
     return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()
 
 
-def openvino_session(
-    path: Path, streams: int, batch: int, bf16: bool, keep: bool = False
-) -> Session:
-    """`streams` batches at a time share the cores.
-
-    With `keep`, what is compiled is cached: for a few images, compiling is most of the time.
-    """
+def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Session:
+    """`streams` batches at a time share the cores."""
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "NUM_STREAMS": streams,
         "INFERENCE_NUM_THREADS": cores(),
         "ENABLE_CPU_PINNING": False,  # the decoding threads need to move between the cores
     }
-    keep = keep and path.stat().st_size > _WORTH_KEEPING
+    keep = path.stat().st_size > _WORTH_KEEPING
     compiled = (_kept if keep else _compiled)(path, batch, settings)
     local = threading.local()
 
@@ -80,12 +75,17 @@ def _compiled(path: Path, batch: int, settings: dict[str, Any]) -> Any:
 
 
 def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
+    """For a few images, compiling is most of the time."""
     import openvino
 
     traits = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
     machine = [openvino.get_version(), *(_core().get_property("CPU", name) for name in traits)]
-    key = f"{path.stem} {batch} {settings} {machine} {_instruction_limit()}"
-    if entry := find_sealed(key, _COMPILED):
+    key, shared_key = (
+        f"{path.stem} {batch} {each} {machine} {_instruction_limit()}"
+        for each in (settings, settings | {"NUM_STREAMS": cores()})
+    )
+    # What was compiled for many images serves a lone one too.
+    if entry := find_sealed(shared_key, _COMPILED) or find_sealed(key, _COMPILED):
         with suppress(RuntimeError, TypeError):  # older releases import no tensors
             content = np.memmap(entry.path, np.uint8, "c")
             tensor = openvino.Tensor(content, shared_memory=True)

@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import flush
+from fewlabel.outputs import flush, writing
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import FORMAT, Manifest, Towers
@@ -65,10 +65,11 @@ def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     try:
-        for name, content in files.items():
-            (staging / name).write_bytes(content)
-            flush(staging / name)
-        staging.rename(folder / _READY)
+        with writing(folder, staging):
+            for name, content in files.items():
+                (staging / name).write_bytes(content)
+                flush(staging / name)
+            staging.rename(folder / _READY)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     _move_up(folder)

@@ -53,7 +53,7 @@ class Candidate:
             precision=options.prediction_precision,
             training={
                 "method": self.stage.method,
-                "backbone": self.stage.backbone,
+                "backbone": network.architecture.name,
                 "why": self.stage.why,
                 "images": images,
                 "engine": self.embedder.engine.name,

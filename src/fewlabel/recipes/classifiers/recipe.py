@@ -90,8 +90,13 @@ def _carry_out(judge: Judge, stage: Stage, network: Network, compared: bool = Fa
     start = workshop.probe(stage, network, rows, share=0.35) if options.pretrained else None
     tuned = workshop.finetune(stage, network, rows, start)
     if start and needs_judge and not holds_out and _fit(judge, tuned) < _fit(judge, start) - 0.1:
-        log.warning("The fine-tune fits even its own images worse than its probe. Lower --lr.")
-        return replace(tuned, features=None)  # so that it is not given that probe's score
+        assert stage.schedule
+        log.warning(
+            "The fine-tune fits even its own images worse than its probe, so the probe is kept. "
+            f"Try more --epochs, or an --lr under {stage.schedule.lr:g}."
+        )
+        probe = {"method": "probe", "schedule": None, "why": "Fine-tuning made it worse."}
+        return replace(start, stage=stage.model_copy(update=probe))
     return tuned
 
 

@@ -130,8 +130,6 @@ def _on_features(judge: Judge, stage: Stage, teacher: Candidate, pool: Pool) -> 
         before[scored], after[scored] = (each.logits(features[scored]) for each in (first, last))
         if time.monotonic() > workshop.deadline:
             break
-    # A later probe may have won, with another backbone than the plan expected.
-    stage = stage.model_copy(update=teacher.stage.model_dump(include={"backbone", "size"}))
     student = replace(teacher, stage=stage, head=head, out_of_fold=None, cross_validated=after)
     if folds:
         teacher = replace(teacher, cross_validated=before)
