@@ -9,9 +9,10 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from fewlabel.boxes.detections import Detections
+from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
-from fewlabel.data.write import LabeledImage, write_counts, write_labels
+from fewlabel.data.write import write_counts, write_labels
 from fewlabel.errors import FewlabelError
 
 OUTPUTS = {"voc": "out", "yolo": "out", "coco": "out.json", "csv": "out.csv"}

@@ -22,7 +22,6 @@ from fewlabel.recipes.findings import Findings, find_all
 from fewlabel.recipes.intake import Part, held_out_samples, note_mended_boxes
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.outcome import Guesses
-from fewlabel.report.evaluation_page import evaluation_page
 from fewlabel.report.page import report_path
 
 
@@ -105,6 +104,8 @@ def evaluate(
     for file in caveats.unreadable:
         log.warning(f"Skipped {file.name}: {file.reason}")
     if report:
+        from fewlabel.report.evaluation_page import evaluation_page
+
         evaluation_page(predictor.manifest, metrics, scored, split, **vars(caveats)).write(report)
     kind = DetectorEvaluation if detects else ClassifierEvaluation
     return kind(**vars(metrics), **vars(caveats))

@@ -17,9 +17,6 @@ from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.statistics import Triple, channel_statistics
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
-from fewlabel.recipes.data_checks import check_data
-from fewlabel.report.data_page import data_page
-from fewlabel.report.model_page import model_page
 from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.store.folder import is_model
@@ -90,11 +87,15 @@ def inspect(
     ):
         model = _inspect_model(as_predictor(subject))
         if report:
+            from fewlabel.report.model_page import model_page
+
             model_page(model.manifest, model.layers).write(report)
         return model
     surveyed = survey(read_dataset(as_sources(subject), group=group, missing_labels=missing_labels))
     data = _inspect_data(surveyed, check_images)
     if report:
+        from fewlabel.report.data_page import data_page
+
         facts = {"Sizes": data.sizes_text, "Boxes": data.boxes}
         given = [(term, str(text)) for term, text in facts.items() if text]
         data_page(surveyed, data.classes, data.checks, data.window, given).write(report)
@@ -102,6 +103,8 @@ def inspect(
 
 
 def _inspect_data(surveyed: Survey, check_images: int | None) -> DataSummary:
+    from fewlabel.recipes.data_checks import check_data
+
     dataset = surveyed.dataset
     counts: dict[str, Counter[str]] = {
         split: Counter(label for s in dataset.split(split) for label in s.labels)

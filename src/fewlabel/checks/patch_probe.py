@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import maximum_filter
+import scipy  # it loads each part on first use
 
 from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.checks.images import outliers
@@ -50,9 +50,8 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
         peaks[row] = heat[i][inside].max()
 
     least = max(_LEAST_HEAT, float(np.quantile(peaks, _FAINTEST)))
-    places = np.argwhere(
-        (heat == maximum_filter(heat, (1, 3, 3))) & (heat >= least) & (offsets > 1)
-    )
+    summits = heat == scipy.ndimage.maximum_filter(heat, (1, 3, 3))
+    places = np.argwhere(summits & (heat >= least) & (offsets > 1))
     places = places[np.argsort(-heat[tuple(places.T)], kind="stable")]
     # A find takes the class and the shape of the labeled object that it is most like.
     models = nearest(unit(maps[tuple(places.T)]), 1, unit(looks))[0][:, 0]

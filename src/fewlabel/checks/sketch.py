@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy  # it loads each part on first use
 
 from fewlabel.classify.labels import interleaved
 from fewlabel.classify.weighting import Part, fit_weighting
@@ -40,4 +40,4 @@ class Sketch:
         isolation = np.sqrt(np.partition(distances, count - 1)[:, :count].clip(0)).mean(1)
         jitter = (1e-3 + 1e-5 * squares.max()) * np.eye(len(chosen), dtype=np.float32)
         root = np.linalg.cholesky(products[chosen] + jitter)
-        return cls(solve_triangular(root, products.T, lower=True).T, isolation)
+        return cls(scipy.linalg.solve_triangular(root, products.T, lower=True).T, isolation)

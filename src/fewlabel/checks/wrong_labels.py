@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+import scipy  # it loads each part on first use
 
 from fewlabel.runtime.head import softmax
 
@@ -83,7 +83,7 @@ def _leave_one_out(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     weighted = rows * np.sqrt(weights)[:, None]
     gram = weighted.T @ weighted
     gram[np.diag_indices_from(gram)] += max(_PENALTY, 1e-6 * np.trace(gram))
-    whitened = solve_triangular(np.linalg.cholesky(gram), rows.T, lower=True).T
+    whitened = scipy.linalg.solve_triangular(np.linalg.cholesky(gram), rows.T, lower=True).T
     scores = whitened @ (whitened.T @ (targets * weights[:, None]))
     leverage = (np.einsum("nd,nd->n", whitened, whitened) * weights)[:, None].clip(max=0.999)
     return (scores - leverage * targets) / (1 - leverage)

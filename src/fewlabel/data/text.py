@@ -35,7 +35,7 @@ def read_lines(path: Path) -> list[str]:
 def number(written: object) -> float:
     """A coordinate, with a decimal point or a decimal comma."""
     text = "" if written is None else str(written).strip()
-    if re.fullmatch(r"[1-9],\d{3}", text):
+    if "," in text and re.fullmatch(r"[1-9],\d{3}", text):
         raise FewlabelError(f"the comma in '{text}' could mark thousands. Write it without.")
     try:
         value = float(text.replace(",", "."))

@@ -7,11 +7,10 @@ from typing import Literal
 from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.formats.box_table import write_box_table, write_count_table
 from fewlabel.data.formats.coco import write_coco
-from fewlabel.data.formats.labeled_image import CREDIT
-from fewlabel.data.formats.labeled_image import LabeledImage as LabeledImage
+from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage
 from fewlabel.data.formats.voc import write_voc
 from fewlabel.data.formats.yolo import write_yolo
-from fewlabel.data.output_folder import check_folder, replacing_folder
+from fewlabel.data.output_folder import replacing_folder
 from fewlabel.data.sheet import read_sheet
 from fewlabel.data.table import is_prediction
 from fewlabel.errors import FewlabelError
@@ -38,7 +37,7 @@ def write_labels(
         with replacing_folder(output, overwrite) as draft:
             _FOLDER_WRITERS[format](draft, readable, classes)
         return
-    check_output(format, output, overwrite)
+    _check_output(format, output, overwrite)
     with replacing(output) as draft:
         if format == "coco":
             write_coco(draft, readable, classes, category_ids or {})
@@ -50,15 +49,13 @@ def write_counts(
     output: Path, images: Iterable[LabeledImage], classes: Sequence[str], overwrite: bool = False
 ) -> None:
     """A CSV file with a row for every image, and a column for each class."""
-    check_output("csv", output, overwrite)
+    _check_output("csv", output, overwrite)
     with replacing(output) as draft:
         write_count_table(draft, images, distinct(classes))
 
 
-def check_output(format: LabelFormat, output: Path, overwrite: bool) -> None:
-    """Refuse what the writers would. Even `overwrite` replaces only what we wrote."""
-    if format in _FOLDER_WRITERS:
-        return check_folder(output, overwrite)
+def _check_output(format: LabelFormat, output: Path, overwrite: bool) -> None:
+    """Of a single file. Even `overwrite` replaces only what we wrote."""
     if format not in _SUFFIXES:
         raise FewlabelError(f"'{format}' is none of the label formats voc, coco, yolo and csv.")
     if output.suffix.lower() != _SUFFIXES[format]:

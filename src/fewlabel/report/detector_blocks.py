@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy  # it loads each part on first use
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.boxes.overlap import pairwise_iou
@@ -30,7 +31,7 @@ def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> 
         (
             c.name,
             *([] if learned is None else [learned.get(c.name, 0)]),
-            *(c.boxes, c.ap50, c.ap, c.recall, c.precision, f"{c.count_bias:+.2f}"),
+            *(c.boxes, c.ap50, c.ap, c.recall, c.precision, Decimal(f"{c.count_bias:z.2f}")),
         )
         for c in sorted(met, key=lambda c: (c.ap50 is None, c.ap50))
     ]
@@ -52,20 +53,18 @@ def curve_charts(matches: list[Matches], metrics: DetectorMetrics) -> list[Block
     scored = [i for i, figures in enumerate(metrics.classes) if figures.boxes]
     if not scored:
         return []
-    weakest = sorted(scored, key=lambda i: metrics.classes[i].ap50 or 0)[:_CURVES]
-    series = []
-    for index in weakest:
-        _, recall, precision = _walk([matches[index]])
-        envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
-        x, y = np.r_[0, recall, recall[-1:]], np.r_[envelope[0], envelope[:-1], 0 * recall[-1:]]
-        series.append(Series(metrics.classes[index].name, x, y))
-    which = f"the {_CURVES} weakest classes" if len(scored) > _CURVES else "each class"
+    weakest = sorted(scored, key=lambda i: metrics.classes[i].ap50 or 0)
+    shown, which = [(metrics.classes[i].name, [matches[i]]) for i in weakest], "each class"
+    if len(scored) > _CURVES:  # a class that is never found has no curve to see
+        found = [pair for pair, i in zip(shown, weakest, strict=True) if metrics.classes[i].ap50]
+        shown = [("all classes", matches), *found[: _CURVES - 1]]
+        which = "all classes together, and the weakest of those that are ever found"
     by_class = Chart(
         "Precision against recall",
-        f"For {which}. The area under a curve is its AP50.",
+        f"For {which}. The area under a class's curve is its AP50.",
         Axis.shares("recall"),
         Axis.shares("precision"),
-        series,
+        [_precision_by_recall(*pair) for pair in shown],
     )
     sure, recall, precision = _walk(matches)
     chosen = Series("", [metrics.threshold] * 2, [0, 1], "guide")
@@ -77,6 +76,13 @@ def curve_charts(matches: list[Matches], metrics: DetectorMetrics) -> list[Block
         [Series("recall", sure, recall), Series("precision", sure, precision), chosen],
     )
     return [by_class, by_threshold]
+
+
+def _precision_by_recall(name: str, matches: list[Matches]) -> Series:
+    _, recall, precision = _walk(matches)
+    envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
+    x, y = np.r_[0, recall, recall[-1:]], np.r_[envelope[0], envelope[:-1], 0 * recall[-1:]]
+    return Series(name, x, y)
 
 
 def _walk(matches: list[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -137,7 +143,9 @@ def _judged(sample: Sample, found: Detections, classes: list[str]) -> list[tuple
         boxes, outcomes = found.boxes[found.class_ids == index], of_class.outcomes[:, 0]
         true = truth.boxes[(np.array(truth.labels, object) == name) & ~truth.ignored]
         overlaps = pairwise_iou(boxes[outcomes == HIT], true)
-        _, taken = linear_sum_assignment(overlaps + (overlaps >= _OVERLAP), maximize=True)
+        _, taken = scipy.optimize.linear_sum_assignment(
+            overlaps + (overlaps >= _OVERLAP), maximize=True
+        )
         judged += [(Mark("right", within(box, whole)), name) for box in boxes[outcomes == HIT]]
         judged += [(Mark("false", within(box, whole)), name) for box in boxes[outcomes == MISS]]
         judged += [(Mark("missed", within(box, whole)), name) for box in np.delete(true, taken, 0)]

@@ -3,18 +3,19 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
-from typing import Literal
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from typing import TYPE_CHECKING, Literal
 
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.report.charts import Chart
 from fewlabel.report.text import shown
 from fewlabel.runtime.manifest import Score
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 MOST_ROWS = 1000  # of a table. This and the next two keep a page under 5 MB
 _LONGEST_NAME, _LONGEST_TEXT = 60, 1200
@@ -34,11 +35,11 @@ class Lines:
 
 @dataclass(frozen=True)
 class Table:
-    """A string is text, an int a count, a float a share with its bar, and None a dash."""
+    """A string is text, an int a count, a float a share, a Decimal signed, and None a dash."""
 
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | int | float | None]]
+    rows: Sequence[Sequence[str | int | float | Decimal | None]]
     note: str = ""
     open_rows: int = 12  # the rest are folded away
 
@@ -128,7 +129,10 @@ def short(name: object, longest: int = _LONGEST_NAME) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+    from markupsafe import Markup
+
     environment = Environment(
         loader=PackageLoader("fewlabel.report"),
         autoescape=True,

@@ -68,8 +68,10 @@ def _write_boxes(
     format: Literal["csv", "counts", "coco", "voc", "yolo"],
     overwrite: bool,
 ) -> None:
-    from fewlabel.data.image_ids import coco_image_ids  # it imports every reader
-    from fewlabel.data.write import LabeledImage, write_counts, write_labels
+    # These import every reader.
+    from fewlabel.data.formats.labeled_image import LabeledImage
+    from fewlabel.data.image_ids import coco_image_ids
+    from fewlabel.data.write import write_counts, write_labels
 
     root, image_ids = shared_folder(paths), coco_image_ids(paths) if format == "coco" else {}
     images = (

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels:
     sides = [sheet.column(f"image_{s}", f"img_{s}", s) for s in ("width", "height")]
     sides = [None if side in box.columns else side for side in sides]
     rows: dict[Path, list[tuple[list[float], str]]] = defaultdict(list)
-    sizes = {}
+    sizes, image_of = {}, cache(partial(locate, locator))
     for line, cells in sheet.rows:
         if failures is not None and cells[failures]:
             continue
@@ -85,7 +86,7 @@ def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels:
             if not (corners or is_image_name(cells[file]) or locator.find(cells[file])):
                 continue  # a title or a note
             split = (splits is not None and stated_split(cells[splits])) or file_split
-            image = locate(locator, cells[file], split)
+            image = image_of(cells[file], split)
             labels.origins.setdefault(image, sheet.path)
             if label is not None and bool(corners) != bool(name):
                 raise FewlabelError("give both a class and a box, or neither for background.")
