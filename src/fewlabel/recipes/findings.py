@@ -114,7 +114,7 @@ def headline(metrics: DetectorMetrics | None, source: str) -> Score:
     if metrics is None or metrics.images < _FEWEST_IMAGES or metrics.boxes < _FEWEST_BOXES:
         images = metrics.images if metrics else 0
         return Score(metric="AP50", value=None, interval=None, images=images, source=source)
-    worst = min((c for c in metrics.classes if c.boxes), key=lambda figures: figures.recall or 0)
+    worst = min((c for c in metrics.classes if c.boxes), key=lambda c: (c.recall, c.ap50))
     return Score(
         metric="AP50",
         value=metrics.ap50,
