@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from fewlabel.boxes.sizes import box_lengths
 from fewlabel.data.images import Decoded, Size, Source, UnreadableImage, attempt, decode
-from fewlabel.data.preprocess import Prepared, boxes_to_source, fit_image
+from fewlabel.data.preprocess import Prepared, Preprocessing, boxes_to_source, fit_image
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
+from fewlabel.runtime.manifest import Tiling
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.proposals import Proposed, likely
 
@@ -41,43 +43,51 @@ def propose_in_tiles(
     """The overlap is wider than an object, so the tile that answers for one sees it whole."""
     rule, tiling = model.manifest.preprocessing, model.manifest.tiling
     assert tiling
-    tile = (rule.width, rule.height)
 
     def scaled(source: Source) -> Decoded:
         decoded = decode(source, window=rule.window)
         width, height = (max(1, round(side * tiling.scale)) for side in decoded.size)
-        return replace(
-            decoded, image=decoded.image.resize((width, height), Image.Resampling.BILINEAR)
-        )
+        image = decoded.image.resize((width, height), Image.Resampling.BILINEAR)
+        return replace(decoded, image=image)
 
     for source, decoded in thread_map(lambda s: (s, attempt(scaled, s)), sources, threads=1):
         if isinstance(decoded, UnreadableImage):
             yield source, decoded
             continue
-        image, parts = decoded.image, []
-        axes = (spans(n, side, tiling.overlap) for n, side in zip(image.size, tile, strict=True))
-        for (x, y), outputs in engine.run(product(*axes), partial(_cut, image, tile)):
-            assert isinstance(outputs, Outputs)
-            boxes, scores = likely(*outputs.arrays, threshold=threshold)
-            corners = boxes.reshape(-1, 2, 2) * tile + (x.start, y.start)
-            centres = corners.mean(1)
-            own = (
-                (centres >= (x.core_start, y.core_start)) & (centres < (x.core_end, y.core_end))
-            ).all(1)
-            if tiling.whole_from:  # a piece of a large object can look like all of it from afar
-                own &= np.ptp(corners, axis=1).max(1) <= 1.5 * tiling.overlap
-            parts.append((corners[own] * decoded.size / image.size, scores[own]))
+        parts = list(_in_tiles(decoded, engine, (rule.width, rule.height), tiling, threshold))
         if tiling.whole_from:
-            ((_, outputs),) = engine.run(
-                [image], lambda whole: Prepared(fit_image(whole, rule), tile)
-            )
-            assert isinstance(outputs, Outputs)
-            boxes, scores = likely(*outputs.arrays, threshold=threshold)
-            corners = boxes_to_source(boxes, decoded.size, rule).reshape(-1, 2, 2)
-            large = np.ptp(corners, axis=1).max(1) > tiling.whole_from
-            parts.append((corners[large], scores[large]))
-        corners, scores = map(np.concatenate, zip(*parts, strict=True))
-        yield source, Proposed(decoded.size, corners.reshape(-1, 4), scores)
+            parts.append(_in_whole(decoded, engine, rule, tiling.whole_from, threshold))
+        yield source, Proposed(decoded.size, *map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _in_tiles(
+    decoded: Decoded, engine: Engine, tile: Size, tiling: Tiling, threshold: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each tile's own boxes, in pixels of the full image, and their scores."""
+    image = decoded.image
+    axes = (spans(n, side, tiling.overlap) for n, side in zip(image.size, tile, strict=True))
+    for (x, y), outputs in engine.run(product(*axes), partial(_cut, image, tile)):
+        assert isinstance(outputs, Outputs)
+        boxes, scores = likely(*outputs.arrays, threshold=threshold)
+        corners = boxes.reshape(-1, 2, 2) * tile + (x.start, y.start)
+        centres, low, high = corners.mean(1), (x.core_start, y.core_start), (x.core_end, y.core_end)
+        own = ((centres >= low) & (centres < high)).all(1)
+        if tiling.whole_from:  # a piece of a large object can look like all of it from afar
+            own &= box_lengths(corners.reshape(-1, 4)) <= 1.5 * tiling.overlap
+        yield (corners[own] * decoded.size / image.size).reshape(-1, 4), scores[own]
+
+
+def _in_whole(
+    decoded: Decoded, engine: Engine, rule: Preprocessing, longer_than: float, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The objects that are too long for a tile."""
+    whole = Prepared(fit_image(decoded.image, rule), decoded.size)
+    ((_, outputs),) = engine.run([whole], lambda prepared: prepared)
+    assert isinstance(outputs, Outputs)
+    boxes, scores = likely(*outputs.arrays, threshold=threshold)
+    boxes = boxes_to_source(boxes, decoded.size, rule)
+    large = box_lengths(boxes) > longer_than
+    return boxes[large], scores[large]
 
 
 def _cut(image: Image.Image, tile: Size, place: tuple[Span, ...]) -> Prepared:
