@@ -157,6 +157,12 @@ def test_a_darknet_student_is_exported_imported_and_extended(data, darknet, tmp_
     assert anchors[0] == anchors[1]
 
 
+def test_a_teacher_that_is_lighter_than_the_default_student_is_told_so(data, darknet, notes):
+    with pytest.raises(fewlabel.FewlabelError, match="finds nothing"):
+        fewlabel.distill(darknet.model, [np.full((64, 96, 3), 110, np.uint8)])
+    assert any(note.startswith("The default student is larger") for note in notes)
+
+
 def test_yolo_learns_from_a_pool(data, darknet):
     options = {"method": "yolo", "backbone": darknet.model, "epochs": 4, "colour": False}
     result = fewlabel.train(data / "both", unlabeled=data / "pool", test=data / "test", **options)

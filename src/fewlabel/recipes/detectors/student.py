@@ -9,6 +9,7 @@ from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.splits import assign_folds
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log
+from fewlabel.recipes.costs import MOBILENET, Cost, known_cost
 from fewlabel.recipes.detectors.course import BoxCourse
 from fewlabel.recipes.detectors.run import FEWEST_TO_HOLD_OUT, DetectorRun
 from fewlabel.recipes.detectors.teacher import Page, blank_pages
@@ -32,6 +33,11 @@ _TIMING_SECONDS = 5  # for both sides
 def distill_detector(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
     _refuse_classifiers_options(options)
     teacher, classes = options.teacher, intake.classes
+    if options.backbone is None and _is_tiny_yolo(teacher):
+        log.warning(
+            "The default student is larger than this model, and may be slower. For a faster one, "
+            "give the model itself as --student, with a smaller --size."
+        )
     options = options.model_copy(update={"method": "yolo" if is_yolo(options.backbone) else "auto"})
     run = DetectorRun(intake, options, folder, deadline - _TIMING_SECONDS)
     pool = run.pool_for(teacher, _MOST_IMAGES)
@@ -81,6 +87,12 @@ def _refuse_classifiers_options(options: Options) -> None:
                 f"--{name.replace('_', '-')} is for classifiers. A detector's student learns an "
                 "image's labels where it has some, and else the teacher's boxes."
             )
+
+
+def _is_tiny_yolo(model: Model) -> bool:
+    return (
+        is_yolo(model) and Cost.of(model.network).parameters < known_cost(MOBILENET, 224).parameters
+    )
 
 
 def _held_out(pool: Pool, seed: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from fewlabel.detect.anchors import fit_anchors, fitted_sizes
 from fewlabel.detect.views import Variety, Views
 from fewlabel.detect.yolo_task import YoloLearner, YoloTask, stem_length
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
+from fewlabel.progress import listed, log
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.detectors.job import Job, Method, part_of, part_way
 from fewlabel.recipes.detectors.yolo_start import find_start
@@ -161,9 +161,9 @@ class Yolo(Method):
     def _say_what_is_kept(self) -> None:
         known, wanted = self._start.classes, self.job.classes
         if kept := [name for name in known if name in wanted]:
-            log.info(f"These classes keep their weights: {', '.join(kept)}.")
+            log.info(f"These classes keep their weights: {listed(kept)}.")
         if dropped := [name for name in known if name not in wanted]:
-            log.warning(f"The new model will no longer find: {', '.join(dropped)}.")
+            log.warning(f"The new model will no longer find: {listed(dropped)}.")
 
 
 def _own_anchors(spec: NetworkSpec) -> np.ndarray:
