@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 _NAMED = 10  # in one note
 
+_showing = threading.Lock()
+
 log = logging.getLogger("fewlabel")
 
 
@@ -33,8 +35,21 @@ log.propagate = False
 
 
 def track(items: Iterable[T], description: str, total: int, unit: str = "images") -> Iterator[T]:
-    """Yield `items`, showing the time remaining once the work has taken a moment."""
-    yield from _Bar(
+    """Yield `items`, showing the time remaining once the work has taken a moment.
+
+    Work inside tracked work gets no bar of its own.
+    """
+    if not _showing.acquire(blocking=False):
+        yield from items
+        return
+    try:
+        yield from _bar(items, description, total, unit)
+    finally:
+        _showing.release()
+
+
+def _bar(items: Iterable[T], description: str, total: int, unit: str) -> Iterable[T]:
+    return _Bar(
         items,
         desc=description,
         total=total,

@@ -44,7 +44,7 @@ def test_the_model_alone_tells_what_is_labeled(pool, colours, colour_model, note
     picked = names(fewlabel.suggest(pool, 100, model=colour_model))
     assert sorted(name.replace("twin", "blue200") for name in picked) == sorted(fresh)
     assert "Only 18 of the images" in notes[-1]
-    assert sum("23 of the model's 24 training images" in line for line in notes) == 1
+    assert sum("copies of the 23 that" in line for line in notes) == 1
     fewlabel.suggest(pool, 1, model=colour_model, labeled=colours)
     assert sum("training images" in line for line in notes) == 1
 

@@ -5,13 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from fewlabel.classify.calibration import sharpness_to_match
 from fewlabel.classify.finetune import TrainableHead, fresh_head
 from fewlabel.classify.labels import Labels, interleaved
 from fewlabel.classify.probe import cross_validate, fit_probe
 from fewlabel.classify.ridge import fit_ridge
 from fewlabel.classify.weighting import Part, fit_weighting
-from fewlabel.runtime.head import softmax
 
 
 def blobs(counts, width=30, distance=1.0, seed=0):
@@ -104,11 +102,3 @@ def test_an_interleaved_order_meets_every_class_first(ids, seed):
     order = interleaved(np.array(ids), seed)
     assert sorted(order) == list(range(len(ids)))
     assert {ids[row] for row in order[: len(set(ids))]} == set(ids)
-
-
-@pytest.mark.parametrize("excess", [0.5, 1, 3])
-def test_a_students_excess_of_confidence_is_undone(excess):
-    logits = np.random.default_rng(0).normal(0, 2, (300, 6))
-    found = sharpness_to_match(excess * logits, softmax(logits))
-    assert found == pytest.approx(1 / excess, rel=0.03)
-    assert sharpness_to_match(logits[:0], logits[:0]) == pytest.approx(1, abs=1e-3)

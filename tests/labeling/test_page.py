@@ -26,8 +26,7 @@ def test_a_person_labels_with_the_keyboard(browser, labeling, tmp_path):
         expect(page.locator("#confirm")).to_be_disabled()
         for count in range(1, 5):
             name, given[name] = shown()
-            if count > 1:
-                page.keyboard.press("/")
+            page.keyboard.press("/")
             page.keyboard.type(f"{given[name]}\n")
             wait_for(count)
             assert on_disk() == given

@@ -1,11 +1,13 @@
-"""All but the first skip without a CUDA card."""
+"""Those marked `cuda` skip without a card."""
 
 import copy
 from pathlib import Path
 
+import device_jobs
 import numpy as np
 import pytest
 import torch
+from made_up import python
 from torch import nn
 
 import fewlabel
@@ -14,9 +16,9 @@ from fewlabel.training import loop, optimizers
 from fewlabel.training.schedule import Schedule
 from fewlabel.training.task import Learner
 
-MODELS = Path(__file__).parents[1] / "fixtures/format-1"
 SCHEDULE = Schedule(steps=60, batch_size=4, lr=0.01, backbone_lr=0.01)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")
+jobs = pytest.mark.parametrize("job", ["predict", "classify", "detect"])
 
 
 class Sums:
@@ -74,14 +76,31 @@ def test_a_step_does_not_wait_for_the_card():
 
 
 @cuda
-@pytest.mark.parametrize(("kind", "image"), [("probe", "colour.png"), ("dense", "scene.png")])
-def test_the_card_answers_as_the_cpu_does(kind, image):
-    expected, found = (
-        fewlabel.load(MODELS / kind, device=device).predict([MODELS / image] * 3)[-1]
-        for device in ("cpu", "cuda")
+@jobs
+def test_every_job_runs_on_the_card(job, tmp_path):
+    device_jobs.run(job, "cuda", tmp_path)
+
+
+@jobs
+def test_every_job_keeps_its_tensors_on_one_device(job, tmp_path):
+    pytest.importorskip("cv2.ximgproc")
+    code = (
+        "import pretend_card, fewlabel.devices\n"
+        "fewlabel.devices.choose_device = lambda wanted: wanted\n"
+        f"import device_jobs; device_jobs.run({job!r}, 'card', {str(tmp_path)!r})"
     )
-    assert found.label == expected.label
-    assert [d.label for d in found.detections or ()] == [d.label for d in expected.detections or ()]
+    python(code, Path(device_jobs.__file__).parent)
+
+
+def test_the_pretended_card_is_as_strict_as_a_real_one():
+    code = (
+        "import pretend_card, pytest, torch\n"
+        "there = torch.ones(2, device='card')\n"
+        "for mistake in (there.numpy, lambda: there + torch.ones(2)):\n"
+        "    pytest.raises(RuntimeError, mistake)\n"
+        "print((there + torch.tensor(2)).tolist())"
+    )
+    assert python(code, Path(device_jobs.__file__).parent) == "[3.0, 3.0]\n"
 
 
 @cuda

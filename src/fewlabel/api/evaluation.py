@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from fewlabel.api.launched import jointly
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.classify.metrics import ClassifierMetrics, measure
 from fewlabel.data.dataset import Dataset, ImageInfo, Sample
@@ -42,7 +41,6 @@ class DetectorEvaluation(Caveats, DetectorMetrics):
     pass
 
 
-@jointly
 def evaluate(
     model: PathLike | Predictor,
     data: Data | Sequence[Data],

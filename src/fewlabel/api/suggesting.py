@@ -8,7 +8,6 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from fewlabel.api.launched import jointly
 from fewlabel.api.models import Images, PathLike, Predictor, as_path, as_predictor, samples_of
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import relative_name, shared_folder
@@ -47,7 +46,6 @@ class Suggestion:
         return row
 
 
-@jointly
 def suggest(
     images: Images,
     n: int,

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.last_layer import find_last_layer
+from fewlabel.data.statistics import Triple
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Pooling, Tower
 
-Triple = tuple[float, float, float]
 State = dict[str, Tensor]
 
 IMAGENET_MEAN: Triple = (0.485, 0.456, 0.406)

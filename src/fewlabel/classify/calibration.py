@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax
+import scipy  # it loads each part on first use
 
 _MOST_SCORES = 2_000_000
 
@@ -38,7 +37,7 @@ def calibrate(
 
     def surprise(point: np.ndarray) -> tuple[float, np.ndarray]:
         sharpened = np.exp(point[0]) * scores
-        logs = log_softmax(sharpened + point[1] * rarity, axis=1)
+        logs = scipy.special.log_softmax(sharpened + point[1] * rarity, axis=1)
         slopes = np.exp(logs)
         slopes[np.arange(len(labels)), labels] -= 1
         slopes *= weights[:, None]
@@ -49,15 +48,9 @@ def calibrate(
         return value, slope + 4 * drift / (3 + drift**2) / doubt
 
     bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
-    best = minimize(surprise, start, jac=True, bounds=bounds).x if len(labels) else start
+    best = (
+        scipy.optimize.minimize(surprise, start, jac=True, bounds=bounds).x
+        if len(labels)
+        else start
+    )
     return Calibration(float(np.exp(best[0])), (best[1] * rarity).astype(np.float32))
-
-
-def sharpness_to_match(logits: np.ndarray, beliefs: np.ndarray) -> float:
-    """What `logits` must be multiplied by to be as sure as calibrated `beliefs` bear out."""
-
-    def surprise(log_sharpness: float) -> float:
-        logs = log_softmax(np.exp(log_sharpness) * logits.astype(np.float64), axis=1)
-        return -(beliefs * logs).sum() + log_sharpness**2  # with few rows it stays near 1
-
-    return float(np.exp(minimize_scalar(surprise, bounds=(-3, 3)).x))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import bdtr
+import scipy  # it loads each part on first use
 
 from fewlabel.classify.labels import Labels, interleaved
 from fewlabel.classify.weighting import Weighting
@@ -73,7 +73,7 @@ def _alone(probabilities: np.ndarray, labels: Labels, class_id: int, recall: flo
     """
     own = labels.ids == class_id
     examples = len(np.unique(labels.groups[own]))  # those of one group are not independent
-    spare = int((bdtr(np.arange(examples), examples, 1 - recall) <= _RISK).sum()) - 1
+    spare = int((scipy.special.bdtr(np.arange(examples), examples, 1 - recall) <= _RISK).sum()) - 1
     ranked = np.sort(probabilities[own, class_id])
     threshold = min(0.5, ranked[max(0, spare) * len(ranked) // examples]) if examples else 0.5
     return Promise(

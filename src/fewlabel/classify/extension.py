@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+import scipy  # it loads each part on first use
 
 from fewlabel.classify.weighting import Part, fit_weighting
 from fewlabel.runtime.head import Head
@@ -51,7 +50,10 @@ class Extending:
         points, ids = self.features[rows], targets[rows] + 1
         if earlier:
             points = np.maximum(Head(tuple(earlier)).logits(points), 0)
-        rival = logsumexp(points @ weight.T + bias, axis=1) - _FLATTERY * self.learned[rows]
+        rival = (
+            scipy.special.logsumexp(points @ weight.T + bias, axis=1)
+            - _FLATTERY * self.learned[rows]
+        )
         parts = [Part(points.shape[1])] if earlier else self.parts
         weighting = fit_weighting(points, ids, parts, 0)
         points = weighting.apply(points)
@@ -64,7 +66,9 @@ class Extending:
 
         def surprise(flat: np.ndarray) -> tuple[float, np.ndarray]:
             layer = flat.reshape(self.new_classes, -1).astype(np.float32)
-            logs = log_softmax(np.column_stack([rival, points @ layer[:, 1:].T + layer[:, 0]]), 1)
+            logs = scipy.special.log_softmax(
+                np.column_stack([rival, points @ layer[:, 1:].T + layer[:, 0]]), 1
+            )
             slopes = ((np.exp(logs) - goals) * weights[:, None])[:, 1:].T.astype(np.float32)
             value = -weights @ logs[goals] + penalty * (layer[:, 1:] ** 2).sum() / 2
             slope = np.column_stack([slopes.sum(1), slopes @ points + penalty * layer[:, 1:]])
@@ -72,7 +76,7 @@ class Extending:
 
         start = np.zeros((self.new_classes, 1 + points.shape[1]))
         start[:, 0] = rival.mean()
-        found = minimize(
+        found = scipy.optimize.minimize(
             surprise, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 60}
         )
         layer = found.x.reshape(start.shape)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy  # it loads each part on first use
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # it loads each part on first use
 
 from fewlabel.runtime.manifest import Tower
 
@@ -98,6 +98,8 @@ def _likeliest(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) 
         return half * value + drift @ drift / 2, half * slope + drift / _DOUBT
 
     bounds = [(log - 4, log + 4) for log in start]
-    found = minimize(surprise, start, jac=True, bounds=bounds, options={"maxiter": 10})
+    found = scipy.optimize.minimize(
+        surprise, start, jac=True, bounds=bounds, options={"maxiter": 10}
+    )
     weights = np.exp(found.x[:-1])
     return (weights / weights.sum()).tolist()

@@ -66,7 +66,7 @@ def inspect(
     missing_labels: Missing = "unlabeled",
     overwrite: Overwrite = False,
 ) -> None:
-    """Show what a dataset or a model holds, and what is probably wrong with the data."""
+    """Show what a dataset or a model holds, and what is wrong."""
     from fewlabel.api.inspection import DataSummary
     from fewlabel.cli.summaries import data_text, model_text
 

@@ -173,7 +173,9 @@ const ACTIONS = {
 
 document.onkeydown = (event) => {
   if (event.key === "Escape") $("new").blur();
-  if (closed || event.target === $("new") || event.ctrlKey || event.metaKey || event.altKey) return;
+  // Before there is a class, the field has the focus without the slash that asks for it.
+  const typing = event.target === $("new") && (event.key !== "/" || $("new").value);
+  if (closed || typing || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.closest("button") && [" ", "Enter"].includes(event.key)) return;
   const name = keys.get(event.key.toLowerCase());
   const action = ACTIONS[event.key] ?? (name && (() => answer(name)));

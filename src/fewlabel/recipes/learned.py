@@ -10,9 +10,13 @@ from fewlabel.runtime.model import Model
 _FROZEN = ("probe", "spread", "pseudo-label", "extend", "dense")
 
 
+def mark_of(digest: str) -> int:
+    """The first 64 bits of an image's digest."""
+    return int(digest[:16], 16)
+
+
 def marks_of(samples: Sequence[Sample]) -> np.ndarray:
-    """The first 64 bits of each image's digest."""
-    return np.array([int(sample.surveyed.digest[:16], 16) for sample in samples], np.uint64)
+    return np.array([mark_of(sample.surveyed.digest) for sample in samples], np.uint64)
 
 
 def in_backbone(backbone: object) -> np.ndarray:

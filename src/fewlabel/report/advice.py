@@ -53,7 +53,7 @@ def extension_step(extension: Extension | None) -> str | None:
 def model_step(score: Score, curve: LabelCurve | None) -> str:
     if score.value is None or score.interval is None:
         return (
-            "Label more images, at least 10 of each class, or give a test set with `--test`. "
+            "Label more images, or give a test set with `--test`. "
             "Until then, nothing says how good this model is."
         )
     lags = score.worst_recall is not None and score.worst_recall < score.value - _LAGGING

@@ -24,7 +24,7 @@ def score_text(score: Score) -> str:
         f"{metric}: {with_interval(score.value, score.interval)}",
         f"  of {score.source} ({score.images:,} images)",
     ]
-    if score.worst_class is not None:
+    if score.worst_class is not None and score.worst_recall != 1:
         lines.append(f"Worst recall: {shown(score.worst_class)}, {percent(score.worst_recall)}")
     return "\n".join(lines)
 

@@ -29,6 +29,8 @@ def pool_text(pool: PoolUse) -> str:
     kept = "the model that learned from them" if pool.kept else "the labels-only model"
     if pool.verdict == ("hurt" if pool.kept else "helped") and "test" in pool.with_pool.source:
         kept += ", since test images decide nothing"
+    elif pool.kept and pool.evidence and pool.evidence.gain < 0:
+        kept += ", since so small a loss may be chance, and a pool mostly helps"
     return (
         f"{_VERDICTS[pool.verdict]}: {figures}.\n"
         f"  {pool.taught:,} of the {pool.used:,} that were used got a pseudo-label. Kept: {kept}."
@@ -71,7 +73,7 @@ def extension_text(extension: Extension) -> str:
     rows = [(c.name, percent(c.old), percent(c.new), f"{c.examples:,}") for c in changes]
     lines = [
         f"{extension.metric[0].upper()}{extension.metric[1:]} of each class, {extension.source}:",
-        table([("class", "old model", "new model", "examples"), *rows]),
+        table([("class", "old model", "new model", "learned from"), *rows]),
     ]
     if others := len(extension.classes) - len(changes):
         lines.append(f"The other {others:,} classes score as before, or could not be scored.")

@@ -59,7 +59,8 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
 
     boxes = Counter(label for sample in train for label in sample.labels)
     labels = sum(len(sample.labels) for sample in checked)
-    mending = None if score.value is None else data_step(found, labels or len(train))
+    doubts_labels = score.value is not None and not outcome.distillation  # a student errs boldly
+    mending = data_step(found, labels or len(train)) if doubts_labels else None
     step = extension_step(outcome.extension) or mending or model_step(score, curve)
     if outcome.distillation and score.value is None:
         step = "Label some images and run `fewlabel evaluate`: agreeing is not being right."
@@ -82,7 +83,7 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
     training = [*loss_blocks(manifest), *view_blocks(views)]
     training += [Text(_NO_VIEWS)] * is_probe(manifest)
 
-    learned = counted(len(train), "labeled image")
+    learned = counted(len(train), f"{'new ' * bool(outcome.extension)}labeled image")
     learned += f" with {counted(boxes.total(), 'box', 'boxes')}" * detects
     return Page(
         "Distillation report" if outcome.distillation else "Training report",

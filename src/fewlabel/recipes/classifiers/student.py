@@ -1,13 +1,12 @@
 """Distilling a classifier."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from fewlabel.cache import digest
-from fewlabel.classify.calibration import sharpness_to_match
 from fewlabel.classify.caution import exemplar_rows
 from fewlabel.classify.imitation import Imitation
 from fewlabel.classify.labels import Labels, interleaved
@@ -16,7 +15,7 @@ from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log
 from fewlabel.recipes.classifiers.answering import Answering
-from fewlabel.recipes.classifiers.cautions import Familiar, sharpened, with_caution
+from fewlabel.recipes.classifiers.cautions import Familiar, with_caution
 from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
 from fewlabel.recipes.classifiers.pupils import Pupil
 from fewlabel.recipes.classifiers.tuning import tune
@@ -29,7 +28,6 @@ from fewlabel.recipes.plan import Plan
 from fewlabel.recipes.pool import draw_pool
 from fewlabel.recipes.runs import stored_plan
 from fewlabel.recipes.sides import side_of
-from fewlabel.runtime.head import softmax
 from fewlabel.runtime.manifest import Score
 from fewlabel.teaching.records import Distillation
 from fewlabel.teaching.rounds import teach
@@ -162,17 +160,11 @@ def _compared(
     taught = teacher.probabilities(judges.samples, deadline - _CLOSING_SECONDS)
     learned = student.probabilities(judges.samples[: len(taught)], np.inf)
     judges, is_held = judges[: len(taught)], np.arange(len(taught)) < len(held)
-    # A student is surer than it should be on new images, as the teacher's answers for them show.
-    logits = np.log(learned + 1e-30)
-    sharpness = sharpness_to_match(logits[is_held], taught[is_held])
-    learned = softmax(sharpness * logits)
-    assert student.model.head
-    model = replace(student.model, head=sharpened(student.model.head, sharpness))
     echoes = Labels(taught.argmax(1), judges.groups, len(classes))
 
     rows = exemplar_rows(Labels(targets.argmax(1), course.lessons.groups, len(classes)), seed)
     familiar = _familiar(teacher, student, course.lessons[rows], targets[rows], judges[is_held])
-    model = with_caution(model, familiar, learned[is_held], echoes[is_held], {}, seed)
+    model = with_caution(student.model, familiar, learned[is_held], echoes[is_held], {}, seed)
     promises = tuple(promise.unchecked() for promise in teacher.model.manifest.caution.promises)
     caution = model.manifest.caution.model_copy(update={"promises": promises})
 

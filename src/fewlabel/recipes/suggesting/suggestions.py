@@ -69,8 +69,8 @@ def pick_images(
     labeled = candidates.readable(sampled([*labeled, *learned], len(labeled) + len(learned), 0))
     if absent := len(marks.difference(marks_of(labeled).tolist())):
         log.info(
-            f"Not found here: {absent:,} of the model's {len(marks):,} training images. Give them "
-            "with --labeled, or a resized or re-encoded copy of one may be picked."
+            f"If these images may hold resized or re-encoded copies of the {absent:,} that the "
+            "model learned elsewhere, give those with --labeled."
         )
     list(take(labeled[: max(most // 2, 1000)], _LOOKING_SHARE / 2, at_least=count))
     known = len(candidates.samples)

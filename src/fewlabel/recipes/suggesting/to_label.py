@@ -11,6 +11,7 @@ from fewlabel.data.read import Data, read_dataset
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, thread_map
 from fewlabel.progress import log, track
+from fewlabel.recipes.learned import mark_of
 from fewlabel.runtime.model import Model
 
 
@@ -56,7 +57,7 @@ def learned_among(samples: Sequence[Sample], marks: set[int], deadline: float) -
     def mark(sample: Sample) -> int | None:
         with suppress(OSError):
             if isinstance(sample.source, Path):
-                return int(file_digest(sample.source)[:16], 16)
+                return mark_of(file_digest(sample.source))
         return None
 
     found: list[Sample] = []
