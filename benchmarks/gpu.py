@@ -1,14 +1,17 @@
 """Fine-tuning in images a second, against a plain mixed-precision DataLoader loop.
 
 Both train one network on the same JPEGs, with crops, flips and colour changes. The clock runs
-from the end of the first epoch.
+from the end of the first epoch. With `--device meta` there is no network, and no need of a card:
+the rates are those at which the batches come.
 """
 
 import argparse
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 from measuring import row
@@ -17,8 +20,17 @@ from torchvision import datasets, transforms
 
 import fewlabel
 from fewlabel.classify.finetune import Classification
+from fewlabel.classify.labels import Labels
+from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.read import read_dataset
+from fewlabel.data.survey import survey
 from fewlabel.devices import autocast, needs_loss_scaling
 from fewlabel.parallel import cores
+from fewlabel.training import workers
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.batches import batches
+from fewlabel.training.pictures import Pictures
+from fewlabel.training.schedule import Schedule
 
 CLASSES = 10
 
@@ -44,7 +56,7 @@ class Clock:
         return (self._last - self._first) * self._given.batch_size / (end - start)
 
 
-def plain(folder, given):
+def plain_loader(folder, given):
     steps = [
         transforms.RandomResizedCrop(given.size, scale=(0.5, 1)),
         transforms.RandomHorizontalFlip(),
@@ -52,7 +64,7 @@ def plain(folder, given):
         transforms.ToTensor(),
         transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
     ]
-    loader = torch.utils.data.DataLoader(
+    return torch.utils.data.DataLoader(
         datasets.ImageFolder(folder, transforms.Compose(steps)),
         given.batch_size,
         shuffle=True,
@@ -61,6 +73,10 @@ def plain(folder, given):
         persistent_workers=True,
         pin_memory=given.device.startswith("cuda"),
     )
+
+
+def plain(folder, given):
+    loader = plain_loader(folder, given)
     network = timm.create_model(given.backbone, num_classes=CLASSES).to(given.device)
     optimizer, clock = torch.optim.AdamW(network.parameters()), Clock(given)
     scaler = torch.GradScaler(enabled=needs_loss_scaling(given.device))
@@ -86,6 +102,27 @@ def ours(folder, test, given):
     return clock.rate
 
 
+def supply(folder, given):
+    """Of the DataLoader, and of fewlabel in processes and on threads."""
+    samples = survey(read_dataset([folder])).dataset.train
+    labels = Labels(np.zeros(len(samples), int), np.arange(len(samples)), 1)
+    steps = given.epochs * (given.images // given.batch_size)
+    schedule = Schedule(steps=steps, batch_size=given.batch_size, lr=0, backbone_lr=0)
+
+    workers.FEWEST = 2
+
+    def own(may_fork):
+        pictures = Pictures(samples, Preprocessing(width=given.size, height=given.size))
+        task = Classification(pictures, labels, Augmentation())
+        return batches(task, schedule, 0, given.device, may_fork=may_fork)
+
+    for stream in (chain(*[plain_loader(folder, given)] * given.epochs), own(True), own(False)):
+        clock = Clock(given)
+        for _ in stream:
+            clock.tick()
+        yield clock.rate
+
+
 def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--device", default="cuda")
@@ -100,10 +137,13 @@ def main():
             write_pictures(Path(scratch) / name, seeds, CLASSES, (500, 375))
             for name, seeds in (("a", range(20, 20 + given.images)), ("b", range(20)))
         )
-        peer, rate = plain(folder, given), ours(folder, test, given)
+        if given.device == "meta":
+            rates = list(supply(folder, given))
+        else:
+            rates = [plain(folder, given), ours(folder, test, given)]
     row("Fine-tuning", "Images a second", "Ratio")
-    row("DataLoader loop", peer, 1.0)
-    row("fewlabel", rate, rate / peer)
+    for name, rate in zip(("DataLoader loop", "fewlabel", "On threads"), rates, strict=False):
+        row(name, rate, rate / rates[0])
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ class Embedder:
         try:
             for row, (_, outputs) in track(results, "Embedding", len(missing)):
                 if isinstance(outputs, UnreadableImage):
-                    raise FewlabelError(f"{samples[row].name} changed during the run: {outputs}")
+                    raise samples[row].changed(outputs)
                 features[row] = outputs.arrays[0]
                 if not np.isfinite(features[row]).all():
                     raise FewlabelError(f"the backbone overflows on {samples[row].name}.")

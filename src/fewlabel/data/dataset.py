@@ -6,7 +6,8 @@ from typing import Literal
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.depth import Levels
-from fewlabel.data.images import Source
+from fewlabel.data.images import Source, UnreadableImage
+from fewlabel.errors import FewlabelError
 
 Split = Literal["train", "val", "test", "unlabeled"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test", "unlabeled")
@@ -47,6 +48,10 @@ class Sample:
         if self.info is None:
             raise ValueError(f"{self.name} has not been surveyed")
         return self.info
+
+    def changed(self, cause: UnreadableImage) -> FewlabelError:
+        """The error for an image that the survey could still read."""
+        return FewlabelError(f"{self.name} changed during the run: {cause}")
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def example_views(
         geometry = choose_geometry(samples, options.size, light=bool(options.teacher))
         views = DenseViews(few, classes, geometry, augmentation, rule.window)
     else:
-        variety = Variety(mosaic=0.25, augmentation=augmentation)
+        variety = Variety(augmentation=augmentation)
         views = Views(
             few, classes, size, variety, stretch=rule.fit == "stretch", window=rule.window
         )

@@ -14,13 +14,19 @@ from fewlabel.parallel import cores, thread_map
 from fewlabel.processes.joining import Agreed
 from fewlabel.training.schedule import Schedule
 from fewlabel.training.task import Task
+from fewlabel.training.workers import forked_map, worker_count
 
 if TYPE_CHECKING:
     from fewlabel.processes.team import Team
 
 
 def batches(
-    task: Task, schedule: Schedule, first_step: int, device: str, team: "Team | None" = None
+    task: Task,
+    schedule: Schedule,
+    first_step: int,
+    device: str,
+    team: "Team | None" = None,
+    may_fork: bool = False,
 ) -> Iterator[list[Tensor]]:
     """Every batch is full: one that reaches the end of an epoch goes on into the next."""
     epoch, size = task.epoch, schedule.batch_size
@@ -44,11 +50,14 @@ def batches(
     def staged(made: list[np.ndarray] | Agreed) -> list[Tensor]:
         if isinstance(made, Agreed):
             raise made
-        return [ready_for(device, torch.from_numpy(column)) for column in made]
+        return [ready_for(device, torch.as_tensor(column)) for column in made]
 
     steps = range(first_step, schedule.steps)
     threads = 1 if device == "cpu" else cores()  # on a CPU, the network needs the cores
-    if team is None:
+    forks = may_fork and device != "cpu" and team is None
+    if forks and (workers := worker_count(size * sum(part.nbytes for part in example(0)))):
+        ready = thread_map(staged, forked_map(batch, steps, workers), 1)
+    elif team is None:
         ready = thread_map(lambda step: staged(batch(step)), steps, threads)
     else:  # the processes take turns
         own = thread_map(batch, steps[team.rank :: team.size], threads)

@@ -41,10 +41,12 @@ def train(
     bf16: bool = False,
     checkpoint: Checkpoint | None = None,
     deadline: float = math.inf,
+    may_fork: bool = False,
 ) -> list[float]:
     """Train in place, and give each step's loss.
 
     If the steps would run past `deadline`, on the monotonic clock, the schedule shrinks to fit.
+    `may_fork` says that forked copies of the task share what it keeps in memory.
     """
     state = (checkpoint and checkpoint.load()) or {"losses": [], "steps": schedule.steps}
     losses: list[float] = state["losses"]
@@ -53,7 +55,7 @@ def train(
         log.info(f"Resuming at step {len(losses):,} of {state['steps']:,}.")
     if len(losses) < state["steps"]:
         losses = everywhere(
-            _Run(learner, task, schedule, device, bf16, state, checkpoint, deadline)
+            _Run(learner, task, schedule, device, bf16, state, checkpoint, deadline, may_fork)
         )
         weights = learner.cpu().state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
@@ -80,6 +82,7 @@ class _Run:
     state: dict[str, Any]
     checkpoint: Checkpoint | None
     deadline: float
+    may_fork: bool
 
     def __call__(self, team: "Team | None") -> list[float]:
         learner, schedule = self.learner, self.schedule
@@ -88,7 +91,7 @@ class _Run:
         optimizers = self._prepared(device)
         losses, steps = list(self.state["losses"]), self.state["steps"]
         first = len(losses)
-        stream = batches(self.task, schedule, first, device, team)
+        stream = batches(self.task, schedule, first, device, team, self.may_fork)
         unread: list[Tensor] = []
         ends: deque[float] = deque(maxlen=20)
         due = time.monotonic() + CHECKPOINT_SECONDS

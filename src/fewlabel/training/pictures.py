@@ -1,6 +1,8 @@
 """Training images at the network's size, kept in memory as far as a bound allows."""
 
+import mmap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -8,24 +10,31 @@ from PIL import Image
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.data.preprocess import Preprocessing, prepare
-from fewlabel.errors import FewlabelError
 
 MEMORY = 1 << 30  # bytes
 
 
 class Pictures:
+    """Processes that are forked from this one share the memory, and what each has decoded."""
+
     def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
         self._samples, self._preprocessing = samples, preprocessing
-        self._room = MEMORY // (3 * preprocessing.width * preprocessing.height)
-        self._kept: dict[int, np.ndarray] = {}
+        shape = (preprocessing.height, preprocessing.width, 3)
+        row = np.dtype([("pixels", np.uint8, shape), ("is_kept", bool)])
+        count = max(1, min(len(samples), MEMORY // row.itemsize))
+        self._rows = np.frombuffer(mmap.mmap(-1, count * row.itemsize), row)
 
     def __getitem__(self, index: int) -> Image.Image:
-        pixels = self._kept.get(index)
-        if pixels is None:
-            pixels = training_image(self._samples[index], self._preprocessing)
-            if len(self._kept) < self._room:
-                self._kept[index] = pixels
+        row = self._rows[index] if index < len(self._rows) else None
+        if row is not None and row["is_kept"]:
+            return Image.fromarray(row["pixels"])
+        pixels = training_image(self._samples[index], self._preprocessing)
+        if row is not None:
+            row["pixels"], row["is_kept"] = pixels, True
         return Image.fromarray(pixels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pictures, (self._samples, self._preprocessing)
 
 
 def training_image(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
@@ -33,5 +42,5 @@ def training_image(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
     try:
         pixels = prepare(sample.source, preprocessing).pixels
     except UnreadableImage as error:
-        raise FewlabelError(f"{sample.name} changed during the run: {error}") from error
+        raise sample.changed(error) from error
     return pixels if pixels.dtype == np.uint8 else np.rint(pixels).astype(np.uint8)

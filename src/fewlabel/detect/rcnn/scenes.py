@@ -14,7 +14,6 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import UnreadableImage
 from fewlabel.detect.rcnn.sampling import POSITIVE_IOU
-from fewlabel.errors import FewlabelError
 from fewlabel.runtime import selective_search
 from fewlabel.runtime.regions import Warper, deltas_between, moved
 from fewlabel.training.pictures import MEMORY
@@ -103,4 +102,4 @@ class Scenes:
         try:
             return self.warper.picture(sample.source)[0]
         except UnreadableImage as error:
-            raise FewlabelError(f"{sample.name} changed during the run: {error}") from error
+            raise sample.changed(error) from error

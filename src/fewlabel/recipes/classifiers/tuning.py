@@ -44,6 +44,7 @@ def tune(
         bf16=trains_in_bf16(device, options.precision) and not prefers_float32,
         checkpoint=Checkpoint(checkpoints),
         deadline=deadline,
+        may_fork=True,
     )
     embedder = Embedder(network_of(trunk, network), options.precision, device)
     return Candidate(stage, embedder, head.plain(), losses=tuple(losses))

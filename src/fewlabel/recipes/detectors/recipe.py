@@ -11,6 +11,7 @@ from fewlabel.recipes.detectors.with_pool import learn_from_pool
 from fewlabel.recipes.intake import Intake
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Outcome
+from fewlabel.store.engines import graph_for
 
 
 def train_detector(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:
@@ -20,11 +21,16 @@ def train_detector(intake: Intake, options: Options, folder: Path, deadline: flo
     if options.rounds and options.extend:
         raise FewlabelError("--rounds has no effect with --extend. Leave it out.")
     run = DetectorRun(intake, options, folder, deadline)
-    if options.extend:
-        return extend_detector(run)
+    outcome = extend_detector(run) if options.extend else _from_labels(run)
+    if not options.budget:  # torch is loaded now; the first prediction would have to import it
+        graph_for(outcome.model.network)
+    return outcome
+
+
+def _from_labels(run: DetectorRun) -> Outcome:
     fitted = Fitted(method_for(run.job))
     log.info(str(fitted.plan))
-    if intake.unlabeled:
+    if run.intake.unlabeled:
         return learn_from_pool(run, fitted)
     judged = run.judge(fitted)
     return run.outcome(fitted, judged, run.test(fitted) or judged)

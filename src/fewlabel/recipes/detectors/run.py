@@ -1,6 +1,5 @@
 """What every way to a detector shares: the held-out images, the pool, and the ending."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,14 +90,13 @@ class DetectorRun:
             source += ", as many as the budget allowed"
         history = {"options": options.as_history(), "plan": fitted.plan.model_dump(mode="json")}
         inherited = options.elder.manifest.category_ids if options.elder else {}
-        changes = {
-            "suppression": model.manifest.suppression.model_copy(update={"threshold": threshold}),
-            "category_ids": _category_ids(inherited, intake.category_ids),
-            "precision": options.prediction_precision,
-            "training": {"method": options.method, **model.manifest.training, **history},
-            "score": headline(metrics, source),
-        }
-        model = replace(model, manifest=model.manifest.model_copy(update=changes))
+        model = model.with_manifest(
+            suppression=model.manifest.suppression.model_copy(update={"threshold": threshold}),
+            category_ids=_category_ids(inherited, intake.category_ids),
+            precision=options.prediction_precision,
+            training={"method": options.method, **model.manifest.training, **history},
+            score=headline(metrics, source),
+        )
         return Outcome(model, metrics, shown)
 
 

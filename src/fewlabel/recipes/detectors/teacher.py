@@ -15,7 +15,6 @@ from fewlabel.data.images import UnreadableImage
 from fewlabel.data.preprocess import Prepared
 from fewlabel.detect.fusion import fuse
 from fewlabel.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
-from fewlabel.errors import FewlabelError
 from fewlabel.progress import track
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.recipes.pool import Pool
@@ -95,7 +94,7 @@ class Teacher:
             looks = []
             for _, result in results:
                 if isinstance(result, UnreadableImage):
-                    raise FewlabelError(f"{sample.name} changed during the run: {result}")
+                    raise sample.changed(result)
                 looks.append(result.detections)
             answers.append(fuse(looks, overlap))
             if len(answers) >= _FEWEST and time.monotonic() > until:
