@@ -127,3 +127,22 @@ def test_the_best_threshold_lies_midway_between_hits_and_misses():
     boxes = [[0, 0, 9, 9], [20, 20, 29, 29]]
     found = [Detections(boxes, [0.9, 0.2], [0, 0]), Detections(boxes, [0.6, 0.1], [0, 0])]
     assert best_threshold(truths, found, ["a"]) == pytest.approx(0.4, abs=0.002)
+
+
+def test_with_few_boxes_a_class_the_interval_mostly_holds_the_ap_of_very_many():
+    random, classes = np.random.default_rng(0), list("abcdefghijkl")
+    boxes = np.array([[x, 0, x + 10, 10] for x in range(0, 80, 20)], np.float32)
+
+    def scored(images):
+        truths, found = [], []
+        for _ in range(images):
+            ids, hit = random.integers(12, size=4), random.random(4) < 0.8
+            truths.append(Annotation(boxes, [classes[i] for i in ids]))
+            places = np.vstack([boxes[hit], np.tile(boxes + 100, (3, 1))])
+            sure = np.r_[random.beta(3, 2, hit.sum()), random.beta(2, 3, 12)].astype(np.float32)
+            found.append(Detections(places, sure, np.r_[ids[hit], random.integers(12, size=12)]))
+        return measure(truths, found, classes, threshold=0.5)
+
+    truth = scored(1000).ap50
+    intervals = [scored(20).ap50_interval for _ in range(20)]
+    assert sum(low <= truth <= high for low, high in intervals) >= 16

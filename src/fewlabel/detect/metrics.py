@@ -142,4 +142,6 @@ def _interval(curves: Curves, groups: np.ndarray) -> tuple[float, float]:
         # Resampling sees no spread in images that all score alike, yet the next one may differ.
         unseen = 1 - 0.025 ** (1 / len(names))  # Clopper and Pearson's bound on their share
         return low * (1 - unseen), high + (1 - high) * unseen
-    return low, high
+    # On few boxes AP is too high, and on a resample of them too high again by about as much.
+    excess = max(0.0, float(np.mean(means)) - _mean(curves.aps(np.ones(len(groups), np.int64))))
+    return max(0.0, low - 2 * excess), high - excess

@@ -5,11 +5,6 @@ from fewlabel.report.text import shown
 from fewlabel.runtime.manifest import Manifest, Promise
 
 
-def caution_text(manifest: Manifest) -> str:
-    """Empty for a detector."""
-    return "\n".join(filter(None, [unsure_line(manifest), *promise_lines(manifest)]))
-
-
 def unsure_line(manifest: Manifest) -> str:
     """Empty for a detector."""
     caution = manifest.caution
