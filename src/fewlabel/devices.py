@@ -77,5 +77,7 @@ def needs_loss_scaling(device: str) -> bool:
 def autocast(device: str, bf16: bool) -> AbstractContextManager[Any]:
     import torch
 
+    if device.startswith("cuda") and not bf16:  # or convolutions would keep only 10 bits
+        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
     kind = torch.float16 if needs_loss_scaling(device) else torch.bfloat16
     return torch.autocast(device.split(":")[0], kind, enabled=bf16)

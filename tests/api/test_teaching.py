@@ -16,6 +16,8 @@ import fewlabel
 from fewlabel.classify.spreading import Spreading
 from fewlabel.recipes import sides
 from fewlabel.recipes.classifiers import planner
+from fewlabel.recipes.classifiers.tuning import tune
+from fewlabel.runtime.head import Head
 
 OWN = {"backbone": SmallNet(), "size": 32}
 STUDENT = {"student": SmallNet(), "size": 32, "epochs": 15, "colour": False, "lr": 0.02}
@@ -117,6 +119,18 @@ def test_a_small_fine_tune_is_still_compared_with_its_student(pool, tmp_path):
     trained = fewlabel.train(data, unlabeled=pool, **OWN, **settings)
     assert trained.pool.labels_only.images == trained.pool.with_pool.images == 12
     assert trained.pool.evidence and trained.model.manifest.caution.promises[0].examples == 4
+
+
+def test_a_wrecked_student_is_dropped_though_nothing_can_be_held_out(colours, pool, monkeypatch):
+    def wrecked(*arguments):
+        tuned = tune(*arguments)
+        return replace(tuned, head=Head(tuple((0 * w, 0 * b) for w, b in tuned.head.layers)))
+
+    monkeypatch.setattr("fewlabel.recipes.classifiers.noisy_student.tune", wrecked)
+    settings = {"method": "self-train", "backbone": SmallNet(), "size": 32, "epochs": 1}
+    trained = fewlabel.train(colours / "train", unlabeled=pool, rounds=1, **settings)
+    assert (trained.pool.evidence, trained.pool.kept) == (None, False)
+    assert fewlabel.evaluate(trained.model, colours / "test").accuracy == 1
 
 
 def test_the_teachers_own_images_give_an_agreement_but_no_score(tmp_path):

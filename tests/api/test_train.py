@@ -182,8 +182,10 @@ def test_what_a_backbone_has_learned_gives_no_score(colours, tmp_path):
     assert fewlabel.train(more, method="probe", backbone=probe.model).score.images == 12
 
 
-def test_a_wrecked_fine_tune_gives_way_to_its_probe(colours):
+@pytest.mark.parametrize("given", [None, "test"])
+def test_a_wrecked_fine_tune_gives_way_to_its_probe(colours, given):
     settings = TUNE | {"lr": 1000, "optimizer": "sgd", "epochs": 6}
+    settings |= {given: colours / "test"} if given else {}
     model = fewlabel.train(colours / "train", backbone=SmallNet(), **settings).model
     assert model.manifest.training["method"] == "probe"
     assert fewlabel.evaluate(model, colours / "test").accuracy == 1

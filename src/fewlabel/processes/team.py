@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
+from fewlabel.processes.launch import local_place
+
 _IDLE = timedelta(days=30)  # the leader may work alone for long
 _BUSY = timedelta(minutes=30)  # for a machine that went away without hanging up
 _LOST = "another process of this job has stopped. Run the same command again to go on."
@@ -65,7 +67,9 @@ class Team:
         total = tensor.to(kind, memory_format=torch.contiguous_format, copy=True)
         with self._talking():
             if kind not in self._groups:
-                backend = "nccl" if distributed.is_nccl_available() else "gloo"
+                # NCCL refuses two processes on one card.
+                apart = local_place()[1] <= torch.cuda.device_count()
+                backend = "nccl" if apart and distributed.is_nccl_available() else "gloo"
                 self._groups[kind] = distributed.new_group(backend=backend, timeout=_BUSY)
             distributed.all_reduce(total, group=self._groups[kind])
         return total.to(tensor.device)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Intake:
-    task: str
+    task: Literal["classify", "detect"]
     classes: list[str]
     train: Part
     val: Part

@@ -39,7 +39,7 @@ def draw_pool(intake: Intake, most: int, seed: int) -> Pool:
     drawn = sampled(intake.unlabeled, most, seed)
     if len(drawn) < len(intake.unlabeled):
         log.info(f"Sampling {len(drawn):,} of the {len(intake.unlabeled):,} unlabeled images.")
-    surveyed = survey(Dataset(unlabeled=drawn))
+    surveyed = survey(Dataset(unlabeled=drawn, task=intake.task))
     drawn, misfits = of_depth(surveyed.dataset.unlabeled, intake.window)
     for file in surveyed.unreadable + misfits:
         log.warning(f"Skipping {file.name}: {file.reason}")

@@ -17,7 +17,7 @@ _MUON_RATE = 4  # times the rate of the other weights
 class Optimizers:
     def __init__(self, learner: Learner, schedule: Schedule, device: str, bf16: bool) -> None:
         self._learner, self._weights = learner, list(learner.parameters())
-        self._optimizers = _optimizers(learner, schedule, on_gpu=device.startswith("cuda"))
+        self._optimizers = _optimizers(learner, schedule)
         self._scaler = torch.GradScaler(
             device.split(":")[0], enabled=bf16 and needs_loss_scaling(device)
         )
@@ -52,7 +52,7 @@ class Optimizers:
                 part.load_state_dict(state)
 
 
-def _optimizers(learner: Learner, schedule: Schedule, on_gpu: bool) -> list[torch.optim.Optimizer]:
+def _optimizers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:
     """Muon takes the head's hidden kernels, and leaves its output layers and the rest to AdamW."""
     hidden = [
         w for name, w in learner.head.named_parameters() if w.ndim > 1 and "output" not in name
@@ -69,7 +69,8 @@ def _optimizers(learner: Learner, schedule: Schedule, on_gpu: bool) -> list[torc
         for decays in (True, False)
     ]
     if schedule.optimizer == "sgd":
-        return [torch.optim.SGD(groups, momentum=0.9, nesterov=True, fused=on_gpu or None)]
+        # Fused, its momentum stays uninitialised if the loss scaler skips the first step.
+        return [torch.optim.SGD(groups, momentum=0.9, nesterov=True)]
     settings = {"peak_lr": _MUON_RATE * schedule.lr, "weight_decay": schedule.weight_decay}
     muon = [Muon([{"params": kernels, **settings}])] if kernels else []
     return [torch.optim.AdamW(groups, fused=True), *muon]

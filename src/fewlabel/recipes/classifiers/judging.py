@@ -20,6 +20,7 @@ from fewlabel.teaching.evidence import Evidence, weigh
 FEWEST_SCORED = 50  # even when the budget has run out
 _MOST_TO_CROSS_VALIDATE = 4000  # past it, one fold gives as narrow an interval as is needed
 _MOST_JUDGES = 500  # validation images that choose between models
+_MOST_TO_FIT, _PLAIN_LOSS = 200, 0.1
 
 
 @dataclass
@@ -65,6 +66,14 @@ class Judge:
         if not candidate.is_tuned:
             return self._by_cross_validation(candidate)
         return self._on(candidate, self.intake.train[self.held & candidate.holds_out])
+
+    def is_wrecked(self, tuned: Candidate, origin: Candidate) -> bool:
+        """Whether it does far worse than its origin on images that both have learned."""
+        part = self.intake.train[np.intersect1d(tuned.rows, origin.rows)]
+        classes = self.intake.classes
+        part = part[interleaved(part.ids(classes), 0)[:_MOST_TO_FIT]]
+        old, new = paired(self._on(origin, part), self._on(tuned, part))
+        return balanced_accuracy(new, classes) < balanced_accuracy(old, classes) - _PLAIN_LOSS
 
     def for_scoring(self, candidate: Candidate) -> tuple[Guesses, str]:
         """The answers behind the score, and whose they are on which images."""

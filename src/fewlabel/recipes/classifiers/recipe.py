@@ -89,7 +89,7 @@ def _carry_out(judge: Judge, stage: Stage, network: Network, compared: bool = Fa
     rows = judge.rows[~judge.held] if holds_out else judge.rows
     start = workshop.probe(stage, network, rows, share=0.35) if options.pretrained else None
     tuned = workshop.finetune(stage, network, rows, start)
-    if start and needs_judge and not holds_out and _fit(judge, tuned) < _fit(judge, start) - 0.1:
+    if start and judge.is_wrecked(tuned, start):
         assert stage.schedule
         log.warning(
             "The fine-tune fits even its own images worse than its probe, so the probe is kept. "
@@ -98,12 +98,6 @@ def _carry_out(judge: Judge, stage: Stage, network: Network, compared: bool = Fa
         probe = {"method": "probe", "schedule": None, "why": "Fine-tuning made it worse."}
         return replace(start, stage=stage.model_copy(update=probe))
     return tuned
-
-
-def _fit(judge: Judge, candidate: Candidate) -> float:
-    train = judge.intake.train
-    answers = candidate.probabilities(train.samples, judge.workshop.deadline, FEWEST_SCORED)
-    return balanced_accuracy(Guesses(train[: len(answers)], answers), judge.intake.classes)
 
 
 def _is_good_enough(judge: Judge, candidate: Candidate) -> bool:

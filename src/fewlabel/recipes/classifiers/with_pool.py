@@ -71,10 +71,10 @@ def learn_from_pool(judge: Judge, teacher: Candidate) -> tuple[Candidate, PoolUs
     if student:
         old, new = paired(judge.for_choosing(teacher), judge.for_choosing(student))
         evidence = evidence_of(old, new, classes)
-        lost = evidence and (
-            evidence.is_against or (evidence.gain < 0 and len(new.part) >= _PLENTY)
-        )
-        kept = not lost
+        if evidence:
+            kept = not (evidence.is_against or (evidence.gain < 0 and len(new.part) >= _PLENTY))
+        else:
+            kept = not (student.is_tuned and judge.is_wrecked(student, teacher))
         judge.chose |= evidence is not None
     student = student or teacher
     (old, old_source), (new, new_source) = judge.for_scoring(teacher), judge.for_scoring(student)
