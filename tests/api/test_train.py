@@ -182,10 +182,19 @@ def test_what_a_backbone_has_learned_gives_no_score(colours, tmp_path):
     assert fewlabel.train(more, method="probe", backbone=probe.model).score.images == 12
 
 
-@pytest.mark.parametrize("given", [None, "test"])
-def test_a_wrecked_fine_tune_gives_way_to_its_probe(colours, given):
+def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours):
     settings = TUNE | {"lr": 1000, "optimizer": "sgd", "epochs": 6}
-    settings |= {given: colours / "test"} if given else {}
-    model = fewlabel.train(colours / "train", backbone=SmallNet(), **settings).model
+    assert fewlabel.train(colours / "train", backbone=SmallNet(), **settings).score.value is None
+
+
+@pytest.mark.parametrize("data", ["train", "."])
+def test_one_with_default_settings_gives_way_to_its_probe(colours, data, monkeypatch):
+    def wrecking(learner, *_, **__):
+        for weight in learner.backbone.parameters():
+            weight.data.zero_()
+        return [1.0]
+
+    monkeypatch.setattr("fewlabel.recipes.classifiers.tuning.train", wrecking)
+    model = fewlabel.train(colours / data, method="finetune", backbone=SmallNet(), size=32).model
     assert model.manifest.training["method"] == "probe"
     assert fewlabel.evaluate(model, colours / "test").accuracy == 1

@@ -46,7 +46,7 @@ def test_the_model_alone_tells_what_is_labeled(pool, colours, colour_model, note
     assert "Only 18 of the images" in notes[-1]
     assert sum("copies of the 23 that" in line for line in notes) == 1
     fewlabel.suggest(pool, 1, model=colour_model, labeled=colours)
-    assert sum("training images" in line for line in notes) == 1
+    assert sum("copies of the" in line for line in notes) == 1
 
 
 def test_labels_inside_and_beside_the_images_count(pool, tmp_path, colour_model):

@@ -89,15 +89,17 @@ def _carry_out(judge: Judge, stage: Stage, network: Network, compared: bool = Fa
     rows = judge.rows[~judge.held] if holds_out else judge.rows
     start = workshop.probe(stage, network, rows, share=0.35) if options.pretrained else None
     tuned = workshop.finetune(stage, network, rows, start)
-    if start and judge.is_wrecked(tuned, start):
-        assert stage.schedule
-        log.warning(
-            "The fine-tune fits even its own images worse than its probe, so the probe is kept. "
-            f"Try more --epochs, or an --lr under {stage.schedule.lr:g}."
-        )
-        probe = {"method": "probe", "schedule": None, "why": "Fine-tuning made it worse."}
-        return replace(start, stage=stage.model_copy(update=probe))
-    return tuned
+    if not (start and judge.is_wrecked(tuned, start)):
+        return tuned
+    assert stage.schedule
+    worse = "The fine-tune fits even its own images worse than its probe"
+    advice = f"Try more --epochs, or an --lr under {stage.schedule.lr:g}."
+    if options.finetune_settings:  # it is the one that the user asked for
+        log.warning(f"{worse}. {advice}")
+        return replace(tuned, features=None)  # so that it is not given that probe's score
+    log.warning(f"{worse}, so the probe is kept. {advice}")
+    probe = {"method": "probe", "schedule": None, "why": "Fine-tuning made it worse."}
+    return replace(start, stage=stage.model_copy(update=probe))
 
 
 def _is_good_enough(judge: Judge, candidate: Candidate) -> bool:
