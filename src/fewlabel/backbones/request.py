@@ -14,7 +14,6 @@ from fewlabel.data.images import Window
 from fewlabel.data.preprocess import Preprocessing
 from fewlabel.data.statistics import Triple
 from fewlabel.outputs import replacing
-from fewlabel.progress import log
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network
 
@@ -42,8 +41,6 @@ def load_backbone(request: Request, window: Window | None = None) -> Network:
     entry = _entry(request)
     network = _read(entry.path) if entry else None
     if network is None:
-        if entry:
-            log.info(f"Preparing {request.backbone}, which is kept for later runs.")
         from fewlabel.backbones.assemble import assemble
 
         network = assemble(request)

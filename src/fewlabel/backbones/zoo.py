@@ -14,6 +14,7 @@ from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.last_layer import find_last_layer
 from fewlabel.data.statistics import Triple
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 from fewlabel.runtime.manifest import Pooling, Tower
 
 State = dict[str, Tensor]
@@ -68,6 +69,8 @@ def named_network(name: str, size: int | None, pretrained: bool, state: State | 
             f"the backbone {name!r} is neither a file nor a name in timm or torchvision."
             + (f" Did you mean {' or '.join(near)}?" if near else "")
         )
+    if pretrained:
+        log.info(f"Preparing {name}, which is kept for later runs.")
     from_timm = timm.is_model(plain) and not name.startswith(TORCHVISION)
     with _explained(name, downloading=pretrained and state is None):
         return (_from_timm if from_timm else _from_torchvision)(plain, size, pretrained, state)
