@@ -1,8 +1,8 @@
 """What every label format is read into. It holds paths, never decoded files."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.depth import Levels
@@ -48,6 +48,14 @@ class Sample:
         if self.info is None:
             raise ValueError(f"{self.name} has not been surveyed")
         return self.info
+
+    def relabeled(self, labels: tuple[str, ...]) -> Self:
+        """With these in place of its `labels`, one for one."""
+        if labels == self.labels:
+            return self
+        if self.annotation is None:
+            return replace(self, label=labels[0])
+        return replace(self, annotation=replace(self.annotation, labels=labels))
 
     def changed(self, cause: UnreadableImage) -> FewlabelError:
         """The error for an image that the survey could still read."""

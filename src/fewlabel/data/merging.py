@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample
+from fewlabel.data.dataset import SPLITS, Dataset
 from fewlabel.progress import log
 
 
@@ -33,8 +33,8 @@ def merge(parts: list[Dataset], places: Sequence[Path | None]) -> Dataset:
                 uses[name] += 1
                 if uses[name] > 1:
                     name = f"{name} ({uses[name]})"
-                labels = tuple(map(spelled, sample.labels))
-                merged.split(split).append(_renamed(sample, name, labels))
+                renamed = sample if name == sample.name else replace(sample, name=name)
+                merged.split(split).append(renamed.relabeled(tuple(map(spelled, sample.labels))))
     _note_similar_classes(merged)
     return merged
 
@@ -46,14 +46,6 @@ def _prefixes(places: Sequence[Path | None]) -> list[str]:
     shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of parts)
     tails = (folders.get(index, ())[shared:] for index in range(len(places)))
     return ["".join(f"{part}/" for part in tail) for tail in tails]
-
-
-def _renamed(sample: Sample, name: str, labels: tuple[str, ...]) -> Sample:
-    if (name, labels) == (sample.name, sample.labels):
-        return sample
-    if sample.annotation is None:
-        return replace(sample, name=name, label=labels[0] if labels else None)
-    return replace(sample, name=name, annotation=replace(sample.annotation, labels=labels))
 
 
 def _class_key(label: str) -> str:

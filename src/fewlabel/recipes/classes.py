@@ -19,15 +19,10 @@ def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]
     """Labels spelled as in `classes`, where they differ only in Unicode form."""
     spelling = {normalize("NFC", name): name for name in classes}
 
-    def respelled(sample: Sample) -> Sample:
-        labels = tuple(spelling.get(normalize("NFC", label), label) for label in sample.labels)
-        if labels == sample.labels:
-            return sample
-        if sample.annotation is None:
-            return replace(sample, label=labels[0])
-        return replace(sample, annotation=replace(sample.annotation, labels=labels))
+    def spelled(label: str) -> str:
+        return spelling.get(normalize("NFC", label), label)
 
-    return list(map(respelled, samples))
+    return [sample.relabeled(tuple(map(spelled, sample.labels))) for sample in samples]
 
 
 def unknown_classes(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:

@@ -14,7 +14,6 @@ from fewlabel.detect.views import OBJECT, STATE, Variety, Views
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.runtime.manifest import DenseDetector, Manifest
-from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import Pictures
 
 _IMAGES, _VIEWS = 3, 6
@@ -52,7 +51,7 @@ def example_views(
     few = [samples[row] for row in random.permutation(len(samples))[:_IMAGES]]
     turns = [view * len(few) // _VIEWS for view in range(_VIEWS)]
     strong = manifest.training.get("method") == "self-train"
-    augmentation = Augmentation(flips=options.flips, colour=options.colour, strong=strong)
+    augmentation = options.augmentation(strong)
     size, classes = (rule.width, rule.height), sorted({name for s in few for name in s.labels})
     if manifest.task == "classify":
         pictures = Pictures(few, rule)

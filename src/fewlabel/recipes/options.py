@@ -11,6 +11,7 @@ from fewlabel.classify.probe import HeadKind
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Precision, Record
 from fewlabel.runtime.model import Model
+from fewlabel.training.augment import Augmentation
 from fewlabel.training.schedule import Optimizer
 
 MethodName = Literal["auto", "probe", "finetune", "pseudo-label", "self-train", "yolo", "rcnn"]
@@ -87,6 +88,9 @@ class Options(Record):
     def elder(self) -> Model | None:
         """The model that is extended or distilled, whose classes keep their ids."""
         return self.extend or self.teacher
+
+    def augmentation(self, strong: bool = False) -> Augmentation:
+        return Augmentation(flips=self.flips, colour=self.colour, strong=strong)
 
     def as_history(self) -> dict[str, Any]:
         """Without the paths of the machine that trained."""

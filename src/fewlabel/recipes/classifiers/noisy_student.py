@@ -16,7 +16,6 @@ from fewlabel.recipes.classifiers.pupils import Pupil
 from fewlabel.recipes.classifiers.tuning import tune
 from fewlabel.recipes.plan import Stage
 from fewlabel.recipes.pool import Pool
-from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import Pictures
 
 _DROPOUT = 0.2
@@ -84,7 +83,7 @@ class NoisyStudent:
             logits,
             np.full(len(samples), -1),
             _epoch(logits.argmax(1), labels),
-            Augmentation(flips=options.flips, colour=options.colour, strong=True),
+            options.augmentation(strong=True),
         )
         now = time.monotonic()
         end = now + (workshop.last_step(network, self.rows) - now) / (self.rounds - number)

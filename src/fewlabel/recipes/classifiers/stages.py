@@ -77,7 +77,6 @@ class Workshop:
         """From the probe `start`, or from a random head."""
         from fewlabel.classify.finetune import Classification, TrainableHead, fresh_head
         from fewlabel.recipes.classifiers.tuning import tune
-        from fewlabel.training.augment import Augmentation
         from fewlabel.training.pictures import Pictures
 
         options, labels = self.options, self.labels[rows]
@@ -87,9 +86,7 @@ class Workshop:
             hidden = [HIDDEN_UNITS] * (options.head == "hidden")
             head = TrainableHead(fresh_head([network.width, *hidden, labels.classes], options.seed))
         pictures = Pictures(self.intake.train[rows].samples, network.preprocessing)
-        task = Classification(
-            pictures, labels, Augmentation(flips=options.flips, colour=options.colour)
-        )
+        task = Classification(pictures, labels, options.augmentation())
         folder = self.folder / f"{network.key}-{self.plan.stages.index(stage)}"
         deadline = self.last_step(network, rows)
         tuned = tune(network, head, task, stage, options, self.plan.device, folder, deadline)

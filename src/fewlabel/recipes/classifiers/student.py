@@ -31,7 +31,6 @@ from fewlabel.recipes.sides import side_of
 from fewlabel.runtime.manifest import Score
 from fewlabel.teaching.records import Distillation
 from fewlabel.teaching.rounds import teach
-from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import Pictures
 
 _TEMPERATURE = 4.0
@@ -72,7 +71,7 @@ class _Distilling:
             logits,
             ids,
             Labels(targets.argmax(1), ids, targets.shape[1]).evened(power=0.5),
-            Augmentation(flips=options.flips, colour=options.colour),
+            options.augmentation(),
             options.temperature or _TEMPERATURE,
             *(1 if w is None else w for w in (options.teacher_weight, options.label_weight)),
         )

@@ -119,7 +119,9 @@ class Dense(Method):
         job, geometry, first = self.job, self._geometry, len(parts[0])
         strong = stream == _TAUGHT
         sources = [
-            DenseViews(samples, job.classes, geometry, job.augmentation, job.window, strong)
+            DenseViews(
+                samples, job.classes, geometry, job.options.augmentation(), job.window, strong
+            )
             for samples in parts
             if samples
         ]

@@ -14,7 +14,6 @@ from fewlabel.devices import trains_in_bf16
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.model import Model
-from fewlabel.training.augment import Augmentation
 from fewlabel.training.checkpoint import Checkpoint
 from fewlabel.training.loop import train
 from fewlabel.training.schedule import Schedule
@@ -40,10 +39,6 @@ class Job:
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
-
-    @property
-    def augmentation(self) -> Augmentation:
-        return Augmentation(flips=self.options.flips, colour=self.options.colour)
 
     @property
     def bf16(self) -> bool:

@@ -101,7 +101,9 @@ class Rcnn(Method):
         head = TrainableHead(fresh_head([self._start.width, outputs], options.seed))
         assert stage.schedule
         batch_size, deadline = stage.schedule.batch_size, job.deadline - work.after_training
-        task = RegionClassification(scenes, np.arange(images), batch_size, job.augmentation)
+        task = RegionClassification(
+            scenes, np.arange(images), batch_size, job.options.augmentation()
+        )
         schedule = stage.schedule.model_copy(update={"batch_size": 1})  # an example is a batch
         self._train(Learner(trunk, head), task, schedule, self._start.key, deadline)
         return network_of(trunk, self._start), head.plain()
