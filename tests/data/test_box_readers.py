@@ -6,6 +6,7 @@ from PIL import Image, ImageOps
 
 from fewlabel.data.dataset import SPLITS
 from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.survey import survey
 from fewlabel.errors import FewlabelError
 
@@ -171,7 +172,7 @@ def test_a_missing_file_is_unlabeled_and_an_empty_one_background(make):
         "train, 2 images (1 labeled, 1 background)",
         "unlabeled, 2 images",
     ]
-    dataset = read_dataset([root], missing_labels="background")
+    dataset = read_dataset([root], ReadOptions(missing_labels="background"))
     assert [len(sample.annotation) for sample in dataset.train] == [1, 0, 0]
     assert [sample.name for sample in dataset.unlabeled] == ["pool/d.jpg"]
 

@@ -5,6 +5,7 @@ import pytest
 
 from fewlabel.data.files import OUTPUT_MARKER, find_images
 from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
 
 CAT, DOG, POOL = ("train", "cat"), ("train", "dog"), ("unlabeled", None)
@@ -107,7 +108,11 @@ def test_roles_and_classes(tree):
 @pytest.mark.parametrize("rule", ["folder", "1", r"^(p\d)_", r"p\d"])
 def test_groups_reach_across_classes(tree, rule):
     root = tree("cat/p1/p1_a.jpg", "cat/p2/p2_a.jpg", "dog/p1/p1_b.jpg")
-    assert [sample.group for sample in read_dataset([root], group=rule).train] == ["p1", "p2", "p1"]
+    assert [sample.group for sample in read_dataset([root], ReadOptions(group=rule)).train] == [
+        "p1",
+        "p2",
+        "p1",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +120,7 @@ def test_groups_reach_across_classes(tree, rule):
 )
 def test_useless_groups_are_refused(tree, rule, message):
     with pytest.raises(FewlabelError, match=message):
-        read_dataset([tree("cat/1.jpg", "dog/1.jpg")], group=rule)
+        read_dataset([tree("cat/1.jpg", "dog/1.jpg")], ReadOptions(group=rule))
 
 
 def test_real_datasets(shared):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
 
 CAT, DOG, POOL = ("train", "cat"), ("train", "dog"), ("unlabeled", None)
@@ -90,7 +91,7 @@ def test_rows_follow_their_images_into_split_folders(tree, table, read):
 def test_split_and_group_columns(tree, table):
     tree(*FILES)
     path = table("id,Patient ID,kind,Split\n1,p,cat,Train\n2,q,dog,validation\n3,p,cat,test")
-    dataset = read_dataset([path], group="patient_id")
+    dataset = read_dataset([path], ReadOptions(group="patient_id"))
     found = [(s.label, s.group) for (s,) in (dataset.train, dataset.val, dataset.test)]
     assert found == [("cat", "p"), ("dog", "q"), ("cat", "p")]
 

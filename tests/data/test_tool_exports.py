@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.survey import survey
 from fewlabel.errors import FewlabelError
 
@@ -29,7 +30,7 @@ def put(path, content):
 
 def boxes(*sources, **options):
     """{file name: [(class, corners)]} of the labeled images."""
-    result = survey(read_dataset(sources, **options))
+    result = survey(read_dataset(sources, ReadOptions(**options)))
     assert not result.unreadable
     return {
         s.source.name: list(zip(s.labels, s.annotation.boxes.round(1).tolist(), strict=True))

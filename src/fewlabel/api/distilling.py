@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, sampl
 from fewlabel.api.trained import Trained
 from fewlabel.data.files import is_image_name
 from fewlabel.data.read import Data, as_sources
+from fewlabel.data.read_options import MissingLabels
 from fewlabel.errors import FewlabelError
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.learned import in_backbone
@@ -37,13 +38,16 @@ def distill(
     lr: float | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
-    flips: bool = True,
-    colour: bool = True,
+    flips: bool | None = None,
+    colour: bool | None = None,
     budget: float | str | None = None,
     precision: Precision = "auto",
     device: str = "auto",
     group: str | None = None,
-    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    missing_labels: MissingLabels = "unlabeled",
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    encoding: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> Trained:

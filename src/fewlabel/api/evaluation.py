@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from fewlabel.classify.metrics import ClassifierMetrics, measure
 from fewlabel.data.dataset import Dataset, ImageInfo, Sample
 from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.read import Data, as_sources, read_dataset
+from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Unreadable, content_digest, survey
 from fewlabel.detect.metrics import FLOOR, DetectorMetrics
@@ -48,7 +48,10 @@ def evaluate(
     *,
     threshold: float | None = None,
     group: str | None = None,
-    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    missing_labels: MissingLabels = "unlabeled",
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
 ) -> ClassifierEvaluation | DetectorEvaluation:
     """Score on the test split of `data`, else its validation split, else all of it.
@@ -58,7 +61,8 @@ def evaluate(
     """
     report = None if output is None else report_path(as_path(output), overwrite)
     predictor = as_predictor(model)
-    dataset = read_dataset(as_sources(data), group=group, missing_labels=missing_labels)
+    reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding)
+    dataset = read_dataset(as_sources(data), reading)
     split, samples = held_out_samples(dataset)
     engine, detects = predictor.engine, predictor.manifest.task == "detect"
     if detects != (dataset.task == "detect"):

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fewlabel.checks.records import Checks
 from fewlabel.data.dataset import SPLITS, Role
 from fewlabel.data.images import Size, Window
 from fewlabel.data.read import Data, as_sources, read_dataset
+from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.statistics import Triple, channel_statistics
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
@@ -72,7 +73,10 @@ def inspect(
     *,
     check_images: int | None = None,
     group: str | None = None,
-    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    missing_labels: MissingLabels = "unlabeled",
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
 ) -> DataSummary | ModelSummary:
     """`output` names an HTML report to write.
@@ -91,7 +95,8 @@ def inspect(
 
             model_page(model.manifest, model.layers).write(report)
         return model
-    surveyed = survey(read_dataset(as_sources(subject), group=group, missing_labels=missing_labels))
+    reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding)
+    surveyed = survey(read_dataset(as_sources(subject), reading))
     data = _inspect_data(surveyed, check_images)
     if report:
         from fewlabel.report.data_page import data_page

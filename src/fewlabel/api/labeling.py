@@ -10,6 +10,7 @@ from pathlib import Path
 from fewlabel.api.models import PathLike, Predictor, as_path, samples_of
 from fewlabel.data.dataset import Sample
 from fewlabel.data.read import Data, as_sources, is_among
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.labeling.answers import Answers
 from fewlabel.labeling.feed import Feed
@@ -42,6 +43,9 @@ def label(
     output: PathLike,
     *,
     labeled: Data | Sequence[Data] = (),
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    encoding: str | None = None,
     batch: int = 10,
     backbone: PathLike | Predictor | None = None,
     size: int | None = None,
@@ -61,7 +65,8 @@ def label(
     if (folder := as_path(images).resolve()).is_file():
         raise FewlabelError(f"{images} is a file. Give a folder of images.")
     samples = sampled(pool := samples_of(folder), len(pool), seed)
-    dataset = labels_given(as_sources(labeled), samples)
+    reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
+    dataset = labels_given(as_sources(labeled), samples, reading)
     if dataset.task == "detect":
         raise FewlabelError("the page gives each image one class. For boxes, use `suggest -o`.")
     answers = Answers(as_path(output))

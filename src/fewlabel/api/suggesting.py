@@ -16,6 +16,7 @@ from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.output_folder import check_folder
 from fewlabel.data.read import Data, as_sources, is_among
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -52,6 +53,9 @@ def suggest(
     *,
     model: PathLike | Predictor | None = None,
     labeled: Data | Sequence[Data] = (),
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    encoding: str | None = None,
     output: PathLike | None = None,
     backbone: PathLike | Predictor | None = None,
     size: int | None = None,
@@ -73,9 +77,10 @@ def suggest(
     samples = samples_of(images)
     if output is not None:
         _check_output(as_path(output), [sample.source for sample in samples], overwrite)
-    own, inside = labels_given(as_sources(labeled), samples), Dataset()
+    reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
+    own, inside = labels_given(as_sources(labeled), samples, reading), Dataset()
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
-        inside = labels_inside(as_path(images), guide.model if guide else None)
+        inside = labels_inside(as_path(images), guide.model if guide else None, reading)
     known = [*own.labeled, *filterfalse(is_among(own.labeled), inside.labeled)]
     pool = list(filterfalse(is_among(known), samples))
     picked = pick_images(pool, known, n, guide, options, started) if pool else []

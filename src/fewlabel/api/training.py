@@ -8,6 +8,7 @@ from fewlabel.api.models import Images, PathLike, Predictor, samples_of
 from fewlabel.api.trained import Trained
 from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
+from fewlabel.data.read_options import MissingLabels
 from fewlabel.recipes.classifiers.extension import extend_classifier
 from fewlabel.recipes.classifiers.recipe import train_classifier
 from fewlabel.recipes.intake import take_in
@@ -43,13 +44,16 @@ def train(
     epochs: float | None = None,
     batch_size: int | None = None,
     optimizer: Optimizer | None = None,
-    flips: bool = True,
-    colour: bool = True,
+    flips: bool | None = None,
+    colour: bool | None = None,
     budget: float | str | None = None,
     precision: Precision = "auto",
     device: str = "auto",
     group: str | None = None,
-    missing_labels: Literal["unlabeled", "background"] = "unlabeled",
+    missing_labels: MissingLabels = "unlabeled",
+    label_column: str | None = None,
+    label_pattern: str | None = None,
+    encoding: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> Trained:

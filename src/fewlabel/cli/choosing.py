@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fewlabel.cli.parameters import Device, Json, Overwrite
+from fewlabel.cli.parameters import Device, Encoding, Json, LabelColumn, LabelPattern, Overwrite
 
 commands = typer.Typer()
 
@@ -28,6 +28,9 @@ def suggest(
     count: Annotated[int, Option("-n", "--count", help="How many images to suggest.")],
     model: Annotated[Path | None, Option(help="The model that the labels should improve.")] = None,
     labeled: Labeled = None,
+    label_column: LabelColumn = None,
+    label_pattern: LabelPattern = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     output: Annotated[
         Path | None, Option("-o", "--output", help="A folder for the batch and the guesses.")
@@ -48,6 +51,9 @@ def suggest(
         count,
         model=model,
         labeled=labeled or (),
+        label_column=label_column,
+        label_pattern=label_pattern,
+        encoding=encoding,
         output=output,
         backbone=backbone,
         size=size,
@@ -65,6 +71,9 @@ def label(
     images: Images,
     output: Annotated[Path, Option("-o", "--output", help="The CSV file to write or go on with.")],
     labeled: Labeled = None,
+    label_column: LabelColumn = None,
+    label_pattern: LabelPattern = None,
+    encoding: Encoding = None,
     batch: Annotated[int, Option(help="Images between two fits.")] = 10,
     backbone: Backbone = None,
     size: Size = None,
@@ -82,6 +91,9 @@ def label(
         images,
         output,
         labeled=labeled or (),
+        label_column=label_column,
+        label_pattern=label_pattern,
+        encoding=encoding,
         batch=batch,
         backbone=backbone,
         size=size,

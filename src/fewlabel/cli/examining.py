@@ -11,8 +11,11 @@ from typer import Argument, Option
 import fewlabel
 from fewlabel.cli.parameters import (
     Device,
+    Encoding,
     Group,
     Json,
+    LabelColumn,
+    LabelPattern,
     Missing,
     Model,
     Overwrite,
@@ -33,6 +36,9 @@ def evaluate(
     threshold: Annotated[float | None, Option(help="A detector's, for its counts.")] = None,
     group: Group = None,
     missing_labels: Missing = "unlabeled",
+    label_column: LabelColumn = None,
+    label_pattern: LabelPattern = None,
+    encoding: Encoding = None,
     precision: Precision = None,
     device: Device = "cpu",
     overwrite: Overwrite = False,
@@ -48,6 +54,9 @@ def evaluate(
         threshold=threshold,
         group=group,
         missing_labels=missing_labels,
+        label_column=label_column,
+        label_pattern=label_pattern,
+        encoding=encoding,
         overwrite=overwrite,
     )
     print(json.dumps(asdict(evaluation)) if as_json else evaluation_text(evaluation))
@@ -64,6 +73,9 @@ def inspect(
     ] = None,
     group: Group = None,
     missing_labels: Missing = "unlabeled",
+    label_column: LabelColumn = None,
+    label_pattern: LabelPattern = None,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Show what a dataset or a model holds, and what is wrong."""
@@ -76,6 +88,9 @@ def inspect(
         check_images=check_images,
         group=group,
         missing_labels=missing_labels,
+        label_column=label_column,
+        label_pattern=label_pattern,
+        encoding=encoding,
         overwrite=overwrite,
     )
     if as_json:

@@ -16,6 +16,13 @@ Group = Annotated[
 Missing = Annotated[
     Literal["unlabeled", "background"], Option(help="What an image with no file of boxes is.")
 ]
+LabelColumn = Annotated[str | None, Option(help="The column of a table that holds the labels.")]
+LabelPattern = Annotated[
+    str | None, Option(help="A regular expression that finds the class in a file's name.")
+]
+Encoding = Annotated[
+    str | None, Option(help="The encoding of label files that are not UTF-8, such as cp1252.")
+]
 Precisions = Literal["auto", "float32", "bf16", "int8"]
 Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]

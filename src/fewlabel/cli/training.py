@@ -7,7 +7,18 @@ import typer
 from typer import Argument, Option
 
 import fewlabel
-from fewlabel.cli.parameters import Device, Group, Missing, Model, NewModel, Overwrite, Precisions
+from fewlabel.cli.parameters import (
+    Device,
+    Encoding,
+    Group,
+    LabelColumn,
+    LabelPattern,
+    Missing,
+    Model,
+    NewModel,
+    Overwrite,
+    Precisions,
+)
 
 commands = typer.Typer()
 
@@ -15,10 +26,14 @@ Unlabeled = Annotated[list[Path] | None, Option(help="A folder of images to lear
 Test = Annotated[Path | None, Option(help="Labeled images to score on.")]
 Pretrained = Annotated[bool, Option(help="Start from trained weights.")]
 Size = Annotated[int | None, Option(help="The side of the network's input, in pixels.")]
-Flips = Annotated[bool, Option(help="Mirror images while fine-tuning.")]
+Flips = Annotated[bool | None, Option(help="Mirror the images. By default, the data decides.")]
 Colour = Annotated[
-    bool,
-    Option("--colour/--no-colour", "--color/--no-color", help="Vary colours while fine-tuning."),
+    bool | None,
+    Option(
+        "--colour/--no-colour",
+        "--color/--no-color",
+        help="Vary the colours. By default, the data decides.",
+    ),
 ]
 Budget = Annotated[str | None, Option(help="A bound on the whole run, such as 90s or 2m.")]
 
@@ -62,13 +77,16 @@ def train(
     epochs: float | None = None,
     batch_size: int | None = None,
     optimizer: Annotated[Literal["adamw", "sgd"] | None, Option()] = None,
-    flips: Flips = True,
-    colour: Colour = True,
+    flips: Flips = None,
+    colour: Colour = None,
     budget: Budget = None,
     precision: Annotated[Precisions, Option()] = "auto",
     device: Device = "auto",
     group: Group = None,
     missing_labels: Missing = "unlabeled",
+    label_column: LabelColumn = None,
+    label_pattern: LabelPattern = None,
+    encoding: Encoding = None,
     seed: int = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -99,13 +117,16 @@ def distill(
     lr: Annotated[float | None, Option(help="The learning rate.")] = None,
     epochs: float | None = None,
     batch_size: int | None = None,
-    flips: Flips = True,
-    colour: Colour = True,
+    flips: Flips = None,
+    colour: Colour = None,
     budget: Budget = None,
     precision: Annotated[Precisions, Option()] = "auto",
     device: Device = "auto",
     group: Group = None,
     missing_labels: Missing = "unlabeled",
+    label_column: LabelColumn = None,
+    label_pattern: LabelPattern = None,
+    encoding: Encoding = None,
     seed: int = 0,
     overwrite: Overwrite = False,
 ) -> None:

@@ -11,6 +11,7 @@ def to_rgb(image: Image.Image) -> Image.Image:
         image = _on_ground((image.convert("LA") if image.mode == "La" else image).convert("RGBA"))
     elif image.mode != "RGB":
         image = image.convert("RGB")
+    image.load()  # a file's reader needs its metadata until then
     image.info = {}  # a leftover EXIF rotation would be applied a second time
     return image
 

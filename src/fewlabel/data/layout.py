@@ -6,9 +6,10 @@ from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import Folder, scan
 from fewlabel.data.folders import read_folders, unwrap
 from fewlabel.data.formats.box_columns import box_columns
-from fewlabel.data.formats.box_labels import GUESSES, MissingLabels
+from fewlabel.data.formats.box_labels import GUESSES
 from fewlabel.data.formats.recognise import BoxFolder
 from fewlabel.data.locator import Locator
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import LABEL_COLUMNS, may_hold_labels, read_sheet
 from fewlabel.data.split_names import split_mentioned, splits_among
 from fewlabel.data.table import NotLabels, read_table
@@ -16,19 +17,19 @@ from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 
-def read_data_folder(path: Path, group: str | None, missing: MissingLabels) -> Dataset:
+def read_data_folder(path: Path, options: ReadOptions) -> Dataset:
     """Boxes come first, then class folders, then CSV files, then a few boxes among many images.
 
     With none of these, the images are unlabeled.
     """
     root = scan(path)
-    boxes = BoxFolder(root, group)
+    boxes = BoxFolder(root, options)
     if boxes.certain:
-        return boxes.dataset(missing)
+        return boxes.dataset(options.missing_labels)
     try:
         by_folder = read_folders(root)
     except FewlabelError:
-        if dataset := _read_without_classes(root, boxes, group, missing):
+        if dataset := _read_without_classes(root, boxes, options):
             return dataset
         raise
     if len({sample.label for sample in by_folder.samples()} - {None}) > 1:
@@ -36,17 +37,17 @@ def read_data_folder(path: Path, group: str | None, missing: MissingLabels) -> D
         if boxes.possible:
             log.warning(f"The folders in {path} are read as classes, since few images have boxes.")
         return by_folder
-    if dataset := _read_without_classes(root, boxes, group, missing):
+    if dataset := _read_without_classes(root, boxes, options):
         return dataset
     if boxes.guess_files:
         log.warning(f"Not read as labels: {boxes.guess_files[0]}: {GUESSES}")
     return by_folder
 
 
-def _read_without_classes(
-    root: Folder, boxes: BoxFolder, group: str | None, missing: MissingLabels
-) -> Dataset | None:
-    return _read_tables(root, group) or (boxes.dataset(missing) if boxes.possible else None)
+def _read_without_classes(root: Folder, boxes: BoxFolder, options: ReadOptions) -> Dataset | None:
+    return _read_tables(root, options) or (
+        boxes.dataset(options.missing_labels) if boxes.possible else None
+    )
 
 
 def _tables(root: Folder) -> list[tuple[Path, Folder, Split | None]]:
@@ -63,7 +64,7 @@ def _tables(root: Folder) -> list[tuple[Path, Folder, Split | None]]:
     ]
 
 
-def _read_tables(root: Folder, group: str | None) -> Dataset | None:
+def _read_tables(root: Folder, options: ReadOptions) -> Dataset | None:
     dataset = Dataset()
     used: dict[Split, Path] = {}
     tables = [(read_sheet(path), folder, split) for path, folder, split in _tables(root)]
@@ -75,7 +76,7 @@ def _read_tables(root: Folder, group: str | None) -> Dataset | None:
         if headers and sheet.header not in headers and sheet.column(*LABEL_COLUMNS) is None:
             continue
         try:
-            part = read_table(sheet, Locator(folder.path, folder), root.path, group, split)
+            part = read_table(sheet, Locator(folder.path, folder), root.path, options, split)
         except NotLabels as reason:
             log.info("Not read as labels: %s", reason)
             continue
@@ -98,7 +99,7 @@ def _refuse_rival_tables(root: Folder, by_folder: Dataset) -> None:
     for path, folder, split in _tables(root):
         try:
             sheet = read_sheet(path)
-            table = read_table(sheet, Locator(folder.path, folder), root.path, None, split)
+            table = read_table(sheet, Locator(folder.path, folder), root.path, ReadOptions(), split)
         except FewlabelError:
             continue
         if sheet.column(*LABEL_COLUMNS) is None and len(sheet.header) > 2:

@@ -27,6 +27,7 @@ class Preprocessing(BaseModel):
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
     std: tuple[float, float, float] = (1.0, 1.0, 1.0)
     window: Window | None = None
+    colour_profiles: bool = True  # whether an embedded profile converts the pixels to sRGB
 
 
 @dataclass(frozen=True)

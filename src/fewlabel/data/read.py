@@ -10,7 +10,6 @@ from PIL import Image
 
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.files import find_images
-from fewlabel.data.formats.box_labels import MissingLabels
 from fewlabel.data.formats.exports import find_lost_images, is_lost
 from fewlabel.data.formats.recognise import read_box_file
 from fewlabel.data.groups import assign_groups
@@ -18,6 +17,7 @@ from fewlabel.data.images import Source
 from fewlabel.data.layout import read_data_folder
 from fewlabel.data.locator import Locator
 from fewlabel.data.merging import merge
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
 from fewlabel.data.table import read_table
 from fewlabel.errors import FewlabelError
@@ -33,52 +33,49 @@ _ADVICE = {
 
 def read_dataset(
     sources: Sequence[Data],
+    options: ReadOptions | None = None,
     *,
-    group: str | None = None,
-    missing_labels: MissingLabels = "unlabeled",
     pool: Sequence[Sample] = (),
 ) -> Dataset:
     """Read folders, label files and mappings of class to images, and merge them by class name.
 
-    `missing_labels` is what an image without a label file is, in a detection set. The `pool` is
-    not added, but the images of an export that comes without them are also sought in it.
+    The `pool` is not added, but the images of an export that comes without them are sought in it.
     """
-    if missing_labels not in ("unlabeled", "background"):
-        raise FewlabelError(f"missing labels are unlabeled or background, not '{missing_labels}'.")
+    options = options or ReadOptions()
     if not sources:
         raise FewlabelError("no data was given. Give a folder per class, or a CSV file.")
-    parts = [_read_one(source, group, missing_labels) for source in sources]
+    parts = [_read_one(source, options) for source in sources]
     _refuse_mixed_tasks(parts)
     places = [None if isinstance(s, Mapping) else Path(s).expanduser() for s in sources]
     _reconcile(parts, places, pool)
     return merge(parts, places)
 
 
-def _read_one(source: Data, group: str | None, missing: MissingLabels) -> Dataset:
+def _read_one(source: Data, options: ReadOptions) -> Dataset:
     if isinstance(source, Mapping):
         place, dataset = "the mapping of classes", _read_mapping(source)
     elif isinstance(source, str | os.PathLike):
-        place, dataset = str(source), _read_path(Path(source).expanduser(), group, missing)
+        place, dataset = str(source), _read_path(Path(source).expanduser(), options)
     else:
         kind = type(source).__name__
         raise FewlabelError(f"data is a path or a mapping of class to images, not a {kind}.")
     if not dataset.roles:
         raise FewlabelError(f"no images in {place}. JPEG, PNG, TIFF, WebP, BMP and HEIC are read.")
-    if group and all(sample.group is None for sample in dataset.samples()):
-        assign_groups(dataset, group)
+    if options.group and all(sample.group is None for sample in dataset.samples()):
+        assign_groups(dataset, options.group)
     return dataset
 
 
-def _read_path(path: Path, group: str | None, missing: MissingLabels) -> Dataset:
+def _read_path(path: Path, options: ReadOptions) -> Dataset:
     if path.is_dir():
-        return read_data_folder(path, group, missing)
+        return read_data_folder(path, options)
     if not path.exists():
         raise FewlabelError(f"{path} does not exist. Give a folder of images or a CSV file.")
-    if boxes := read_box_file(path, group, missing):
+    if boxes := read_box_file(path, options):
         return boxes
     suffix = path.suffix.lower()
     if suffix in (*TABLE_SUFFIXES, ".txt"):
-        return read_table(read_sheet(path), Locator(path.parent), path.parent, group)
+        return read_table(read_sheet(path), Locator(path.parent), path.parent, options)
     advice = next((f" {text}" for suffixes, text in _ADVICE.items() if suffix in suffixes), "")
     raise FewlabelError(f"{path} is neither a folder of images nor a file of labels.{advice}")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import is_image_name, relative_name
 from fewlabel.data.locator import Locator
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import (
     FILE_COLUMNS,
     GUESS_COLUMN,
@@ -33,10 +34,10 @@ class _Columns:
 
 
 def read_table(
-    sheet: Sheet, locator: Locator, root: Path, group: str | None, split: Split | None = None
+    sheet: Sheet, locator: Locator, root: Path, options: ReadOptions, split: Split | None = None
 ) -> Dataset:
     """Samples are named relative to `root`. `split` is that of rows which give none."""
-    columns = _choose_columns(live(sheet), locator, group)
+    columns = _choose_columns(live(sheet), locator, options.group)
     rows: dict[Path, tuple[int, Sample, Split | None]] = {}
     for line, cells in sheet.rows:
         if not cells[columns.file]:

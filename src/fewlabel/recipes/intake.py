@@ -76,7 +76,7 @@ def take_in(
 
     `unlabeled` joins the unlabeled images inside the data.
     """
-    read = partial(read_dataset, group=options.group, missing_labels=options.missing_labels)
+    read = partial(read_dataset, options=options.reading)
     dataset = read(data) if data or not options.teacher else Dataset()
     old = class_names(options.elder)
     if options.teacher:

@@ -8,6 +8,7 @@ import pydantic
 from pydantic import ConfigDict, Field, PositiveInt, field_validator
 
 from fewlabel.classify.probe import HeadKind
+from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Precision, Record
 from fewlabel.runtime.model import Model
@@ -48,13 +49,16 @@ class Options(Record):
     epochs: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     batch_size: PositiveInt | None = None
     optimizer: Optimizer | None = None
-    flips: bool = True
-    colour: bool = True
+    flips: bool | None = None
+    colour: bool | None = None
     budget: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None  # seconds
     precision: Precision = "auto"
     device: str = "auto"
     group: str | None = None
-    missing_labels: Literal["unlabeled", "background"] = "unlabeled"
+    missing_labels: MissingLabels = "unlabeled"
+    label_column: str | None = None
+    label_pattern: str | None = None
+    encoding: str | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     @field_validator("budget", mode="before")
@@ -85,12 +89,20 @@ class Options(Record):
         return "auto" if self.precision == "bf16" else self.precision
 
     @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(
+            self.group, self.missing_labels, self.label_column, self.label_pattern, self.encoding
+        )
+
+    @property
     def elder(self) -> Model | None:
         """The model that is extended or distilled, whose classes keep their ids."""
         return self.extend or self.teacher
 
     def augmentation(self, strong: bool = False) -> Augmentation:
-        return Augmentation(flips=self.flips, colour=self.colour, strong=strong)
+        return Augmentation(
+            flips=self.flips is not False, colour=self.colour is not False, strong=strong
+        )
 
     def as_history(self) -> dict[str, Any]:
         """Without the paths of the machine that trained."""

@@ -6,16 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from fewlabel.data.annotation import BACKGROUND, Annotation
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import relative_name
+from fewlabel.data.read_options import MissingLabels
 from fewlabel.data.split_names import split_mentioned, split_named
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
-
-MissingLabels = Literal["unlabeled", "background"]
 
 MARKER = "DELETE_WHEN_CHECKED"  # the class of a box that marks its image as not yet labeled
 GUESSES = (

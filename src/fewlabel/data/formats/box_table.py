@@ -13,6 +13,7 @@ from fewlabel.data.formats.box_columns import BoxColumns, box_columns
 from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import (
     LABEL_COLUMNS,
     SPLIT_COLUMNS,
@@ -39,7 +40,7 @@ _LABEL_COLUMNS = (*LABEL_COLUMNS, "predicted_label", "category_name", "class_id"
 _ONLY_CLASS = "object"
 
 
-def read_box_tables(root: Folder, group: str | None) -> BoxLabels:
+def read_box_tables(root: Folder, options: ReadOptions) -> BoxLabels:
     """Other CSV files, and our own predictions, are passed over."""
     labels = BoxLabels("CSV")
     for file in files_in(root, *TABLE_SUFFIXES):
@@ -51,11 +52,13 @@ def read_box_tables(root: Folder, group: str | None) -> BoxLabels:
             continue
         ours = is_prediction(top) or (holds_guesses(top) and holds_guesses(read_sheet(file)))
         if box_columns(top) and not ours:
-            read_box_table(read_sheet(file), root, group, labels)
+            read_box_table(read_sheet(file), root, options, labels)
     return labels
 
 
-def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels: BoxLabels) -> None:
+def read_box_table(
+    sheet: Sheet, root: Folder | None, options: ReadOptions, labels: BoxLabels
+) -> None:
     box = box_columns(sheet)
     assert box is not None
     locator, file_split = locator_for(sheet.path, root), split_of_file(sheet.path, root)
@@ -67,7 +70,7 @@ def read_box_table(sheet: Sheet, root: Folder | None, group: str | None, labels:
     except FewlabelError as error:
         labels.errors.append(error)
         return
-    splits, groups = sheet.column(*SPLIT_COLUMNS), sheet.column(group or "group")
+    splits, groups = sheet.column(*SPLIT_COLUMNS), sheet.column(options.group or "group")
     failures = sheet.column("error") if is_prediction(sheet) else None
     sides = [sheet.column(f"image_{s}", f"img_{s}", s) for s in ("width", "height")]
     sides = [None if side in box.columns else side for side in sides]

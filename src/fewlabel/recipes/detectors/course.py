@@ -133,7 +133,7 @@ class BoxCourse:
         assert elder.manifest.suppression
         looks = [(elder, self.elder_engine)]
         learned_flips = elder.manifest.training.get("options", {}).get("flips", True)
-        if self._job.options.flips and learned_flips and not elder.manifest.regions:
+        if self._job.options.augmentation().flips and learned_flips and not elder.manifest.regions:
             looks.append((elder, Mirrored(self.elder_engine)))
         threshold = elder.manifest.suppression.threshold
         bar = min(threshold, max(_LEAST_BAR, _ELDER_BAR * threshold))
@@ -145,8 +145,10 @@ class BoxCourse:
         if self._careful and self._method:
             other = self._method.second_opinion(model, part_way(job.deadline, _OPINION_SHARE))
             engine = looks[0][1] if other is model else uncompiled(other, job.options, job.device)
-            if job.options.flips or other is not model:
-                looks.append((other, Mirrored(engine) if job.options.flips else engine))
+            if job.options.augmentation().flips or other is not model:
+                looks.append(
+                    (other, Mirrored(engine) if job.options.augmentation().flips else engine)
+                )
         objects = sum(len(objects_of(sample)) for sample in job.train)
         return Teacher(looks, _BARS, _SURPLUS * objects / len(job.train), _CERTAIN)
 

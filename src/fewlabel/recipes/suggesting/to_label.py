@@ -8,6 +8,7 @@ from pathlib import Path
 from fewlabel.cache import file_digest
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.read import Data, read_dataset
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, thread_map
 from fewlabel.progress import log, track
@@ -15,10 +16,10 @@ from fewlabel.recipes.learned import mark_of
 from fewlabel.runtime.model import Model
 
 
-def labels_inside(folder: Path, model: Model | None) -> Dataset:
+def labels_inside(folder: Path, model: Model | None, reading: ReadOptions) -> Dataset:
     """Those that a folder of images holds itself, in any form that `train` reads."""
     try:
-        dataset = read_dataset([folder])
+        dataset = read_dataset([folder], reading)
     except FewlabelError as error:
         log.warning(f"No labels are read from {folder}: {error}")
         return Dataset()
@@ -41,11 +42,11 @@ def _only_sorted(dataset: Dataset, classes: Sequence[str]) -> bool:
     return not dataset.unlabeled or (strays and set(classes).isdisjoint(dataset.classes))
 
 
-def labels_given(data: Sequence[Data], pool: Sequence[Sample]) -> Dataset:
+def labels_given(data: Sequence[Data], pool: Sequence[Sample], reading: ReadOptions) -> Dataset:
     """An export's images may be among those of the `pool`."""
     if not data:
         return Dataset()
-    dataset = read_dataset(data, pool=pool)
+    dataset = read_dataset(data, reading, pool=pool)
     if not dataset.labeled:
         log.warning("No image in --labeled has a label.")
     return dataset

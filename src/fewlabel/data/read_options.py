@@ -1,0 +1,32 @@
+"""The options that say how DATA is read."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from fewlabel.errors import FewlabelError
+
+MissingLabels = Literal["unlabeled", "background"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read DATA where its files leave a choice. None lets the files decide."""
+
+    group: str | None = None  # a column, a folder level or a file-name pattern
+    missing_labels: MissingLabels = "unlabeled"  # what an image with no file of boxes is
+    label_column: str | None = None
+    label_pattern: str | None = None  # a regular expression that finds the class in a file name
+    encoding: str | None = None  # of text files that do not declare theirs
+
+    def __post_init__(self) -> None:
+        if self.missing_labels not in get_args(MissingLabels):
+            raise FewlabelError(
+                f"missing labels are unlabeled or background, not '{self.missing_labels}'."
+            )
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise FewlabelError(
+                f"'{self.encoding}' is not a known encoding. Give a name such as cp1252 or cp949."
+            ) from None
