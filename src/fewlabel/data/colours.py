@@ -11,7 +11,8 @@ def to_rgb(image: Image.Image) -> Image.Image:
         image = _on_ground((image.convert("LA") if image.mode == "La" else image).convert("RGBA"))
     elif image.mode != "RGB":
         image = image.convert("RGB")
-    image.load()  # a file's reader needs its metadata until then
+    elif image.format:  # a file's reader needs its own metadata
+        image = image.copy()
     image.info = {}  # a leftover EXIF rotation would be applied a second time
     return image
 
