@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self
 
 from fewlabel.data.annotation import Annotation
@@ -88,6 +89,7 @@ class Dataset:
     task: Literal["classify", "detect"] = "classify"
     declared: list[str] = field(default_factory=list)  # the classes that label files list, in order
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's, by class
+    label_files: list[Path] = field(default_factory=list)  # every file read for labels or splits
 
     @property
     def classes(self) -> list[str]:

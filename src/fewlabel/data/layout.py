@@ -83,6 +83,7 @@ def _read_tables(root: Folder, options: ReadOptions) -> Dataset | None:
         if (rival := used.setdefault(split or "train", path)) != path:
             raise FewlabelError(f"both {rival} and {path} hold labels. Give the right one as DATA.")
         dataset.roles += part.roles
+        dataset.label_files += part.label_files
         for name in SPLITS:
             dataset.split(name).extend(part.split(name))
     if not used:

@@ -15,6 +15,7 @@ def merge(parts: list[Dataset], places: Sequence[Path | None]) -> Dataset:
     """`places` are the files or folders that the parts were read from."""
     prefixes = _prefixes(places)
     merged = Dataset(roles=[role for part in parts for role in part.roles])
+    merged.label_files = list(dict.fromkeys(file for part in parts for file in part.label_files))
     uses: Counter[str] = Counter()
     spellings: dict[str, str] = {}  # the first one met is kept
 

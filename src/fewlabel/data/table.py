@@ -64,7 +64,7 @@ def read_table(
             found["unlabeled"].append(Sample(sample.source, sample.name, None, sample.group))
         else:
             found[role].append(sample)
-    dataset = Dataset()
+    dataset = Dataset(label_files=[sheet.path])
     label_name = sheet.header[columns.label] or f"column {columns.label + 1}"
     for role, samples in found.items():
         dataset.add(f"{sheet.path} ({label_name})", role, samples)
