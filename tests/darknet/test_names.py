@@ -1,6 +1,7 @@
 import pytest
 
 from fewlabel.darknet.names import read_names
+from fewlabel.data.text import text_encoding
 from fewlabel.errors import FewlabelError
 
 
@@ -17,7 +18,8 @@ from fewlabel.errors import FewlabelError
 def test_names_as_people_save_them(tmp_path, text, encoding):
     text = text if encoding == "utf-8" else text.removeprefix("\ufeff")
     (path := tmp_path / "x.names").write_bytes(text.encode(encoding))
-    assert read_names(path, 3) == ["crane", "고양이", "crane"]
+    with text_encoding("cp949" if encoding == "cp949" else None):
+        assert read_names(path, 3) == ["crane", "고양이", "crane"]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,6 @@ from fewlabel.progress import log
 def read_names(path: Path, classes: int) -> list[str]:
     """The first `classes` names. Repeated names stay distinct classes."""
     text = read_text(path)
-    if "\0" in text:
-        raise FewlabelError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     lines = [line.strip() for line in re.split(r"\r\n?|\n", text.rstrip())]
     names = [line for line in lines if line]
     if len(names) < classes:

@@ -1,39 +1,108 @@
-"""Text files, and the numbers in them, as people save them."""
+"""Text and JSON files, and the numbers in them, as people save them."""
 
+import codecs
+import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
 
-# Tried in order, after any byte order mark. Statistical detectors misread short files, even UTF-8.
-_ENCODINGS = ["utf-8", "cp949", "cp1252"]
+_BYTE_ORDER_MARKS = {
+    (codecs.BOM_UTF8,): "utf-8-sig",
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
+# Read here, since the XML parser refuses multi-byte encodings such as GBK and Shift JIS.
+# A declaration that is legible as ASCII is not in UTF-16, whatever it says.
+_XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.I)
+_default_encoding = ContextVar("default_encoding", default="UTF-8")
+
+
+class EncodingError(FewlabelError):
+    """A file is not in the encoding that it was read in."""
+
+
+@contextmanager
+def text_encoding(encoding: str | None) -> Iterator[None]:
+    """Read the files that declare no encoding in this one. None means UTF-8."""
+    token = _default_encoding.set(encoding or "UTF-8")
+    try:
+        yield
+    finally:
+        _default_encoding.reset(token)
 
 
 def read_text(path: Path, *, quiet: bool = False) -> str:
-    from bs4 import UnicodeDammit  # slow to import, and class folders do without it
+    """Read a file in the encoding that it declares, or else in that of `text_encoding`.
 
+    A `quiet` read replaces what it cannot decode. It only serves to tell what a file is about.
+    """
     try:
         content = path.read_bytes()
     except OSError as error:
         raise FewlabelError(f"cannot read {path}: {error.strerror}") from error
-    if not content:  # the library would log a complaint
-        return ""
-    decoded = UnicodeDammit(content, user_encodings=_ENCODINGS)
-    encoding = decoded.original_encoding or "utf-8"
-    if not (quiet or encoding.startswith("utf")):
-        log.warning("Read %s as %s. If names look wrong, save it as UTF-8.", path, encoding)
-    return decoded.unicode_markup or ""
+    declared = _declared_encoding(content)
+    encoding = declared or _default_encoding.get()
+    try:
+        text = content.decode(encoding, "replace" if quiet else "strict")
+    except LookupError:
+        raise EncodingError(f"{path}: '{encoding}' is not a known text encoding.") from None
+    except UnicodeError:
+        raise _wrong_encoding(path, declared) from None
+    if "\0" in text and not quiet:  # UTF-16 without its mark is valid UTF-8
+        raise _wrong_encoding(path, declared)
+    return text
+
+
+def _declared_encoding(content: bytes) -> str | None:
+    for marks, encoding in _BYTE_ORDER_MARKS.items():
+        if content.startswith(marks):
+            return encoding
+    if declaration := _XML_DECLARATION.match(content):
+        with suppress(LookupError):  # such as "ANSI", which leaves the choice to --encoding
+            return codecs.lookup(declaration[1].decode()).name
+    return None
+
+
+def _wrong_encoding(path: Path, declared: str | None) -> EncodingError:
+    if declared:
+        return EncodingError(f"{path} is not in the encoding that it declares. Save it as UTF-8.")
+    return EncodingError(
+        f"the encoding of {path} is not {_default_encoding.get()}. Save it as UTF-8, or name its "
+        "encoding with --encoding, such as cp1252 (Western), cp949 (Korean) or gbk (Chinese)."
+    )
+
+
+def load_json(path: Path) -> Any:
+    """Read a JSON file. Every fault is a FewlabelError that names it."""
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """Parse JSON that starts at `first_line` of the file `path`."""
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise FewlabelError(f"{path}, line {line}: not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise FewlabelError(f"{path}: its JSON is nested too deeply to be read.") from None
+    except ValueError:
+        raise FewlabelError(f"{path}: its JSON holds a number with too many digits.") from None
 
 
 def read_lines(path: Path) -> list[str]:
-    """The filled lines, without the space around them."""
+    """Read the filled lines, without the space around them."""
     return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def number(written: object) -> float:
-    """A coordinate, with a decimal point or a decimal comma."""
+    """Parse a coordinate, with a decimal point or a decimal comma."""
     text = "" if written is None else str(written).strip()
     if "," in text and re.fullmatch(r"[1-9],\d{3}", text):
         raise FewlabelError(f"the comma in '{text}' could mark thousands. Write it without.")
@@ -49,7 +118,7 @@ def number(written: object) -> float:
 
 
 def declared_size(width: object, height: object) -> tuple[int, int] | None:
-    """An image's size as a label file gives it. Tools write 0, or nothing, if they do not know."""
+    """Parse an image's size in a label file. Tools write 0, or nothing, if they do not know."""
     try:
         size = round(number(width)), round(number(height))
     except FewlabelError:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fewlabel.data.files import relative_name
 from fewlabel.data.sheet import GUESS_COLUMN, live, read_sheet, write_sheet
+from fewlabel.data.text import EncodingError
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import replacing
 
@@ -44,7 +45,12 @@ class Answers:
         content = self.path.read_bytes() if self.path.exists() else self._content
         if content == self._content:
             return
-        sheet = live(read_sheet(self.path))
+        try:
+            sheet = live(read_sheet(self.path))
+        except EncodingError:  # --encoding is for DATA: this file is written back, as UTF-8
+            raise FewlabelError(
+                f"the encoding of {self.path} is not UTF-8. Save it as 'CSV UTF-8'."
+            ) from None
         ours = [column for name in _HEADER if (column := sheet.column(name)) is not None]
         if len(ours) < len(_HEADER):
             raise FewlabelError(

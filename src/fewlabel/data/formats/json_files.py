@@ -1,10 +1,8 @@
 """Telling COCO's JSON from Label Studio's, and from any other."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import BoxLabels
@@ -12,7 +10,7 @@ from fewlabel.data.formats.coco import has_boxes, read_coco
 from fewlabel.data.formats.label_studio import holds_tasks, read_tasks
 from fewlabel.data.formats.labeled_image import CREDIT
 from fewlabel.data.formats.places import files_of_many
-from fewlabel.data.text import read_text
+from fewlabel.data.text import EncodingError, load_json
 from fewlabel.errors import FewlabelError
 
 _USUAL_NAME = re.compile(r"coco|instances|annotation|^project-\d", re.IGNORECASE)
@@ -25,9 +23,9 @@ def read_json_folder(root: Folder, images: Sequence[Path]) -> list[BoxLabels]:
     # The original keeps captions, keypoints and stuff beside its instances.
     for file in [file for file in files if file.name.startswith("instances")] or files:
         try:
-            content = _load(file, quiet=True)
+            content = load_json(file)
         except FewlabelError as error:
-            if _USUAL_NAME.search(file.name):
+            if isinstance(error, EncodingError) or _USUAL_NAME.search(file.name):
                 coco.errors.append(error)
             continue
         if holds_tasks(content):
@@ -38,7 +36,7 @@ def read_json_folder(root: Folder, images: Sequence[Path]) -> list[BoxLabels]:
 
 
 def read_json_file(file: Path) -> BoxLabels:
-    if holds_tasks(content := _load(file, quiet=False)):
+    if holds_tasks(content := load_json(file)):
         read_tasks(content, file, None, labels := BoxLabels("Label Studio"))
     elif has_boxes(content):
         read_coco(content, file, None, labels := BoxLabels("COCO"))
@@ -48,10 +46,3 @@ def read_json_file(file: Path) -> BoxLabels:
             "'images', 'categories' and 'annotations', with a 'bbox' in each annotation."
         )
     return labels
-
-
-def _load(file: Path, quiet: bool) -> Any:
-    try:
-        return json.loads(read_text(file, quiet=quiet))
-    except json.JSONDecodeError as error:
-        raise FewlabelError(f"{file}, line {error.lineno}: not valid JSON: {error.msg}.") from None
