@@ -21,7 +21,7 @@ LabelPattern = Annotated[
     str | None, Option(help="A regular expression that finds the class in a file's name.")
 ]
 Encoding = Annotated[
-    str | None, Option(help="The encoding of label files that are not UTF-8, such as cp1252.")
+    str | None, Option(help="The encoding of text files, such as cp1252. UTF-8 by default.")
 ]
 Precisions = Literal["auto", "float32", "bf16", "int8"]
 Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
