@@ -90,6 +90,7 @@ class Dataset:
     declared: list[str] = field(default_factory=list)  # the classes that label files list, in order
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's, by class
     label_files: list[Path] = field(default_factory=list)  # every file read for labels or splits
+    passed_over: list[Path] = field(default_factory=list)  # unread, and a reader has said why
 
     @property
     def classes(self) -> list[str]:
