@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fewlabel.data.preprocess import Preprocessing
 
-FORMAT = 2  # format 1 had no `caution`, and is read as it is
+FORMAT = 3  # `store.migration` converts the earlier ones
 MAX_SIDE = 4096  # of a network's input
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
@@ -15,7 +15,7 @@ Pooling = Literal["class", "mean", "max"]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class DarknetSource(Record):

@@ -20,6 +20,7 @@ from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import FORMAT, Manifest, Towers
 from fewlabel.runtime.model import HEAD, Model
 from fewlabel.runtime.network import Network, prefixed, under
+from fewlabel.store.migration import migrate
 
 MANIFEST, WEIGHTS, GRAPH = "model.json", "model.safetensors", "graph.onnx"
 REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
@@ -119,9 +120,9 @@ def _read_manifest(folder: Path) -> Manifest:
         raise FewlabelError(f"{folder} {cause}. Give the folder that `train` or `import` wrote.")
     try:
         content = json.loads(path.read_bytes())
-        if isinstance(content, dict) and content.get("format", FORMAT) not in (1, FORMAT):
+        if isinstance(content, dict) and content.get("format", FORMAT) not in (1, 2, FORMAT):
             raise FewlabelError(f"{folder} has the format {content['format']}. Upgrade fewlabel.")
-        return Manifest.model_validate(content)
+        return Manifest.model_validate(migrate(content))
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
