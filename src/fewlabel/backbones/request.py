@@ -46,11 +46,12 @@ def load_backbone(request: Request, window: Window | None = None) -> Network:
         network = assemble(request)
         if entry:
             _write(entry.path, network)
-    if window == network.preprocessing.window:
+    # A new model applies colour profiles, even if its backbone is a model that does not.
+    decoding = {"window": window, "colour_profiles": True}
+    preprocessing = network.preprocessing.model_copy(update=decoding)
+    if preprocessing == network.preprocessing:
         return network
-    return replace(
-        network, preprocessing=network.preprocessing.model_copy(update={"window": window})
-    )
+    return replace(network, preprocessing=preprocessing)
 
 
 def is_cached(request: Request) -> bool:

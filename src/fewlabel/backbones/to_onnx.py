@@ -40,7 +40,10 @@ def to_onnx(module: nn.Module, preprocessing: Preprocessing) -> bytes:
                 **names,  # type: ignore[arg-type]
             )
             assert program is not None
-            return program.model_proto.SerializeToString()
+            proto = program.model_proto
+            for node in proto.graph.node:  # stack traces, which hold this machine's paths
+                del node.metadata_props[:]
+            return proto.SerializeToString()
         except Exception as error:
             cause = str(error.__cause__ or error).splitlines()[0]
             raise FewlabelError(f"this network cannot be turned into ONNX: {cause}") from error

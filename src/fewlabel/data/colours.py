@@ -3,17 +3,18 @@
 from PIL import Image
 
 _LIGHT = 200  # marks brighter than this, on average, would fade on white
+# The rest of `info` stays, since a file's reader keeps its own state there.
+_METADATA = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp", "icc_profile", "comment")
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
-    """May return, and strip the metadata of, `image` itself."""
+    """Return the image in RGB and without its metadata. That may change `image` itself."""
     if image.has_transparency_data:
         image = _on_ground((image.convert("LA") if image.mode == "La" else image).convert("RGBA"))
     elif image.mode != "RGB":
         image = image.convert("RGB")
-    elif image.format:  # a file's reader needs its own metadata
-        image = image.copy()
-    image.info = {}  # a leftover EXIF rotation would be applied a second time
+    for key in _METADATA:  # or a rotation or a profile would be applied a second time
+        image.info.pop(key, None)
     return image
 
 

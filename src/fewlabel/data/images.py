@@ -5,7 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -14,7 +14,9 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from fewlabel.data.colours import to_rgb
 from fewlabel.data.depth import Window, apply_window, deep_values, has_deep_colour, read_deep_colour
+from fewlabel.data.metadata import split_metadata
 from fewlabel.data.orientation import mirrored, orientation, turned, upright
+from fewlabel.data.profiles import embedded_profile, to_srgb
 from fewlabel.data.recent import Recent
 from fewlabel.errors import FewlabelError
 
@@ -28,11 +30,16 @@ MAX_PIXELS = 175_000_000  # just under the point at which Pillow itself refuses
 
 # Pillow warns from 89 megapixels, which phones exceed. The program's own filters come first.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, append=True)
+# It also warns of damaged EXIF and MPO data, which do the picture no harm.
+warnings.filterwarnings(
+    "ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin", append=True
+)
 
 # Not all that Pillow knows: for EPS, for one, it would start another program.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+_LARGEST_TO_RETRY = 256 << 20  # bytes of a file that is read into memory
 _recent = Recent()
 _callers_image = threading.Lock()  # one lazily opened image may be given to several threads
 
@@ -50,13 +57,15 @@ class Decoded:
 
 @dataclass(frozen=True)
 class Loaded:
-    """An upright image at its own bit depth."""
+    """An upright image at its own bit depth, whose colour profile is not applied yet."""
 
     pixels: Image.Image | np.ndarray  # 8-bit RGB, or the HWC values of a deep image
     size: Size
     jpeg: Mapping[str, Any] | None = None  # the options with which a JPEG file was saved
     format: str | None = None  # of a file
     box: Box | None = None  # after a reduction
+    profile: bytes | None = None  # the ICC profile of an 8-bit image
+    cmyk: Image.Image | None = None  # what a CMYK profile applies to, in place of `pixels`
 
     def rgb(self, window: Window | None) -> Image.Image:
         if isinstance(self.pixels, Image.Image):
@@ -70,11 +79,18 @@ class Loaded:
 
 
 def decode(
-    source: Source, *, window: Window | None = None, at_least: Size | None = None
+    source: Source,
+    *,
+    window: Window | None = None,
+    at_least: Size | None = None,
+    colour_profiles: bool = True,
 ) -> Decoded:
     """Deep images, and only they, need a `window`. A JPEG may shrink, down to `at_least`."""
     loaded = load(source, at_least)
-    return Decoded(loaded.rgb(window), loaded.size, loaded.box or (0, 0, *loaded.size))
+    image = loaded.rgb(window)
+    if colour_profiles and loaded.profile:
+        image = to_srgb(loaded.cmyk or image, loaded.profile) or image
+    return Decoded(image, loaded.size, loaded.box or (0, 0, *loaded.size))
 
 
 def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Loaded:
@@ -90,7 +106,8 @@ def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Lo
         if not isinstance(source, str | os.PathLike):
             raise UnreadableImage(f"a {type(source).__name__}, not a path, Pillow image or array")
         with Path(source).open("rb") as file:
-            return _from_file(file if file.seekable() else io.BytesIO(file.read()), at_least, keep)
+            seekable = file if file.seekable() else io.BytesIO(file.read())
+            return _read(seekable, lambda file, image: _from_file(file, image, at_least, keep))
     except UnreadableImage:
         raise
     except Image.DecompressionBombError as error:
@@ -111,7 +128,7 @@ def orientation_of(source: Source) -> int:
     """The EXIF orientation of a readable image: 1 if it is stored upright."""
     if isinstance(source, Path):
         with source.open("rb") as file:
-            return orientation(_open(file))
+            return _read(file, lambda _, image: orientation(image))
     return orientation(source) if isinstance(source, Image.Image) else 1
 
 
@@ -122,10 +139,25 @@ def cause_of(error: Exception) -> str:
     return f"damaged or truncated image ({str(error).strip() or type(error).__name__})"
 
 
-def _from_file(file: IO[bytes], at_least: Size | None, keep: bool) -> Loaded:
-    image = _open(file)
-    size = image.size
-    _check_size(size)
+def _read(file: IO[bytes], reader: Callable[[IO[bytes], ImageFile.ImageFile], R]) -> R:
+    """Give the opened image to `reader`. If that fails, try again without the file's metadata."""
+    try:
+        return reader(file, _open(file))
+    except Exception:
+        file.seek(0)
+        content = file.read(_LARGEST_TO_RETRY)
+        bare, info = split_metadata(content)
+        if bare == content or len(content) == _LARGEST_TO_RETRY:
+            raise
+    image = _open(file := io.BytesIO(bare))
+    image.info.update(info)
+    return reader(file, image)
+
+
+def _from_file(
+    file: IO[bytes], image: ImageFile.ImageFile, at_least: Size | None, keep: bool
+) -> Loaded:
+    _check_size(image.size)
     if image.format == "TIFF" and getattr(image, "is_animated", False):
         raise UnreadableImage("multi-page TIFF; save each page as a file of its own")
     if has_deep_colour(image):
@@ -136,7 +168,7 @@ def _from_file(file: IO[bytes], at_least: Size | None, keep: bool) -> Loaded:
     if isinstance(image, JpegImagePlugin.JpegImageFile):
         return _from_jpeg(file, image, at_least, keep)
     image.load()
-    return Loaded(_pixels(upright(image)), turned(size, image), None, image.format)
+    return replace(_loaded(upright(image)), format=image.format)
 
 
 def _from_jpeg(
@@ -145,14 +177,14 @@ def _from_jpeg(
     jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
     stored, size = image.size, turned(image.size, image)
     box = _reduce(image, at_least) if at_least else None
-    reduced = image.size != stored
-    pixels = _recent.find(file, image.size) if reduced and not keep else None
-    if pixels is None:
-        image.load()
-        pixels = to_rgb(upright(image))
-        if reduced and keep:
-            _recent.keep(file, image.size, pixels)
-    return Loaded(pixels, size, jpeg, image.format, box)
+    reusable = image.size != stored and image.mode != "CMYK"  # only RGB pixels are kept
+    if reusable and not keep and (pixels := _recent.find(file, image.size)):
+        return Loaded(pixels, size, jpeg, image.format, box, embedded_profile(image))
+    image.load()
+    loaded = _loaded(upright(image))
+    if reusable and keep:
+        _recent.keep(file, image.size, loaded.rgb(None))
+    return replace(loaded, size=size, jpeg=jpeg, format=image.format, box=box)
 
 
 def _reduce(image: JpegImagePlugin.JpegImageFile, at_least: Size) -> Box | None:
@@ -189,8 +221,7 @@ def _from_callers_image(image: Image.Image) -> Loaded:
     with _callers_image:
         image.load()
         own = upright(image)
-    own = image.copy() if own is image else own
-    return Loaded(_pixels(own), own.size)
+    return _loaded(image.copy() if own is image else own)
 
 
 def _from_array(array: np.ndarray) -> Loaded:
@@ -219,6 +250,10 @@ def _check_size(size: Size) -> None:
         raise UnreadableImage(_TOO_LARGE)
 
 
-def _pixels(image: Image.Image) -> Image.Image | np.ndarray:
-    values = deep_values(image)
-    return to_rgb(image) if values is None else values
+def _loaded(image: Image.Image) -> Loaded:
+    """Take the pixels and the profile of an upright image, which may lose its metadata."""
+    if (values := deep_values(image)) is not None:
+        return Loaded(values, image.size)
+    profile = embedded_profile(image)
+    cmyk = image if image.mode == "CMYK" else None
+    return Loaded(to_rgb(image), image.size, profile=profile, cmyk=cmyk)

@@ -18,7 +18,7 @@ _JPEG_MARGIN = 2  # a JPEG decoded at twice the needed size resizes much as the 
 class Preprocessing(BaseModel):
     """How a model wants its images. The network applies `mean` and `std`, on the 0..1 scale."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     width: PositiveInt
     height: PositiveInt
@@ -43,8 +43,16 @@ def prepare(source: Source, preprocessing: Preprocessing) -> Prepared:
         width = height = max(width, height)
     exact = preprocessing.interpolation == "darknet"
     at_least = None if exact else (_JPEG_MARGIN * width, _JPEG_MARGIN * height)
-    decoded = decode(source, window=preprocessing.window, at_least=at_least)
+    decoded = decode_for(source, preprocessing, at_least)
     return Prepared(_fit(decoded, preprocessing), decoded.size)
+
+
+def decode_for(
+    source: Source, preprocessing: Preprocessing, at_least: Size | None = None
+) -> Decoded:
+    """Decode an image with the colours that a model was trained on."""
+    window, profiles = preprocessing.window, preprocessing.colour_profiles
+    return decode(source, window=window, at_least=at_least, colour_profiles=profiles)
 
 
 def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:

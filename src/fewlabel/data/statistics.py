@@ -12,7 +12,7 @@ from fewlabel.errors import FewlabelError
 
 Triple = tuple[float, float, float]
 
-_TABLE = "moments-1"
+_TABLE = "moments-2"
 
 
 def channel_statistics(samples: Sequence[Sample], window: Window | None) -> tuple[Triple, Triple]:

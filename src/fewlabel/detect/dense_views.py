@@ -24,6 +24,7 @@ class DenseViews:
         augmentation: Augmentation,
         window: Window | None,
         strong: bool = False,
+        colour_profiles: bool = True,
     ) -> None:
         variety = Variety(least_visible=0.8, augmentation=augmentation)
         variety = variety.stronger() if strong else variety
@@ -31,7 +32,15 @@ class DenseViews:
         def views(of: Sequence[Sample], scale: float | None = None) -> Views:
             size, stretch, crop = geometry.size, geometry.stretch, geometry.view
             return Views(
-                of, classes, size, variety, scale=scale, stretch=stretch, crop=crop, window=window
+                of,
+                classes,
+                size,
+                variety,
+                scale=scale,
+                stretch=stretch,
+                crop=crop,
+                window=window,
+                colour_profiles=colour_profiles,
             )
 
         self._whole = None

@@ -51,9 +51,11 @@ class Views:
         stretch: bool = False,
         crop: Size | None = None,
         window: Window | None = None,
+        colour_profiles: bool = True,
     ) -> None:
         self.size, self._samples, self._variety = crop or size, samples, variety
         self._tiled, self._window = scale is not None, window
+        self._colour_profiles = colour_profiles
         sizes = np.array([(s.surveyed.width, s.surveyed.height) for s in samples])
         fits = size / sizes if stretch else (size / sizes).min(1, keepdims=True)
         self._sizes = np.maximum(1, sizes * (scale or fits))  # at a zoom of 1
@@ -112,7 +114,11 @@ class Views:
     def _load(self, index: int) -> Image.Image:
         width, height = self._kept_sizes[index].tolist()
         rule = Preprocessing(
-            width=width, height=height, interpolation="bilinear", window=self._window
+            width=width,
+            height=height,
+            interpolation="bilinear",
+            window=self._window,
+            colour_profiles=self._colour_profiles,
         )
         return Image.fromarray(training_image(self._samples[index], rule))
 

@@ -16,7 +16,7 @@ from fewlabel.data.remembering import remembered
 from fewlabel.data.survey import SURVEY_SIZE
 
 SMALL, LARGE = 168, 480  # px, the longer side
-_TABLE = "pictures-1"
+_TABLE = "pictures-2"
 _CONTEXT = 2.5  # a close-up's side, as a multiple of its box's
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from fewlabel.data.images import Size, Source, UnreadableImage, attempt, decode
-from fewlabel.data.preprocess import Prepared, Preprocessing
+from fewlabel.data.images import Size, Source, UnreadableImage, attempt
+from fewlabel.data.preprocess import Prepared, Preprocessing, decode_for
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.head import softmax
@@ -39,7 +39,7 @@ class Warper:
     def picture(self, source: Source) -> tuple[Image.Image, Size]:
         """What regions are cut from, and the size of the full image."""
         side = self.picture_side
-        decoded = decode(source, window=self.preprocessing.window, at_least=(side, side))
+        decoded = decode_for(source, self.preprocessing, (side, side))
         return shrunk(decoded.image, side), decoded.size
 
     def warp(self, picture: Image.Image, box: np.ndarray) -> Image.Image:

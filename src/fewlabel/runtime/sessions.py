@@ -105,6 +105,8 @@ def onnxruntime_session(path: Path | bytes, streams: int) -> Session:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = cores() if streams == 1 else 1
     settings.log_severity_level = 3
+    # Without VNNI, the fastest int8 products add up in 16 bits, which overflow.
+    settings.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
     def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:

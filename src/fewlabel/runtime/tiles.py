@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.boxes.sizes import box_lengths
-from fewlabel.data.images import Decoded, Size, Source, UnreadableImage, attempt, decode
-from fewlabel.data.preprocess import Prepared, Preprocessing, boxes_to_source, fit_image
+from fewlabel.data.images import Decoded, Size, Source, UnreadableImage, attempt
+from fewlabel.data.preprocess import Prepared, Preprocessing, boxes_to_source, decode_for, fit_image
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.manifest import Tiling
@@ -45,7 +45,7 @@ def propose_in_tiles(
     assert tiling
 
     def scaled(source: Source) -> Decoded:
-        decoded = decode(source, window=rule.window)
+        decoded = decode_for(source, rule)
         width, height = (max(1, round(side * tiling.scale)) for side in decoded.size)
         image = decoded.image.resize((width, height), Image.Resampling.BILINEAR)
         return replace(decoded, image=image)

@@ -13,7 +13,8 @@ from fewlabel.store.engines import graph_for
 
 
 def with_head_apart(model: Model) -> Model:
-    network = load_backbone(Request(model.network), model.manifest.preprocessing.window)
+    network = load_backbone(Request(model.network))
+    network = replace(network, preprocessing=model.network.preprocessing)
     kept = under("towers.0.net.", network.tensors)
     rest = [
         tensor for name, tensor in under("net.", model.network.tensors).items() if name not in kept

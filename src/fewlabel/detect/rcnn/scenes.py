@@ -75,7 +75,8 @@ class Scenes:
     def __init__(self, samples: Sequence[Sample], classes: Sequence[str], warper: Warper) -> None:
         self.samples, self.classes, self.warper = samples, classes, warper
         self.picture = lru_cache(max(2, MEMORY // (4 * warper.picture_side**2)))(self._load)
-        settings = warper.regions.side, warper.picture_side, warper.preprocessing.window
+        rule = warper.preprocessing
+        settings = warper.regions.side, warper.picture_side, rule.window, rule.colour_profiles
         versions = selective_search.VERSION, selective_search.opencv().__version__
         self._table = Table("proposals", digest(repr((settings, versions))))
 
