@@ -81,7 +81,11 @@ def test_what_is_unclear_is_refused(tree, read, files, message):
 
 
 def test_paths_that_are_not_data(tree, read):
-    for name, message in {"a.zip": "Unpack", "a.xlsx": "as CSV", "b": "does not exist"}.items():
+    for name, message in {
+        "a.zip": "Unpack",
+        "a.xlsx": "cannot read the workbook",
+        "b": "does not exist",
+    }.items():
         with pytest.raises(FewlabelError, match=message):
             read(tree("a.zip", "a.xlsx") / name)
 
@@ -126,3 +130,23 @@ def test_useless_groups_are_refused(tree, rule, message):
 def test_real_datasets(shared):
     intel = read_dataset([shared / "datasets/intel"])
     assert (len(intel.train), len(intel.test), len(intel.classes)) == (1800, 900, 6)
+
+
+@pytest.mark.parametrize("copy", ["parts", "backup/parts"])
+def test_a_copy_of_the_set_is_not_a_class(tree, read, copy):
+    with pytest.raises(FewlabelError, match="holds folders named after them"):
+        read(tree("cat/1.jpg", "dog/2.jpg", f"{copy}/cat/1.jpg", f"{copy}/dog/2.jpg"))
+
+
+def test_numbered_folders_inside_numbered_classes_are_no_copy(tree):
+    root = tree("0/1/a.jpg", "0/2/b.jpg", "1/0/c.jpg", "2/d.jpg")
+    assert read_dataset([root]).classes == ["0", "1", "2"]
+
+
+def test_classes_from_file_names(tree):
+    root = tree("train/a/cat.1.jpg", "train/b/sea lion.1.jpg", "val/cat.2.jpg", "test/1.jpg")
+    dataset = read_dataset([root], ReadOptions(label_pattern=r"^(\D+)\.\d"))
+    labels = [[s.label for s in split] for split in (dataset.train, dataset.val, dataset.unlabeled)]
+    assert labels == [["cat", "sea lion"], ["cat"], [None]]
+    with pytest.raises(FewlabelError, match="matches no file name"):
+        read_dataset([root], ReadOptions(label_pattern="_(x)"))

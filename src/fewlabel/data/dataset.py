@@ -25,6 +25,8 @@ class ImageInfo:
     levels: Levels | None = None  # of a deep image
     encoding: int = 0  # equal for one lossy format with equal settings; 0 if lossless
     fingerprint: bytes = field(default=b"", repr=False)
+    thumbnail: bytes = field(default=b"", repr=False)  # see `thumbnails.pack`
+    two_tone: bool = False  # nearly all in two shades, as drawings and thresholded scans are
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,14 +46,27 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(_IMAGE_SUFFIXES)
 
 
-def relative_name(path: Path, root: Path) -> str:
-    return os.path.relpath(path, root).replace(os.sep, "/")
+def relative_name(path: Path, root: Path | None) -> str:
+    """Return the way from `root` to `path`, or the whole path if they are on different drives.
+
+    With no `root`, the name starts with the drive as a folder: `D/photos/1.jpg`.
+    """
+    if root is None:
+        drive, rest = os.path.splitdrive(os.path.abspath(path))  # noqa: PTH100 (drops `..` too)
+        return (drive.replace(":", "") + rest).replace(os.sep, "/").lstrip("/")
+    try:
+        return os.path.relpath(path, root).replace(os.sep, "/")
+    except ValueError:
+        return os.path.abspath(path).replace(os.sep, "/")  # noqa: PTH100
 
 
-def shared_folder(paths: Iterable[Path]) -> Path:
-    """The deepest folder above all of these files, without following links."""
-    folders = {os.path.normpath(folder.absolute()) for folder in {path.parent for path in paths}}
-    return Path(os.path.commonpath(folders) if folders else "")
+def shared_folder(paths: Iterable[Path]) -> Path | None:
+    """Return the deepest folder above all these files, or None if they are on several drives."""
+    folders = set(map(os.path.abspath, {path.parent for path in paths}))
+    try:
+        return Path(os.path.commonpath(folders) if folders else "")
+    except ValueError:
+        return None
 
 
 def find_images(inputs: Iterable[Path]) -> Iterator[Path]:
@@ -65,9 +78,23 @@ def find_images(inputs: Iterable[Path]) -> Iterator[Path]:
             yield path
 
 
-def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
-    """List a folder recursively. `above` holds the real paths of those that led here."""
-    above = (*above, path.resolve())
+def scan(path: Path) -> Folder:
+    """List a folder recursively, following links unless they lead back up."""
+    return _scan(path, (), 0, {})
+
+
+def _scan(path: Path, above: tuple[Path, ...], links: int, reached: dict[Path, Path]) -> Folder:
+    """List a folder that `links` links led to, through the real folders `above`.
+
+    `reached` holds the way to each real folder that took several links. With two such ways to one
+    folder the links form a mesh, in which the number of ways grows exponentially.
+    """
+    above = (*above, real := path.resolve())
+    if links > 1 and (first := reached.setdefault(real, path)) != path:
+        raise FewlabelError(
+            f"the links among these folders form a mesh: {first} and {path} are one folder. "
+            "Remove the links between the folders."
+        )
     images: list[str] = []
     other_files: list[str] = []
     children = []
@@ -84,7 +111,7 @@ def scan(path: Path, above: tuple[Path, ...] = ()) -> Folder:
             child = path / entry.name
             loops = entry.is_symlink() and any(p.is_relative_to(child.resolve()) for p in above)
             if not loops and not is_our_output(child):
-                children.append(scan(child, above))
+                children.append(_scan(child, above, links + entry.is_symlink(), reached))
         elif entry.is_symlink() or entry.is_file():  # a dead link is reported, a pipe would block
             (images if is_image_name(entry.name) else other_files).append(entry.name)
     count = len(images) + sum(child.image_count for child in children)

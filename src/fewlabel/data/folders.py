@@ -66,6 +66,7 @@ def _split_folders(parent: Folder) -> dict[str, Split]:
 def _add_classes(dataset: Dataset, parent: Folder, split: Split, root: Path) -> None:
     found: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
     found["unlabeled"] += _samples([parent], None, root)
+    _refuse_nested_classes(parent.image_folders)
     for folder in parent.image_folders:
         if split_named(folder.name) == "unlabeled":
             dataset.add(folder.path, "unlabeled", _samples(list(folder.walk()), None, root))
@@ -85,6 +86,25 @@ def _add_classes(dataset: Dataset, parent: Folder, split: Split, root: Path) -> 
             found[role] += _samples(list(child.walk()), label, root)
     for role, samples in found.items():
         dataset.add(parent.path, role, samples)
+
+
+def _refuse_nested_classes(folders: list[Folder]) -> None:
+    """Refuse a folder that holds the other classes again, as a copy of the whole set does."""
+    classes = {folder.name: folder for folder in folders}
+    for folder in folders:
+        again = [
+            inner.name
+            for inner in unwrap(folder)[-1].image_folders
+            if (other := classes.get(inner.name, folder)) is not folder
+            # Numbered classes may be divided into folders that are numbered too.
+            and (not inner.name.isdecimal() or (inner.images and inner.images == other.images))
+        ]
+        if len(again) > 1 and split_named(folder.name) != "unlabeled":
+            raise FewlabelError(
+                f"{folder.path} lies among the classes, yet holds folders named after them, such "
+                f"as '{again[0]}' and '{again[1]}'. If it is a copy, move it away. If it holds "
+                "more images, move it beside the data folder and give both as DATA."
+            )
 
 
 def _samples(folders: list[Folder], label: str | None, root: Path) -> list[Sample]:

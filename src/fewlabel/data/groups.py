@@ -1,16 +1,19 @@
 """Groups, such as patients, taken from where an image lies or what it is called."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from fewlabel.data.dataset import SPLITS, Dataset
+from fewlabel.data.name_patterns import name_pattern
+from fewlabel.data.read_options import NO_GROUPS
 from fewlabel.errors import FewlabelError
 
 
 def assign_groups(dataset: Dataset, rule: str) -> None:
     """`rule` is a folder level, counted up from the image, or a pattern for the file name."""
+    if rule == NO_GROUPS:
+        return
     group_of = _parse(rule)
     for split in SPLITS:
         samples = dataset.split(split)
@@ -36,13 +39,4 @@ def _parse(rule: str) -> Callable[[Path], str | None]:
         level = 1 if rule == "folder" else int(rule)
         # The name alone, so that a patient with images in two classes is one group.
         return lambda path: next(iter(path.absolute().parts[-level - 1 : -level]), None)
-    try:
-        pattern = re.compile(rule)
-    except re.error as error:
-        raise FewlabelError(f"the group '{rule}' is not a regular expression: {error}.") from None
-
-    def search(path: Path) -> str | None:
-        match = pattern.search(path.name)
-        return (match[min(1, pattern.groups)] or None) if match else None
-
-    return search
+    return name_pattern(rule, "the group")

@@ -2,114 +2,71 @@
 
 from pathlib import Path
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder, scan
-from fewlabel.data.folders import read_folders, unwrap
-from fewlabel.data.formats.box_columns import box_columns
+from fewlabel.data.folder_tables import FolderTables
+from fewlabel.data.folders import read_folders
 from fewlabel.data.formats.box_labels import GUESSES
 from fewlabel.data.formats.recognise import BoxFolder
-from fewlabel.data.locator import Locator
-from fewlabel.data.read_options import ReadOptions
-from fewlabel.data.sheet import LABEL_COLUMNS, may_hold_labels, read_sheet
-from fewlabel.data.split_names import split_mentioned, splits_among
-from fewlabel.data.table import NotLabels, read_table
+from fewlabel.data.label_signs import are_batches
+from fewlabel.data.masks import without_masks
+from fewlabel.data.name_patterns import read_by_pattern
+from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
+from fewlabel.data.unread import Origin, check_unread
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 
-def read_data_folder(path: Path, options: ReadOptions) -> Dataset:
-    """Boxes come first, then class folders, then CSV files, then a few boxes among many images.
+def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Dataset:
+    """Read a folder, and account for every file in it that looks like labels.
 
-    With none of these, the images are unlabeled.
+    `given` holds the real paths of all DATA. Label files among them are read on their own.
     """
-    root = scan(path)
-    boxes = BoxFolder(root, options)
-    if boxes.certain:
-        return boxes.dataset(options.missing_labels)
-    try:
-        by_folder = read_folders(root)
-    except FewlabelError:
-        if dataset := _read_without_classes(root, boxes, options):
-            return dataset
-        raise
-    if len({sample.label for sample in by_folder.samples()} - {None}) > 1:
-        _refuse_rival_tables(root, by_folder)
-        if boxes.possible:
-            log.warning(f"The folders in {path} are read as classes, since few images have boxes.")
-        return by_folder
-    if dataset := _read_without_classes(root, boxes, options):
+    root = without_masks(scan(path))
+    if options.label_pattern or options.label_column == FOLDER_LABELS:
+        pattern, tables = options.label_pattern, FolderTables(root, options, given)
+        dataset = tables.added_to(read_by_pattern(root, pattern) if pattern else read_folders(root))
+        dataset.passed_over += tables.passed_over
+        check_unread(root, dataset, given, "option")
         return dataset
-    if boxes.guess_files:
-        log.warning(f"Not read as labels: {boxes.guess_files[0]}: {GUESSES}")
-    return by_folder
-
-
-def _read_without_classes(root: Folder, boxes: BoxFolder, options: ReadOptions) -> Dataset | None:
-    return _read_tables(root, options) or (
-        boxes.dataset(options.missing_labels) if boxes.possible else None
-    )
-
-
-def _tables(root: Folder) -> list[tuple[Path, Folder, Split | None]]:
-    """The CSV files near the top, each with its folder and the split that its place gives."""
-    chain = unwrap(root)
-    splits = splits_among(chain[-1].image_folders)
-    places: list[tuple[Folder, Split | None]] = [(folder, None) for folder in chain]
-    places += [(child, splits[child.name]) for child in chain[-1].children if child.name in splits]
-    return [
-        (folder.path / name, folder, split or split_mentioned(name))
-        for folder, split in places
-        for name in folder.other_files
-        if may_hold_labels(name)
-    ]
-
-
-def _read_tables(root: Folder, options: ReadOptions) -> Dataset | None:
-    dataset = Dataset()
-    used: dict[Split, Path] = {}
-    tables = [(read_sheet(path), folder, split) for path, folder, split in _tables(root)]
-    tables = [table for table in tables if not box_columns(table[0])]
-    headers = [sheet.header for sheet, _, split in tables if split != "test"]
-    for sheet, folder, split in tables:
-        path = sheet.path
-        # A competition's test.csv has the other columns of train.csv, and none is the label.
-        if headers and sheet.header not in headers and sheet.column(*LABEL_COLUMNS) is None:
-            continue
-        try:
-            part = read_table(sheet, Locator(folder.path, folder), root.path, options, split)
-        except NotLabels as reason:
-            log.info("Not read as labels: %s", reason)
-            continue
-        if (rival := used.setdefault(split or "train", path)) != path:
-            raise FewlabelError(f"both {rival} and {path} hold labels. Give the right one as DATA.")
-        dataset.roles += part.roles
-        dataset.label_files += part.label_files
-        for name in SPLITS:
-            dataset.split(name).extend(part.split(name))
-    if not used:
-        return None
-    listed = {sample.name for sample in dataset.samples()}
-    names = ((path, path.relative_to(root.path).as_posix()) for path in root.all_images())
-    rest = [Sample(path, name, None) for path, name in names if name not in listed]
-    dataset.add(f"{root.path} (in no row)", "unlabeled", rest)
+    dataset, origin = _read_labels(root, options, given)
+    if dataset.label_files or dataset.task != "detect":
+        check_unread(root, dataset, given, origin)
     return dataset
 
 
-def _refuse_rival_tables(root: Folder, by_folder: Dataset) -> None:
-    """`day1/`, `day2/` and a CSV of other labels: the folders may not be classes at all."""
-    for path, folder, split in _tables(root):
-        try:
-            sheet = read_sheet(path)
-            table = read_table(sheet, Locator(folder.path, folder), root.path, ReadOptions(), split)
-        except FewlabelError:
-            continue
-        if sheet.column(*LABEL_COLUMNS) is None and len(sheet.header) > 2:
-            continue
-        label_of = {sample.name: sample.label for sample in by_folder.samples()}
-        pairs = {(label_of.get(sample.name), sample.label) for sample in table.samples()}
-        pairs = {pair for pair in pairs if None not in pair}
-        if any(len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)):
-            raise FewlabelError(
-                f"{path} and the folders in {root.path} label the images differently. "
-                "Give the CSV file as DATA to use it, or move it away to use the folders."
-            )
+def _read_labels(root: Folder, options: ReadOptions, given: set[Path]) -> tuple[Dataset, Origin]:
+    """Return the dataset, and where its labels come from.
+
+    Label files that cover a folder come first, then class folders, then tables, then a few boxes
+    among many images. With none of these, the images are unlabeled.
+    """
+    boxes = BoxFolder(root, options)
+    if boxes.certain:
+        return boxes.dataset(options.missing_labels), "files"
+    tables = FolderTables(root, options, given)
+
+    def from_files() -> Dataset | None:
+        if dataset := tables.dataset():
+            return dataset
+        return boxes.dataset(options.missing_labels) if boxes.possible else None
+
+    try:
+        folders = read_folders(root)
+    except FewlabelError:
+        if (dataset := from_files()) is None:
+            raise
+    else:
+        several = len({sample.label for sample in folders.labeled}) > 1
+        sorted_boxes = boxes.possible and are_batches(folders.classes)
+        overruled = tables.overrule(folders) if several or options.label_column else False
+        dataset = from_files() if overruled or sorted_boxes or not several else None
+    origin: Origin = "files"
+    if dataset is None:
+        dataset, origin = tables.added_to(folders), "folders"
+        if boxes.guess_files:
+            log.warning(f"Not read as labels: {boxes.guess_files[0]}: {GUESSES}")
+        elif boxes.possible:
+            log.warning(f"The folders in {root.path} are read as classes: few images have boxes.")
+    dataset.passed_over += [*tables.passed_over, *boxes.guess_files]
+    return dataset, origin

@@ -25,7 +25,7 @@ class Locator:
 
     def find(self, written: str, split: Split | None = None) -> list[Path]:
         """The images that fit. Among several, one in a folder of `split` is preferred."""
-        written = written.replace("\\", "/")
+        written = _path_in_address(written).replace("\\", "/")
         if os.path.isfile(self.base / written):  # noqa: PTH113 (Path raises for overlong names)
             return [self.base / written]
         key = _key(written.split("/"))
@@ -38,6 +38,10 @@ class Locator:
             found = [path for path in found if name in (path.name, path.stem)] or found
             found = [path for path in found if self.split_of(path) == (split or "train")] or found
         return found
+
+    def missing(self, written: str) -> Path:
+        """Return the path that stands for an image which was not found."""
+        return self.base / _path_in_address(written).replace("\\", "/")
 
     def split_of(self, image: Path) -> Split | None:
         """The split that the folders between `base` and the image name."""
@@ -64,6 +68,14 @@ class Locator:
             for start in range(len(key)):
                 by_ending[key[start:]].append(path)
         return by_ending, by_whole
+
+
+def _path_in_address(written: str) -> str:
+    """Return the path in a web address, or in Label Studio's address of a local file."""
+    if local := re.search(r"/data/local-files/?\?d=([^&]+)", written):
+        return unquote(local[1])
+    address = re.match(r"https?://[^/]+/([^?#]+)", written)
+    return unquote(address[1]) if address else written
 
 
 def upload_keys(name: str) -> list[str]:

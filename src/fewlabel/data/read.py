@@ -2,30 +2,33 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from PIL import Image
 
-from fewlabel.data.dataset import Dataset, Sample
-from fewlabel.data.files import find_images
+from fewlabel.data.annotation import BACKGROUND
+from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.formats.exports import find_lost_images, is_lost
 from fewlabel.data.formats.recognise import read_box_file
 from fewlabel.data.groups import assign_groups
 from fewlabel.data.images import Source
 from fewlabel.data.layout import read_data_folder
-from fewlabel.data.locator import Locator
+from fewlabel.data.masks import find_pictures
 from fewlabel.data.merging import merge
 from fewlabel.data.read_options import ReadOptions
-from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
-from fewlabel.data.table import read_table
+from fewlabel.data.sheet import TABLE_SUFFIXES, may_hold_labels
+from fewlabel.data.split_names import split_of_path
+from fewlabel.data.table import read_table_file
+from fewlabel.data.text import text_encoding
 from fewlabel.errors import FewlabelError
 
 Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
 
 _ADVICE = {
-    (".xlsx", ".xls", ".ods", ".numbers"): "Save it as CSV.",
+    (".numbers", ".parquet"): "Save it as CSV.",
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",
     (".xml", ".names"): "Give the folder that holds the images and their labels.",
 }
@@ -44,18 +47,28 @@ def read_dataset(
     options = options or ReadOptions()
     if not sources:
         raise FewlabelError("no data was given. Give a folder per class, or a CSV file.")
-    parts = [_read_one(source, options) for source in sources]
-    _refuse_mixed_tasks(parts)
-    places = [None if isinstance(s, Mapping) else Path(s).expanduser() for s in sources]
+    places = [Path(s).expanduser() if isinstance(s, str | os.PathLike) else None for s in sources]
+    given = {place.resolve() for place in places if place}
+    with text_encoding(options.encoding):
+        parts = [_read_one(source, options, given) for source in sources]
+    sizes = [len(part.unlabeled) for part in parts]
     _reconcile(parts, places, pool)
+    if options.missing_labels == "background" and any(part.task == "detect" for part in parts):
+        is_listed = is_among(s for part in parts if part.label_files for s in part.samples())
+        for index, part in enumerate(parts):
+            # A folder that supplies the images of a label file is not one of negatives.
+            whole = len(part.unlabeled) == sizes[index] and not any(map(is_listed, part.samples()))
+            if whole and part.task != "detect" and not part.label_files and (at := places[index]):
+                parts[index] = _as_negatives(part, at)
+    _refuse_mixed_tasks(parts)
     return merge(parts, places)
 
 
-def _read_one(source: Data, options: ReadOptions) -> Dataset:
+def _read_one(source: Data, options: ReadOptions, given: set[Path]) -> Dataset:
     if isinstance(source, Mapping):
         place, dataset = "the mapping of classes", _read_mapping(source)
     elif isinstance(source, str | os.PathLike):
-        place, dataset = str(source), _read_path(Path(source).expanduser(), options)
+        place, dataset = str(source), _read_path(Path(source).expanduser(), options, given)
     else:
         kind = type(source).__name__
         raise FewlabelError(f"data is a path or a mapping of class to images, not a {kind}.")
@@ -66,16 +79,16 @@ def _read_one(source: Data, options: ReadOptions) -> Dataset:
     return dataset
 
 
-def _read_path(path: Path, options: ReadOptions) -> Dataset:
+def _read_path(path: Path, options: ReadOptions, given: set[Path]) -> Dataset:
     if path.is_dir():
-        return read_data_folder(path, options)
+        return read_data_folder(path, options, given)
     if not path.exists():
         raise FewlabelError(f"{path} does not exist. Give a folder of images or a CSV file.")
     if boxes := read_box_file(path, options):
         return boxes
     suffix = path.suffix.lower()
     if suffix in (*TABLE_SUFFIXES, ".txt"):
-        return read_table(read_sheet(path), Locator(path.parent), path.parent, options)
+        return read_table_file(path, options)
     advice = next((f" {text}" for suffixes, text in _ADVICE.items() if suffix in suffixes), "")
     raise FewlabelError(f"{path} is neither a folder of images nor a file of labels.{advice}")
 
@@ -87,13 +100,27 @@ def _read_mapping(classes: Mapping[str, Sequence[Source | str]]) -> Dataset:
         alone = isinstance(images, str | os.PathLike | Image.Image)
         for index, image in enumerate([images] if alone else images):
             if isinstance(image, str | os.PathLike):
-                paths = find_images([Path(image).expanduser()])
+                paths = find_pictures(Path(image).expanduser())
                 samples += [Sample(path, path.as_posix(), label) for path in paths]
             else:
                 samples.append(Sample(image, f"{label}/{index}", label))  # type: ignore[arg-type]
     dataset = Dataset()
     dataset.add("given from Python", "train", samples)
     return dataset
+
+
+def _as_negatives(part: Dataset, place: Path) -> Dataset:
+    """Make every image of a folder background, but for those in a folder named `unlabeled`."""
+    negatives = Dataset(task="detect")
+    for split in SPLITS:
+        annotation = None if split == "unlabeled" else BACKGROUND
+        samples = [
+            replace(sample, label=None, annotation=annotation)
+            for sample in part.samples()
+            if (split_of_path(f"{place.name}/{sample.name}") or "train") == split
+        ]
+        negatives.add(place, split, samples)
+    return negatives
 
 
 def _refuse_mixed_tasks(parts: list[Dataset]) -> None:
@@ -122,9 +149,16 @@ def _reconcile(parts: list[Dataset], places: list[Path | None], pool: Sequence[S
     """An export's images may lie in other DATA, and a file that one labels is not unlabeled."""
     unlabeled = [*(sample for part in parts for sample in part.unlabeled), *pool]
     for part, place in zip(parts, places, strict=True):
-        if place and part.task == "detect" and any(map(is_lost, part.samples())):
+        # A table's few missing images are not swapped for namesakes.
+        is_table = part.task != "detect" and any(may_hold_labels(f.name) for f in part.label_files)
+        lost = all if is_table else any
+        if (
+            place
+            and (part.task == "detect" or part.label_files)
+            and lost(map(is_lost, part.samples()))
+        ):
             _drop_from_pool(part, find_lost_images(part, place, unlabeled))
-    if len(parts) > 1 or parts[0].task == "detect":
+    if len(parts) > 1 or parts[0].task == "detect" or parts[0].label_files:
         is_labeled = is_among(sample for part in parts for sample in part.labeled)
         for part in parts:
             _drop_from_pool(part, is_labeled)

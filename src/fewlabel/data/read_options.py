@@ -7,6 +7,8 @@ from typing import Literal, get_args
 from fewlabel.errors import FewlabelError
 
 MissingLabels = Literal["unlabeled", "background"]
+NO_GROUPS = "none"  # as the group: no column groups the images
+FOLDER_LABELS = "folder"  # as the label column: the folders are the classes, whatever files say
 
 
 @dataclass(frozen=True)

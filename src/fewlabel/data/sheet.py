@@ -1,4 +1,4 @@
-"""CSV files: read as a spreadsheet saves them, and written so that one shows them right."""
+"""Tables: read as a spreadsheet saves them, and written as CSV so that one shows them right."""
 
 import codecs
 import csv
@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import IO
 
 from fewlabel.data.files import is_image_name
+from fewlabel.data.json_lines import read_json_lines
+from fewlabel.data.split_names import split_named
 from fewlabel.data.text import read_text
+from fewlabel.data.workbook import WORKBOOK_SUFFIXES, read_workbook
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import inert
 
-TABLE_SUFFIXES = (".csv", ".tsv")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
 
-# Header names as `_column_key` spells them, likeliest first.
+# Header names as `column_key` spells them, likeliest first.
 FILE_COLUMNS = (
     *("path", "filepath", "imagepath", "filename", "file", "imagename", "imagefile", "image"),
     *("img", "fname", "imageid", "imgid", "id", "name"),
@@ -38,21 +41,38 @@ class Sheet:
 
     def column(self, *names: str) -> int | None:
         """The column of the first of these names that the header has."""
-        keys = self._keys
-        return next((keys.index(key) for key in map(_column_key, names) if key in keys), None)
+        keys = self.keys
+        return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
 
     def top(self, column: int) -> list[str]:
         """A column's first filled cells."""
         return list(islice((cells[column] for _, cells in self.rows if cells[column]), _TOP))
 
+    def values(self, column: int) -> list[str]:
+        """Return a column's filled cells."""
+        return [cells[column] for _, cells in self.rows if cells[column]]
+
+    def name(self, column: int) -> str:
+        """Return what messages call a column."""
+        return self.header[column] or f"column {column + 1}"
+
+    @property
+    def has_image_names(self) -> bool:
+        return any(is_image_name(cell) for _, cells in self.rows[:_TOP] for cell in cells)
+
     @cached_property
-    def _keys(self) -> list[str]:
-        return [_column_key(cell) for cell in self.header]
+    def keys(self) -> list[str]:
+        return [column_key(cell) for cell in self.header]
 
 
 def may_hold_labels(name: str) -> bool:
-    """By a file's name. Kaggle's sample_submission.csv gives every test image a made-up label."""
-    return name.lower().endswith(TABLE_SUFFIXES) and "submission" not in name.lower()
+    """Tell by its name whether a file is a table that may hold labels."""
+    return name.lower().endswith(TABLE_SUFFIXES) and not is_never_labels(name)
+
+
+def is_never_labels(name: str) -> bool:
+    """Recognise Kaggle's sample submission, whose labels are made up, and Excel's lock files."""
+    return "submission" in name.lower() or name.startswith("~$")
 
 
 def write_sheet(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:
@@ -61,7 +81,8 @@ def write_sheet(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:
     writer.writerows([_inert_cell(str(cell)) for cell in row] for row in rows)
 
 
-def _column_key(name: str) -> str:
+def column_key(name: str) -> str:
+    """Return a column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold()) or name
 
 
@@ -79,16 +100,25 @@ def live(sheet: Sheet) -> Sheet:
 
 
 def read_sheet(path: Path, *, peek: bool = False) -> Sheet:
-    """Blank rows, titles above the header and repeats of the header are left out.
+    """Read a CSV file, a workbook or JSON Lines.
 
-    A `peek` gives only the first rows, and no warning.
+    A `peek` may give only the first rows, and does not mind a wrong encoding.
     """
+    limit = _TOP if peek else None
+    if path.suffix.lower() == ".jsonl":
+        return Sheet(path, *read_json_lines(path, limit))
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _read_workbook(path)
     text = read_text(path, quiet=peek)
     try:
         delimiter = max(",;\t|", key=lambda mark: _merit(_rows(text, mark, _TOP)))
-        rows = _rows(text, delimiter, _TOP if peek else None)
+        return _as_sheet(path, _rows(text, delimiter, limit))
     except csv.Error as error:
         raise FewlabelError(f"{path} is not a valid CSV file: {error}") from error
+
+
+def _as_sheet(path: Path, rows: list[tuple[int, list[str]]]) -> Sheet:
+    """Find the header, and leave out the titles above it and its repeats."""
     start = _first_data_row([cells for _, cells in rows[:_TOP]])
     header = rows[start - 1][1] if start else []
     rows = [row for row in rows[start:] if row[1] != header]
@@ -96,6 +126,34 @@ def read_sheet(path: Path, *, peek: bool = False) -> Sheet:
     for _, cells in rows:
         cells += [""] * (len(header) - len(cells))
     return Sheet(path, header, rows)
+
+
+def _read_workbook(path: Path) -> Sheet:
+    """Join the sheets that list images. One that is named after a split gives that split."""
+    sheets = {
+        name: _as_sheet(path, [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)])
+        for name, rows in read_workbook(path).items()
+    }
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet.rows}
+    sheets = (
+        {name: sheet for name, sheet in sheets.items() if sheet.has_image_names}
+        or {name: s for name, s in sheets.items() if s.column(*FILE_COLUMNS) is not None}
+        or dict(islice(sheets.items(), 1))
+    )
+    if len(sheets) < 2:
+        return next(iter(sheets.values()), Sheet(path, [], []))
+    (first_name, first), *_ = sheets.items()
+    if other := next((name for name, s in sheets.items() if s.keys != first.keys), None):
+        raise FewlabelError(
+            f"in {path}, the sheets '{first_name}' and '{other}' both list images, with different "
+            "columns. Give them the same columns, or save the one with the labels as CSV."
+        )
+    if first.column(*SPLIT_COLUMNS) is None and any(map(split_named, sheets)):
+        for name, sheet in sheets.items():
+            for _, cells in sheet.rows:
+                cells.append(split_named(name) or "")
+        first = Sheet(path, [*first.header, "split"], [])
+    return Sheet(path, first.header, [row for sheet in sheets.values() for row in sheet.rows])
 
 
 def _rows(text: str, delimiter: str, limit: int | None = None) -> list[tuple[int, list[str]]]:
@@ -112,7 +170,7 @@ def _merit(rows: list[tuple[int, list[str]]]) -> int:
 
 
 def _is_header(cells: list[str]) -> bool:
-    known = any(_column_key(cell) in FILE_COLUMNS + LABEL_COLUMNS for cell in cells)
+    known = any(column_key(cell) in FILE_COLUMNS + LABEL_COLUMNS for cell in cells)
     return known and not any(map(is_image_name, cells))
 
 

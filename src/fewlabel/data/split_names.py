@@ -32,6 +32,11 @@ def split_named(name: str) -> Split | None:
     return None if _other_words(name) else split_mentioned(name)
 
 
+def split_of_path(name: str) -> Split | None:
+    """Return the split that the innermost such folder of a relative path is named after."""
+    return next(filter(None, map(split_named, reversed(name.split("/")[:-1]))), None)
+
+
 def splits_among(folders: list[Folder]) -> dict[str, Split]:
     """The splits among sibling folders. `xray_train` is one only beside a like `xray_test`."""
     mentions = [(folder, split) for folder in folders if (split := split_mentioned(folder.name))]

@@ -1,181 +1,217 @@
-"""A CSV file of images and labels, with optional columns for the split and the group."""
+"""A table of images and labels, with optional columns for the split and the group."""
 
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fewlabel.data.columns import (
+    TRUE,
+    Columns,
+    NotLabels,
+    choose_columns,
+    is_label_studio,
+    refuse_guesses,
+    refuse_predictions,
+)
+from fewlabel.data.columns import is_prediction as is_prediction
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import is_image_name, relative_name
+from fewlabel.data.label_cells import ONE_LABEL, label_in, refuse_joined_labels, with_one_hot
+from fewlabel.data.label_signs import are_classes, is_metadata
 from fewlabel.data.locator import Locator
 from fewlabel.data.read_options import ReadOptions
-from fewlabel.data.sheet import (
-    FILE_COLUMNS,
-    GUESS_COLUMN,
-    LABEL_COLUMNS,
-    SPLIT_COLUMNS,
-    Sheet,
-    live,
-)
-from fewlabel.data.split_names import split_mentioned, split_named
+from fewlabel.data.sheet import Sheet, live, read_sheet
+from fewlabel.data.split_names import split_named
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 
-_BOX_COLUMNS = ("xmin", "x1", "bbox_x", "x_center")
+_BOX_PARTS = ("xmin", "x1", "bbox_x", "x_center")
+_SHAPE_WORDS = re.compile(r"^b?box|bndbox|bounding|polygon|regionshape|encodedpixels|^rle$")
 
 
-class NotLabels(FewlabelError):
-    """A CSV file about something else, which may lie in a data folder without harm."""
+@dataclass(frozen=True, slots=True)
+class Row:
+    """An image, and what a table or a folder says of it."""
+
+    place: str
+    sample: Sample
+    split: Split | None
 
 
 @dataclass(frozen=True)
-class _Columns:
-    file: int
-    label: int
-    split: int | None
-    group: int | None
+class Table:
+    columns: Columns
+    locator: Locator
+    split: Split | None = None  # of rows that give none
+
+    @property
+    def path(self) -> Path:
+        return self.columns.sheet.path
+
+    @property
+    def label_candidates(self) -> list[int]:
+        """The unused columns that divide the images as classes would."""
+        sheet = self.columns.sheet
+        free = [i for i in self._free if not is_metadata(sheet.header[i])]
+        return [i for i in free if are_classes(sheet.values(i))]
+
+    def with_label(self, column: int) -> "Table":
+        return replace(self, columns=self.columns.with_label_among([column]))
+
+    def with_inferred_label(self, or_group: bool = True) -> "Table":
+        """Take the only other column for the label. Metadata alone gives none."""
+        columns, sheet, free = self.columns, self.columns.sheet, self._free
+        if columns.labeled:
+            return self
+        if or_group and not free and columns.group is not None and not columns.asked_group:
+            return self.with_label(columns.group)
+        alone = len(free) == 1 and are_classes(sheet.values(free[0]))
+        if not alone and all(is_metadata(sheet.header[i]) for i in free):
+            return self
+        return replace(self, columns=columns.with_label_among(free))
+
+    def rows(self, root: Path) -> dict[str, Row]:
+        """Read a row for each image, by its name relative to `root`."""
+        columns, sheet = self.columns, self.columns.sheet
+        rows: dict[str, Row] = {}
+        lines: dict[str, int] = {}
+        for line, cells in _counted_rows(sheet, columns.file):
+            try:
+                row = self._read_row(cells, root)
+                first = rows.setdefault(name := row.sample.name, row)
+                if first.sample.label is None:
+                    rows[name] = row
+                elif row.sample.label not in (None, first.sample.label):
+                    raise FewlabelError(
+                        f"{name} has another label on line {lines[name]}. {ONE_LABEL}"
+                    )
+                elif row.sample.label and row.split != first.split:
+                    raise FewlabelError(
+                        f"{name} has another split on line {lines[name]}. Keep one."
+                    )
+                lines[name] = line
+            except FewlabelError as error:
+                raise FewlabelError(f"{sheet.path}, line {line}: {error}") from None
+        refuse_joined_labels(columns, filter(None, (row.sample.label for row in rows.values())))
+        # Without a word on splits, rows follow their images into train/ and test/.
+        if columns.split is None and self.split is None and "train" in map(_top_folder, rows):
+            return {name: replace(row, split=_top_folder(name)) for name, row in rows.items()}
+        return rows
+
+    def report(self) -> None:
+        """Say which columns were taken for what."""
+        uses, *warnings = self.columns.notes()
+        log.info(uses)
+        for warning in warnings:
+            log.warning(warning)
+
+    @property
+    def _free(self) -> list[int]:
+        sheet = self.columns.sheet
+        return [i for i in self.columns.rest if not any(map(is_image_name, sheet.top(i)))]
+
+    def _read_row(self, cells: list[str], root: Path) -> Row:
+        columns, sheet = self.columns, self.columns.sheet
+        check_row(cells, sheet, columns.file, columns.label)
+        split, label = columns.split_in(cells) or self.split, label_in(columns, cells)
+        written = cells[columns.file]
+        # A missing image stays in, so that the survey names it among the unreadable.
+        found = self.locator.find(written, split) or [self.locator.missing(written)]
+        if len(found) > 1:
+            found = [path for path in found if path.parent.name in cells] or found
+        if len(found) > 1:
+            raise FewlabelError(
+                f"'{written}' could be {found[0]} or {found[1]}. Write more of its path."
+            )
+        sample = Sample(found[0], relative_name(found[0], root), label, columns.group_in(cells))
+        labels = "one-hot columns" if columns.label is None else sheet.name(columns.label)
+        return Row(f"{sheet.path} ({labels})", sample, split)
 
 
-def read_table(
-    sheet: Sheet, locator: Locator, root: Path, options: ReadOptions, split: Split | None = None
-) -> Dataset:
-    """Samples are named relative to `root`. `split` is that of rows which give none."""
-    columns = _choose_columns(live(sheet), locator, options.group)
-    rows: dict[Path, tuple[int, Sample, Split | None]] = {}
-    for line, cells in sheet.rows:
-        if not cells[columns.file]:
-            continue
-        try:
-            path, sample, stated = _read_row(cells, sheet, columns, locator, root, split)
-            first_line, first, first_stated = rows.setdefault(path, (line, sample, stated))
-            if first.label is None:
-                rows[path] = (line, sample, stated)
-            elif sample.label is not None and (first.label, first_stated) != (sample.label, stated):
-                raise FewlabelError(
-                    f"{sample.name} has another label or split on line {first_line}. Keep one row."
-                )
-        except FewlabelError as error:
-            raise FewlabelError(f"{sheet.path}, line {line}: {error}") from None
+def open_table(
+    sheet: Sheet, locator: Locator, options: ReadOptions, split: Split | None = None
+) -> Table:
+    """Choose a table's columns. Raise NotLabels if it is about something else."""
+    refuse_guesses(live(sheet))
+    refuse_predictions(sheet)
+    columns = choose_columns(sheet, locator, options)
+    if options.label_column:
+        return Table(columns, locator, split)
+    _refuse_unread_boxes(columns)
+    return Table(with_one_hot(columns), locator, split)
 
-    # Without a word on splits, rows follow their images into train/ and test/.
-    by_folder = columns.split is None and split is None
-    by_folder = by_folder and any(_top_folder(sample) == "train" for _, sample, _ in rows.values())
-    found: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
-    for _, sample, stated in rows.values():
-        role = (_top_folder(sample) if by_folder else stated) or "train"
-        if sample.label is None or role == "unlabeled":
-            found["unlabeled"].append(Sample(sample.source, sample.name, None, sample.group))
-        else:
-            found[role].append(sample)
-    dataset = Dataset(label_files=[sheet.path])
-    label_name = sheet.header[columns.label] or f"column {columns.label + 1}"
-    for role, samples in found.items():
-        dataset.add(f"{sheet.path} ({label_name})", role, samples)
+
+def read_table_file(path: Path, options: ReadOptions) -> Dataset:
+    """Read a table that is given as DATA."""
+    table = open_table(read_sheet(path), Locator(path.parent), options)
+    if options.label_column and not table.columns.labeled:
+        raise table.columns.lacks(options.label_column)
+    table = table.with_inferred_label()
+    if not table.columns.labeled:
+        raise NotLabels(
+            f"{path} has no labels. Add a column named 'label', or choose one with --label-column."
+        )
+    dataset = as_dataset(table.rows(path.parent).values(), [path])
+    table.report()
     return dataset
 
 
-def _read_row(
-    cells: list[str],
-    sheet: Sheet,
-    columns: _Columns,
-    locator: Locator,
-    root: Path,
-    split: Split | None,
-) -> tuple[Path, Sample, Split | None]:
-    check_row(cells, sheet, columns.file, columns.label)
-    if columns.split is not None:
-        split = stated_split(cells[columns.split]) or split
-    written = cells[columns.file]
-    # A missing image stays in, so that the survey names it among the unreadable.
-    path, *others = locator.find(written, split) or [locator.base / written]
-    if others:
-        raise FewlabelError(f"'{written}' could be {path} or {others[0]}. Write more of its path.")
-    group = None if columns.group is None else cells[columns.group] or None
-    return path, Sample(path, relative_name(path, root), cells[columns.label] or None, group), split
+def as_dataset(rows: Iterable[Row], label_files: list[Path]) -> Dataset:
+    """Sort rows into splits. One without a label is unlabeled, whatever its split."""
+    found: dict[str, dict[Split, list[Sample]]] = defaultdict(lambda: {name: [] for name in SPLITS})
+    for row in rows:
+        if row.sample.label is None or row.split == "unlabeled":
+            found[row.place]["unlabeled"].append(replace(row.sample, label=None))
+        else:
+            found[row.place][row.split or "train"].append(row.sample)
+    dataset = Dataset(label_files=label_files)
+    for place, splits in found.items():
+        for split, samples in splits.items():
+            dataset.add(place, split, samples)
+    return dataset
 
 
-def check_row(cells: list[str], sheet: Sheet, file: int, label: int) -> None:
+def check_row(cells: list[str], sheet: Sheet, file: int, label: int | None) -> None:
     if any(cells[len(sheet.header) :]):
         raise FewlabelError("more cells than the header has. Quote a value that holds a comma.")
-    if "\n" in cells[file] + cells[label]:
+    if "\n" in cells[file] or (label is not None and "\n" in cells[label]):
         raise FewlabelError("a file name or label runs over several lines. Close its quote.")
 
 
-def stated_split(cell: str) -> Split | None:
-    split = split_mentioned(cell)
-    if cell and split is None:
-        raise FewlabelError(f"the split '{cell}' is none of train, val, test and unlabeled.")
-    return split
+def _counted_rows(sheet: Sheet, file: int) -> list[tuple[int, list[str]]]:
+    """Return the rows that name an image, without those that a labeling tool marks as void."""
+    rows = [row for row in sheet.rows if row[1][file]]
+    if is_label_studio(sheet):
+        if (skipped := sheet.column("was_cancelled")) is not None:
+            rows = [row for row in rows if row[1][skipped].lower() not in TRUE]
+        changed = sheet.column("updated_at", "created_at", "annotation_id") or 0
+        latest = {row[1][file]: row for row in sorted(rows, key=lambda row: row[1][changed])}
+        return sorted(latest.values())
+    # In Open Images, which CVAT exports, a confidence of 0 says that the class is absent.
+    if sheet.column("LabelName") is not None and (sure := sheet.column("Confidence")) is not None:
+        return [row for row in rows if row[1][sure] not in ("0", "0.0")]
+    return rows
 
 
-def is_prediction(sheet: Sheet) -> bool:
-    """Whether `predict` wrote it, and no person has added a column of labels."""
-    guesses = sheet.column("predicted_label") is not None and sheet.column(*LABEL_COLUMNS) is None
-    return guesses or _holds_counts(sheet)
-
-
-def holds_guesses(sheet: Sheet) -> bool:
-    """Whether it has a model's labels, and not one of a person's."""
-    label = sheet.column(*LABEL_COLUMNS)
-    return sheet.column(GUESS_COLUMN) is not None and (label is None or not sheet.top(label))
-
-
-def refuse_guesses(sheet: Sheet) -> None:
-    if holds_guesses(sheet):
-        raise NotLabels(
-            f"{sheet.path} holds no labels: {GUESS_COLUMN} is a model's guess. "
-            "Write those that a person has checked in a column named 'label'."
-        )
-
-
-def _holds_counts(sheet: Sheet) -> bool:
-    return sheet.header[:1] + sheet.header[-2:] == ["path", "total", "error"]
-
-
-def _top_folder(sample: Sample) -> Split | None:
-    return split_named(sample.name.partition("/")[0]) if "/" in sample.name else None
-
-
-def _choose_columns(sheet: Sheet, locator: Locator, group_name: str | None) -> _Columns:
-    if not sheet.rows:
-        raise NotLabels(f"{sheet.path} has no rows. It needs a row for each image and its label.")
-    label = sheet.column(*LABEL_COLUMNS)
-    refuse_guesses(sheet)
-    if _holds_counts(sheet):
-        raise NotLabels(f"{sheet.path} holds a model's counts, not labels.")
-    if is_prediction(sheet):
-        raise NotLabels(
-            f"{sheet.path} holds predictions. To use them, rename predicted_label to label."
-        )
-    file = file_column(sheet, locator, label)
-    if sheet.column(*_BOX_COLUMNS) is not None:
+def _refuse_unread_boxes(columns: Columns) -> None:
+    sheet = columns.sheet
+    parts = [i for i in map(sheet.column, _BOX_PARTS) if i is not None]
+    shapes = [
+        i
+        for i in columns.rest
+        if _SHAPE_WORDS.search(sheet.keys[i])
+        and any(len(re.findall(r"[\d.]+", cell)) >= 4 for cell in sheet.top(i))
+    ]
+    if parts or shapes:
+        cause = "only part of each box" if parts else "boxes or shapes in a form that is not read"
         raise FewlabelError(
-            f"{sheet.path} holds only part of each box. Name its columns xmin, ymin, xmax and "
-            "ymax, or x, y, width and height."
+            f"{sheet.path} holds {cause}, in {columns.names(parts or shapes)}. Give each box a row "
+            "with the columns xmin, ymin, xmax and ymax, or x, y, width and height. To classify "
+            "the whole images instead, give --label-column."
         )
-    split, group = sheet.column(*SPLIT_COLUMNS), sheet.column(group_name or "group")
-    if label is None:
-        taken = (file, split, group)
-        rest = [i for i in range(len(sheet.header)) if i not in taken and sheet.top(i)]
-        rest = [i for i in rest if sheet.header[i]] or rest  # pandas writes a nameless index
-        if not rest:
-            raise NotLabels(f"{sheet.path} has no labels. Add a column named 'label'.")
-        if len(rest) > 1:
-            names = ", ".join(sheet.header[i] or f"column {i + 1}" for i in rest[:8])
-            raise FewlabelError(
-                f"{sheet.path}: the labels could be in any of {names}. Name one column 'label'."
-            )
-        label = rest[0]
-    return _Columns(file, label, split, None if group == label else group)
 
 
-def file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
-    """The column that names existing images: by their suffix, else by its header, else by most."""
-    columns = [i for i in range(len(sheet.header)) if i != label]
-    columns = [i for i in columns if any(map(is_image_name, sheet.top(i)))] or columns
-    hits = {i: sum(bool(locator.find(cell)) for cell in set(sheet.top(i))) for i in columns}
-    if not any(hits.values()):
-        example = next((f", such as '{sheet.top(i)[0]}'," for i in columns if sheet.top(i)), "")
-        raise NotLabels(
-            f"no cell of {sheet.path}{example} names an image under {locator.base}. "
-            "It needs a column of paths, relative to its own folder, and a column of labels."
-        )
-    named = [i for name in FILE_COLUMNS if (i := sheet.column(name)) is not None and hits.get(i)]
-    return named[0] if named else max(hits, key=hits.__getitem__)
+def _top_folder(name: str) -> Split | None:
+    return split_named(name.partition("/")[0]) if "/" in name else None

@@ -18,6 +18,8 @@ _CORNERS = (
 _STARTS = ("x y", "xmin ymin", "x1 y1", "left top")
 _CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "cx cy", "xc yc")
 _SIZES = ("w h", "width height")  # beside w and h, width and height are the image's
+_PREFIXES = ("bbox", "box", "bb", "object", "obj", "")  # beside bbox_width, width is the image's
+_BLANKS = ("", "nan", "na", "n/a", "null", "none", "-")
 _HEADERS: dict[Form, list[str]] = {
     "corners": list(_CORNERS),
     "centre and size": [f"{centre} {size}" for centre in _CENTRES for size in _SIZES],
@@ -32,11 +34,9 @@ class BoxColumns:
 
     def read(self, cells: list[str]) -> list[float] | None:
         """The corners of a row's box; None if its cells are blank."""
-        values = [cells[column] for column in self.columns]
-        if len(values) == 1:
-            values = re.findall(r"[^][()\s,;]+", values[0])
-        if not any(values):
+        if not self.is_filled(cells):
             return None
+        values = self._values(cells)
         if len(values) != 4:
             raise FewlabelError("the box is not x, y, width and height.")
         x, y, a, b = map(number, values)
@@ -51,15 +51,22 @@ class BoxColumns:
             )
         return [x, y, a, b]
 
+    def is_filled(self, cells: list[str]) -> bool:
+        """Tell whether a row has a box."""
+        return any(value.lower() not in _BLANKS for value in self._values(cells))
+
+    def _values(self, cells: list[str]) -> list[str]:
+        values = [cells[column] for column in self.columns]
+        return re.findall(r"[^][()\s,;]+", values[0]) if len(values) == 1 else values
+
 
 def box_columns(sheet: Sheet) -> BoxColumns | None:
     """None if the sheet holds no boxes."""
     for form, headers in _HEADERS.items():
         for names in map(str.split, headers):
-            for prefix in ("bbox", "box", ""):
-                found = [i for name in names if (i := sheet.column(prefix + name)) is not None]
-                if len(found) == 4:
-                    return BoxColumns(found, form)
+            found = [sheet.column(*(prefix + name for prefix in _PREFIXES)) for name in names]
+            if None not in found:
+                return BoxColumns([column for column in found if column is not None], form)
     if (column := sheet.column("bbox")) is not None:
         return BoxColumns([column], "corner and size")  # COCO's name, so COCO's meaning
     return BoxColumns([1, 2, 3, 4], "corners") if _is_retinanet(sheet) else None

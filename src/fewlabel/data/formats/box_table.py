@@ -8,15 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
+from fewlabel.data.columns import (
+    Columns,
+    choose_columns,
+    holds_guesses,
+    is_prediction,
+    refuse_guesses,
+)
 from fewlabel.data.files import Folder, is_image_name
 from fewlabel.data.formats.box_columns import BoxColumns, box_columns
 from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
+from fewlabel.data.label_signs import are_measurements, is_metadata
+from fewlabel.data.locator import Locator
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import (
-    LABEL_COLUMNS,
-    SPLIT_COLUMNS,
     TABLE_SUFFIXES,
     Sheet,
     live,
@@ -24,19 +31,11 @@ from fewlabel.data.sheet import (
     read_sheet,
     write_sheet,
 )
-from fewlabel.data.table import (
-    NotLabels,
-    check_row,
-    file_column,
-    holds_guesses,
-    is_prediction,
-    refuse_guesses,
-    stated_split,
-)
+from fewlabel.data.table import check_row
 from fewlabel.data.text import declared_size
 from fewlabel.errors import FewlabelError
 
-_LABEL_COLUMNS = (*LABEL_COLUMNS, "predicted_label", "category_name", "class_id", "category_id")
+_LABEL_COLUMNS = ("predicted_label", "category_name", "categories", "class_id", "category_id")
 _ONLY_CLASS = "object"
 
 
@@ -62,15 +61,15 @@ def read_box_table(
     box = box_columns(sheet)
     assert box is not None
     locator, file_split = locator_for(sheet.path, root), split_of_file(sheet.path, root)
-    label = sheet.column(*_LABEL_COLUMNS)
     try:
-        refuse_guesses(sheet)
-        file = file_column(live(sheet), locator, label)
-        label = _label_column(sheet, box, file) if label is None else label
+        columns = _choose_columns(live(sheet), box, locator, options)
     except FewlabelError as error:
         labels.errors.append(error)
         return
-    splits, groups = sheet.column(*SPLIT_COLUMNS), sheet.column(options.group or "group")
+    file, label = columns.file, columns.label
+    labels.notes += columns.notes(box.columns)
+    # The class of a row without a box, such as "No finding", is one that no box has.
+    boxed = {cells[label] for _, cells in sheet.rows if label is not None and box.is_filled(cells)}
     failures = sheet.column("error") if is_prediction(sheet) else None
     sides = [sheet.column(f"image_{s}", f"img_{s}", s) for s in ("width", "height")]
     sides = [None if side in box.columns else side for side in sides]
@@ -88,16 +87,16 @@ def read_box_table(
                 continue
             if not (corners or is_image_name(cells[file]) or locator.find(cells[file])):
                 continue  # a title or a note
-            split = (splits is not None and stated_split(cells[splits])) or file_split
+            split = columns.split_in(cells) or file_split
             image = image_of(cells[file], split)
             labels.origins.setdefault(image, sheet.path)
-            if label is not None and bool(corners) != bool(name):
+            if (corners and not name) or (name and not corners and name in boxed):
                 raise FewlabelError("give both a class and a box, or neither for background.")
             rows[image] += [(corners, name)] if corners else []
             sizes[image] = declared_size(*(None if i is None else cells[i] for i in sides))
             labels.assign(split, [image])
-            if groups is not None and cells[groups]:
-                labels.groups[image] = cells[groups]
+            if group := columns.group_in(cells):
+                labels.groups[image] = group
     largest = max((max(corners) for found in rows.values() for corners, _ in found), default=0)
     fractions = 0 < largest <= LARGEST_FRACTION and not is_prediction(sheet)
     for image, found in rows.items():
@@ -107,17 +106,17 @@ def read_box_table(
             labels.add(image, annotation, sheet.path)
 
 
-def _label_column(sheet: Sheet, box: BoxColumns, file: int) -> int | None:
-    """Under another name. None if all the boxes are of one class."""
-    known = ("width", "height", "image_width", "image_height", "group", *SPLIT_COLUMNS)
-    taken = {file, *box.columns, *map(sheet.column, known)}
-    rest = [i for i in range(len(sheet.header)) if i not in taken and sheet.top(i)]
-    if sheet.header[box.columns[-1]]:
-        rest = [i for i in rest if sheet.header[i]]  # pandas writes a nameless index
-    if len(rest) > 1:
-        names = ", ".join(sheet.header[i] for i in rest[:8])
-        raise NotLabels(f"{sheet.path}: the classes could be in any of {names}. Name one 'label'.")
-    return rest[0] if rest else None
+def _choose_columns(
+    sheet: Sheet, box: BoxColumns, locator: Locator, options: ReadOptions
+) -> Columns:
+    """Choose the columns beside the box's. Without a label, all the boxes are of one class."""
+    refuse_guesses(sheet)
+    columns = choose_columns(sheet, locator, options, box.columns, _LABEL_COLUMNS)
+    if columns.label is None and options.label_column:
+        raise columns.lacks(options.label_column)
+    rest = [i for i in columns.rest if not is_metadata(sheet.header[i])]
+    rest = [i for i in rest if not are_measurements(sheet.values(i))]
+    return columns.with_label_among(rest) if columns.label is None and rest else columns
 
 
 def write_box_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:

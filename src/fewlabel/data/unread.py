@@ -1,0 +1,243 @@
+"""Finding the files that look like labels and were not read, in whatever format."""
+
+import json
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fewlabel.data.dataset import Dataset
+from fewlabel.data.files import Folder, is_image_name
+from fewlabel.data.folder_tables import USE_FOLDERS
+from fewlabel.data.formats.labeled_image import CREDIT
+from fewlabel.data.label_signs import are_batches, are_classes, is_metadata
+from fewlabel.data.sheet import GUESS_COLUMN, TABLE_SUFFIXES, is_never_labels, read_sheet
+from fewlabel.data.split_names import split_mentioned
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+
+Origin = Literal["files", "folders", "option"]
+
+_ORIGINS = {"files": "other files", "folders": "the folders", "option": "the option given"}
+_TEXT_SUFFIXES = (".json", ".ndjson", ".xml", ".txt", ".yaml", ".yml", ".lst", ".manifest", "")
+_NEVER_LABELS = (".xmp", ".aae", ".md5", ".sha256", ".aux.xml", ".md", ".html", ".py")
+_PROSE = re.compile(r"readme|licen[cs]e|copying|notice|citation|changelog|credits", re.IGNORECASE)
+_OURS = re.compile(
+    rf'{re.escape(CREDIT)}|{GUESS_COLUMN}|predicted_label|"unsure":|"roles":|"model_version"'
+    r'|"path": "[^"]*", "detections"|"total": "\d*", "error"'
+)
+_LABEL_FIELD = re.compile(
+    r"((class|label|category)(e?s|name|title|id)?|choices?|groundtruth|diagnosis|species)"
+)
+_SHAPE_FIELD = re.compile(
+    r"""["<,\s](b?box(es)?|box_?2d|bndbox|bounding_?box(es)?|points|coordinates|polygon|segmentation|x_?min)"""
+    r"""["\s]*[:=>,](?!\s*(\[\s*\]|null))""",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(r"""["<\s]([^"<>\s:=,/]{1,200})"?\s*[:=>][\s\[]*"?([^"<>,{}\[\]\n]+)""")
+_NUMBER_ROW = re.compile(r"^(?:[^\s\d]+[ \t,]+)?(?:-?\d[\d.e-]*[ \t,]+){3}-?\d", re.MULTILINE)
+_ENDS = 200_000  # bytes that are read from each end of a file
+_SIDECARS = 40  # files that are read of those that lie one to an image
+_FEW_FIELDS = 8  # a record with more is a camera's or a web site's
+
+
+@dataclass(frozen=True)
+class _Unread:
+    """A file that names images, or the files of one suffix that lie one to an image."""
+
+    files: list[Path]
+    images: set[Path]
+    texts: list[str]
+
+    def __str__(self) -> str:
+        more = f" (and {len(self.files) - 1:,} more such files)" if self.files[1:] else ""
+        return f"{self.files[0]}{more}"
+
+
+def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Origin) -> None:
+    """Name each unread file that is about the images, and stop if it would change the labels.
+
+    It would if it labels images that are unlabeled, or other than their folders do. Where an
+    option says what the classes are, nothing stops.
+    """
+    known = {*given, *_real([*dataset.label_files, *dataset.passed_over])}
+    files = [
+        folder.path / name
+        for folder in root.walk()
+        for real in [folder.path.resolve()]
+        for name in folder.other_files
+        if real / name not in known and not _is_harmless(name)
+    ]
+    if not files:
+        return
+    index = _ImageIndex(root)
+    labels = {
+        os.path.abspath(s.source): s.label  # noqa: PTH100 (drops `..` too)
+        for s in dataset.labeled
+        if isinstance(s.source, Path)
+    }
+    for unread in _find(files, index):
+        text = "\n".join(unread.texts)
+        has_shapes = bool(_SHAPE_FIELD.search(text) or _NUMBER_ROW.search(text))
+        values = _labels_in(unread, index)
+        if _OURS.search(text):
+            log.info(f"Not read as labels: {unread}: it holds a model's output.")
+        elif has_shapes or values:
+            found = {image: labels.get(os.path.abspath(image), "") for image in unread.images}  # noqa: PTH100
+            affected = [image for image, label in found.items() if label == ""]
+            classes = set(filter(None, found.values()))
+            if origin == "folders" and (has_shapes or not _repeat(values, classes)):
+                affected = list(found)
+            if origin != "option" and index.are_many(affected):
+                raise _refusal(unread, len(affected), has_shapes, bool(classes))
+            log.warning(f"Not read as labels: {unread}. The labels come from {_ORIGINS[origin]}.")
+        elif split_mentioned(unread.files[0].stem) and not (dataset.val or dataset.test):
+            log.warning(f"Not read as a split: {unread}. Use folders, or a table's split column.")
+        else:
+            log.info(f"Not read: {unread}: it is about the images, but shows no labels.")
+
+
+def _refusal(unread: _Unread, count: int, has_shapes: bool, in_classes: bool) -> FewlabelError:
+    kind, formats = ("boxes", "COCO, VOC or YOLO") if has_shapes else ("labels", "a CSV file")
+    return FewlabelError(
+        f"{unread} seems to hold {kind} for {count:,} of the images, and is not read: it may be "
+        f"damaged, or in an unknown format. Mend it, convert it to {formats}, or move it away."
+        + (f" {USE_FOLDERS}" if in_classes else "")
+    )
+
+
+class _ImageIndex:
+    """A folder's images, by name and by stem."""
+
+    def __init__(self, root: Folder) -> None:
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._sizes = {folder.path: len(folder.images) for folder in root.walk()}
+        for folder in root.walk():
+            for name in folder.images:
+                for key in (name.casefold(), name.casefold().rpartition(".")[0]):
+                    self._by_name[key].append(folder.path / name)
+
+    def named_like(self, file: Path) -> list[Path]:
+        """Find the image that a file is named after: `1.jpg` for `1.txt` or `gt_1.txt`."""
+        stem = file.stem.casefold()
+        stems = (stem, re.sub(r"^[a-z]+[-_]", "", stem), re.sub(r"[-_.][a-z]+$", "", stem))
+        return next((self._nearest(key, file) for key in stems if key in self._by_name), [])
+
+    def named_in(self, text: str, file: Path) -> set[Path]:
+        """Find the images that a text names. A short stem may be any word or number."""
+        pieces = set(re.split(r"""[\\/"'<>,;|=:\t\r\n]""", text.casefold()))
+        names = {n for p in pieces for n in (p.strip(), p.strip().rpartition(" ")[0], *p.split())}
+        names |= {name[9:] for name in names if re.match(r"[0-9a-f]{8}-", name)}  # as uploaded
+        names = {name for name in names if is_image_name(name) or len(name) > 3}
+        return {
+            image for name in names & self._by_name.keys() for image in self._nearest(name, file)
+        }
+
+    def are_many(self, images: list[Path]) -> bool:
+        """Tell whether no stray file explains them."""
+        counts = Counter(image.parent for image in images)
+        most = any(2 * count > self._sizes[folder] for folder, count in counts.items())
+        return len(images) > 1 and (most or len(images) >= min(20, sum(self._sizes.values()) / 20))
+
+    def _nearest(self, key: str, file: Path) -> list[Path]:
+        shared = {image: len({*image.parts} & {*file.parts}) for image in self._by_name[key]}
+        most = max(shared.values())
+        return [image for image, count in shared.items() if count == most]
+
+
+def _find(files: list[Path], index: _ImageIndex) -> Iterator[_Unread]:
+    sidecars: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
+    lists: dict[tuple[Path, str], list[_Unread]] = defaultdict(list)
+    for file in files:
+        suffix = file.suffix.lower()
+        if images := index.named_like(file):
+            sidecars[suffix][file] = images
+        elif suffix in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES) and (
+            named := index.named_in(text := _text_of(file), file)
+        ):
+            lists[file.parent, suffix].append(_Unread([file], named, [text]))
+    for pairs in sidecars.values():
+        texts = list(map(_text_of, list(pairs)[:: -(-len(pairs) // _SIDECARS)]))
+        if any(texts):
+            yield _Unread(list(pairs), {image for i in pairs.values() for image in i}, texts)
+    for found in lists.values():
+        if len(found) <= 3:
+            yield from found
+        else:  # such as a file for each image under another name, or for each class
+            named = {image for unread in found for image in unread.images}
+            texts = [unread.texts[0] for unread in found[:_SIDECARS]]
+            yield _Unread([unread.files[0] for unread in found], named, texts)
+
+
+def _labels_in(unread: _Unread, index: _ImageIndex) -> list[str]:
+    """Return the values that look like classes: by their field's name, or by how they repeat."""
+    fields: dict[str, list[str]] = defaultdict(list)
+    for text in unread.texts:
+        pairs = _FIELD.findall(f" {text}") if re.match(r"\s*([\[{<]|[^\s,]+:\s)", text) else []
+        for key, value in pairs:
+            if value.strip() not in ("", "null"):
+                fields["" if is_image_name(key) else key].append(value.strip())
+        if not pairs:
+            fields[""] += _beside_names(text, unread.files[0], index)
+    for key, values in fields.items():
+        if _LABEL_FIELD.fullmatch(re.sub(r"[\W_]", "", key.casefold())):
+            return values
+    for key, values in fields.items():
+        worded = len(fields) <= _FEW_FIELDS and not is_metadata(key) and values[:1] > ["A"]
+        if (worded or not key) and are_classes(values):
+            return values
+    return []
+
+
+def _beside_names(text: str, file: Path, index: _ImageIndex) -> list[str]:
+    """Return what each line holds besides the name of an image, if it is as short as a label."""
+    rests = []
+    for line in text.splitlines()[:2000]:
+        cells = re.sub(r"^.*\.[A-Za-z]{3,4}\b(?=[\s,;])", "", line).replace(",", " ").split()
+        rest = [
+            cell for cell in cells if not is_image_name(cell) and not index.named_in(cell, file)
+        ]
+        if 0 < len(rest) <= 3:
+            rests.append(" ".join(rest))
+    return rests
+
+
+def _repeat(values: list[str], classes: set[str]) -> bool:
+    """Tell whether a file's labels are the folders' classes again, by name or by number."""
+    distinct = {value.casefold() for value in values}
+    if all(value.isdecimal() for value in distinct):
+        return len(distinct) == len(classes) and not are_batches(classes)
+    return distinct <= {name.casefold() for name in classes}
+
+
+def _is_harmless(name: str) -> bool:
+    return bool(_PROSE.match(name)) or name.lower().endswith(_NEVER_LABELS) or is_never_labels(name)
+
+
+def _real(files: Iterable[Path]) -> set[Path]:
+    folders: dict[Path, list[str]] = defaultdict(list)
+    for file in files:
+        folders[file.parent].append(file.name)
+    return {
+        real / n for folder, names in folders.items() for real in [folder.resolve()] for n in names
+    }
+
+
+def _text_of(file: Path) -> str:
+    """Return enough of a file to tell what it is about. A table comes as fields with names."""
+    with suppress(OSError, FewlabelError):
+        if file.suffix.lower() in TABLE_SUFFIXES:
+            sheet = read_sheet(file, peek=True)
+            if any(sheet.header):
+                rows = (zip(sheet.header, cells, strict=False) for _, cells in sheet.rows[:2000])
+                return json.dumps([dict(row) for row in rows], ensure_ascii=False)
+    with suppress(OSError), file.open("rb") as stream:
+        content = stream.read(_ENDS)
+        stream.seek(max(stream.tell(), file.stat().st_size - _ENDS))
+        text = (content + stream.read()).replace(b"\0", b"").decode("utf-8-sig", "ignore")
+        return "" if re.search(r"[\x01-\x08]", text) else text.strip()
+    return ""

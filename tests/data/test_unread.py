@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
+from fewlabel.errors import FewlabelError
+
+PETS = {"img1": "cat", "img2": "dog", "img3": "cat", "img4": "dog", "img5": "cat", "img6": "dog"}
+FOLDERS = dict(zip(PETS, ["north"] * 3 + ["south"] * 3, strict=True))
+IMAGES = [f"{folder}/{stem}.jpg" for stem, folder in FOLDERS.items()]
+
+
+def lines(form, labels=PETS):
+    rows = (form.replace("STEM", stem).replace("PET", pet) for stem, pet in labels.items())
+    return "\n".join(rows)
+
+
+def beside(suffix, form):
+    return {
+        f"{FOLDERS[stem]}/{stem}{suffix}": lines(form, {stem: pet}) for stem, pet in PETS.items()
+    }
+
+
+LABELS = {
+    "list": {"gt.txt": lines("photos/STEM.jpg PET")},
+    "list of stems": {"meta/list.txt": lines("STEM PET")},
+    "mapping": {"a.json": json.dumps({f"{stem}.jpg": pet for stem, pet in PETS.items()})},
+    "records": {"a.json": json.dumps([{"f": f"{s}.jpg", "breed": p} for s, p in PETS.items()])},
+    "cut short": {"a.json": "[" + lines('{"image": "STEM.jpg", "label": "PET"},')},
+    "xml": {"a.xml": "<set>" + lines('<item src="STEM.jpg" class="PET"/>') + "</set>"},
+    "yaml": {"a.yaml": lines("STEM.jpg: PET")},
+    "a word each": beside(".cls", "PET"),
+    "a record each": beside(".jpg.json", '{"things": [{"classTitle": "PET", "box2d": [1, 2]}]}'),
+    "rows each": beside("_gt.dat", "1,2,30,40,PET"),
+    "a table each": beside(".csv", "xmin,ymin,xmax,kind\n1,2,3,PET"),
+}
+HARMLESS = {
+    "prose": {
+        "README.txt": lines("STEM.jpg PET"),
+        "LICENSE": "MIT",
+        "notes.txt": "img1.jpg is dim",
+    },
+    "names": {"files.txt": lines("STEM.jpg"), "classes.txt": "north\nsouth"},
+    "checksums": {"sums.txt": lines("0a1b2cSTEMff  STEM.jpg")},
+    "captions": beside(".txt", "a photo of a PET lying on the STEM sofa"),
+    "camera": beside(".json", '{"camera": "PET", "exposure": 0.01, "width": 96}'),
+    "editor": beside(".xmp", '<x xmp:Label="PET"/>'),
+    "sizes": {"meta.csv": "file,width,photographer,taken_date\n" + lines("STEM.jpg,96,PET,PET")},
+    "the folders again": {"list.txt": lines("STEM.jpg PET", FOLDERS)},
+    "a log": {"runs/log.csv": "epoch,loss\n1,0.5\n2,0.4", "config.json": '{"label": "x"}'},
+    "our table": {"out.csv": "path,predicted_label,confidence,error\n" + lines("STEM.jpg,PET,1,")},
+    "our lines": {
+        name: lines('{"path": "STEM.jpg", "label": "PET", "class_id": 0, "unsure": false}')
+        for name in ("out.jsonl", "out.json")
+    },
+    "a stray": {"north/img1.json": '{"label": "cat"}'},
+}
+
+
+@pytest.fixture
+def make(tree):
+    def write(files, images=IMAGES):
+        root = tree(*images, *files)
+        for name, text in files.items():
+            (root / name).write_text(text)
+        return root
+
+    return write
+
+
+@pytest.mark.parametrize("files", LABELS.values(), ids=list(LABELS))
+def test_labels_in_an_unknown_format_stop_class_folders(make, notes, files):
+    root, first = make(files), next(iter(files))
+    with pytest.raises(FewlabelError, match=first):
+        read_dataset([root])
+    assert read_dataset([root], ReadOptions(label_column="folder")).classes == ["north", "south"]
+    assert first in "\n".join(notes)
+
+
+@pytest.mark.parametrize("files", HARMLESS.values(), ids=list(HARMLESS))
+def test_other_files_stop_nothing(make, files):
+    dataset = read_dataset([make(files)])
+    assert (dataset.classes, len(dataset.train)) == (["north", "south"], 6)
+
+
+def test_unread_labels_of_unlabeled_images_stop_the_run(make):
+    images = [f"{split}/{stem}.jpg" for split in ("train", "val") for stem in PETS]
+    files = {"train/a.csv": lines("STEM.jpg,PET"), "val/gt.txt": lines("STEM.jpg PET")}
+    with pytest.raises(FewlabelError, match=r"val/gt\.txt seems to hold labels for 6"):
+        read_dataset([make(files, images)])
+
+
+def test_a_second_file_of_labels_is_named(make, notes):
+    files = {"a.csv": lines("STEM.jpg,PET"), "old.txt": lines("STEM.jpg PET")}
+    root = make(files, [f"{stem}.jpg" for stem in PETS])
+    assert read_dataset([root]).classes == ["cat", "dog"]
+    assert f"Not read as labels: {root / 'old.txt'}" in "\n".join(notes)
