@@ -124,7 +124,7 @@ def test_a_table_beside_class_folders_must_agree_with_them(tree, table, read):
 def test_two_tables_for_one_split_are_refused(tree, table, read):
     table("1.jpg,cat", "old.csv")
     table("1.jpg,dog", "new.csv")
-    with pytest.raises(FewlabelError, match=r"both .*new\.csv and .*old\.csv"):
+    with pytest.raises(FewlabelError, match=r"both .*new\.csv.* and .*old\.csv"):
         read(tree("1.jpg"))
 
 
