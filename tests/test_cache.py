@@ -1,6 +1,9 @@
+import errno
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -127,3 +130,28 @@ def test_two_runs_in_one_folder_do_not_delete_it_under_each_other(root):
     assert second.path.exists()
     second.discard()
     assert not second.path.exists()
+
+
+def test_predict_works_without_a_writable_cache(colour_model, colours, tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "tmp").mkdir()
+    places = {"FEWLABEL_CACHE": str(tmp_path / "file/cache"), "TMPDIR": str(tmp_path / "tmp")}
+    command = [sys.executable, "-m", "fewlabel", "predict", colour_model, colours / "test/red"]
+    done = subprocess.run(command, env=os.environ | places, capture_output=True, text=True)
+    assert done.stdout.count("\tred\t") == 5, done.stderr
+    assert done.stderr.count("cannot be written") == 1
+    assert not list((tmp_path / "tmp").glob("fewlabel*"))
+
+
+def test_a_read_only_cache_still_serves(root, tmp_path, monkeypatch):
+    def refuse(**_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    Table("features", "old").put({"a": b"1"})
+    mounted = shutil.copytree(root, tmp_path / "mounted", ignore=shutil.ignore_patterns("mounted"))
+    before = file_digest(mounted / "features/old.sqlite")
+    monkeypatch.setenv("FEWLABEL_CACHE", str(mounted))
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # permissions would not hold root back
+    Table("features", "old").put({"b": b"2"})
+    assert Table("features", "old").get(["a", "b"]) == {"a": b"1", "b": b"2"}
+    assert file_digest(mounted / "features/old.sqlite") == before

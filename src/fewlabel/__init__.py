@@ -4,12 +4,15 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fewlabel.parallel import limit_library_threads
+
 __version__ = "0.3.0"
 
 # Each of these libraries reports home unless told otherwise before it is imported.
 os.environ.update(
     ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", HF_HUB_DISABLE_TELEMETRY="1"
 )
+limit_library_threads()
 
 if TYPE_CHECKING:
     from fewlabel.api.demo import demo as demo

@@ -1,31 +1,88 @@
 """Which device and precision torch should use. A machine with no GPU is known without torch."""
 
-import platform
+import os
+import re
 import shutil
-import sys
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
+
+_GPU_TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi")  # which come with a GPU's driver
 
 
 def choose_device(wanted: str = "auto") -> str:
-    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
-    may_have_gpu = apple_silicon or shutil.which("nvidia-smi") or shutil.which("rocm-smi")
-    if wanted == "cpu" or (wanted == "auto" and not may_have_gpu):
-        return "cpu"
+    """Return the device to work on. `auto` is the first GPU that works, or else the CPU.
+
+    It is never Apple's MPS, on which fewlabel has not been tested.
+    """
+    if wanted == "auto":
+        return _working_gpu() if any(map(shutil.which, _GPU_TOOLS)) else "cpu"
+    if wanted == "cpu":
+        return wanted
     import torch
 
-    present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    present = ["cuda"] * bool(present) + present + ["mps"] * torch.backends.mps.is_available()
-    present.append("cpu")
-    if wanted != "auto" and wanted not in present:
-        raise FewlabelError(f"there is no device {wanted!r} here. Choose {' or '.join(present)}.")
-    return present[0] if wanted == "auto" else wanted
+    if re.fullmatch(r"cuda(:\d+)?", wanted):
+        if fault := _gpu_fault(wanted):
+            raise FewlabelError(f"the device {wanted!r} cannot be used: {fault} Use --device cpu.")
+    elif wanted != "mps" or not torch.backends.mps.is_available():
+        present = _gpus()
+        if torch.backends.mps.is_available():
+            present.append("mps")
+        choices = " or ".join([*present, "cpu"])
+        raise FewlabelError(f"there is no device {wanted!r} here. Choose {choices}.")
+    return wanted
+
+
+def _gpus() -> list[str]:
+    """List the GPUs that torch counts, including those that it cannot use."""
+    import torch
+
+    return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+
+
+@cache
+def _working_gpu() -> str:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):  # hidden on purpose
+        return "cpu"
+    if not (fault := _gpu_fault("cuda")):
+        return "cuda"
+    for device in _gpus():
+        if not _gpu_fault(device):
+            return device
+    log.warning(f"Using the CPU, since the GPU cannot be used: {fault}")
+    return "cpu"
+
+
+def _gpu_fault(device: str) -> str | None:
+    """Return a sentence on why the GPU cannot be used, or None if a small kernel ran on it."""
+    import torch
+
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without GPU support. Install another build."
+    try:
+        _run_kernels(device)
+    except Exception as error:  # torch raises several kinds, even AssertionError
+        reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        if "no kernel image" in reason:
+            card = torch.cuda.get_device_name(device)
+            return f"torch {torch.__version__} does not support the {card}. Install another build."
+        return f"{reason}."
+    return None
+
+
+def _run_kernels(device: str) -> None:
+    """Run one of torch's own kernels, a convolution and a matrix product, and wait for them."""
+    import torch
+
+    ones = torch.ones(1, 1, 4, 4, device=device)
+    (torch.nn.functional.conv2d(ones, ones, padding=1)[0, 0] @ ones[0, 0, :3]).sum().item()
 
 
 def own_device(device: str, shared: bool = False) -> str:
@@ -45,6 +102,11 @@ def ready_for(device: str, tensor: "Tensor") -> "Tensor":
 
     with torch.cuda.device(device):
         return tensor.pin_memory()
+
+
+def copy_to(device: "str | torch.device", tensor: "Tensor") -> "Tensor":
+    """Copy a tensor to a device. Only CUDA does so safely in the background; MPS corrupts it."""
+    return tensor.to(device, non_blocking=str(device).startswith("cuda"))
 
 
 def trains_in_bf16(device: str, precision: str) -> bool:

@@ -129,6 +129,8 @@ def test_weights_of_another_network_are_refused(transformer, name):
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(FewlabelError, match="Did you mean resnet18"):
         load_backbone(Request("resnet_18"))
+    with pytest.raises(FewlabelError, match=r"Did you mean resnet18\.a1_in1k"):
+        load_backbone(Request("resnet18.a1_in1kk"))
 
 
 def test_no_network_is_one_clear_error(tmp_path, monkeypatch):
@@ -139,9 +141,9 @@ def test_no_network_is_one_clear_error(tmp_path, monkeypatch):
         said = python(
             "from fewlabel.backbones.request import *\n"
             "try: load_backbone(Request('resnet10t'))\n"
-            "except Exception as error: print(repr(error))"
+            "except Exception as error: print(error)"
         )
-    assert said.startswith("FewlabelError('cannot download resnet10t")
+    assert said.startswith("cannot download resnet10t: it is not cached, and the network failed")
 
 
 @pytest.mark.parametrize("part", ["backbones", "graphs", "features"])

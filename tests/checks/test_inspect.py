@@ -9,6 +9,7 @@ from PIL import Image
 import fewlabel
 from fewlabel.backbones.request import Request
 from fewlabel.cli.summaries import data_text
+from fewlabel.errors import DownloadError
 from fewlabel.recipes import data_checks
 
 
@@ -46,12 +47,12 @@ def test_a_sample_says_what_it_left_out(faulty):
 @pytest.mark.parametrize(("most", "why"), [(0, "as was asked"), (None, "cannot download")])
 def test_without_a_backbone_the_rest_is_still_checked(faulty, monkeypatch, most, why):
     def offline(*_):
-        raise fewlabel.FewlabelError("cannot download it. Connect to the network once.")
+        raise DownloadError("cannot download it.", "Give --weights.")
 
     monkeypatch.setattr(data_checks, "load_backbone", offline)
     checks = fewlabel.inspect(faulty, check_images=most).checks
     assert (len(checks.leaks), checks.wrong_labels, checks.outliers) == (1, None, None)
-    assert why in checks.notes[0]
+    assert why in checks.notes[0] and "--weights" not in checks.notes[0]
 
 
 def test_a_group_on_both_sides_is_a_leak(tmp_path):

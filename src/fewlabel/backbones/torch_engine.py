@@ -9,7 +9,14 @@ from torch import Tensor
 
 from fewlabel.data.images import UnreadableImage, attempt
 from fewlabel.data.preprocess import Prepared, Preprocessing
-from fewlabel.devices import autocast, needs_loss_scaling, own_device, ready_for, trains_in_bf16
+from fewlabel.devices import (
+    autocast,
+    copy_to,
+    needs_loss_scaling,
+    own_device,
+    ready_for,
+    trains_in_bf16,
+)
 from fewlabel.parallel import batched, thread_map
 from fewlabel.runtime.engine import Outputs, agrees, paired
 from fewlabel.runtime.manifest import Precision
@@ -68,6 +75,6 @@ class TorchEngine:
 
     def _forward(self, pixels: Tensor, bf16: bool) -> list[np.ndarray]:
         with torch.inference_mode(), autocast(self._device, bf16):
-            outputs = self._module(pixels.to(self._device, non_blocking=True))
+            outputs = self._module(copy_to(self._device, pixels))
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         return [output.float().cpu().numpy() for output in outputs]

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.backbones.blank import BlankWeights
+from fewlabel.backbones.download_errors import download_error
 from fewlabel.backbones.last_layer import find_last_layer
 from fewlabel.data.statistics import Triple
 from fewlabel.errors import FewlabelError
@@ -58,13 +59,25 @@ def is_known(name: str) -> bool:
     return timm.is_model(name) or name in torchvision.models.list_models(torchvision.models)
 
 
+def _has_tag(name: str) -> bool:
+    """Return whether timm knows the weights that the part of `name` after its dot asks for."""
+    import timm
+
+    try:
+        timm.get_pretrained_cfg(name)
+    except RuntimeError:
+        return False
+    return True
+
+
 def named_network(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
     """timm comes first where both have a name. `state` takes the place of a download."""
     import timm
 
     plain = name.removeprefix("hf-hub:").removeprefix("timm/").removeprefix(TORCHVISION)
-    if not is_known(plain):
-        near = difflib.get_close_matches(plain, timm.list_models(), 3)
+    tagged = timm.list_pretrained() if "." in plain else None  # as in resnet18.a1_in1k
+    if not is_known(plain) or (tagged and not _has_tag(plain)):
+        near = difflib.get_close_matches(plain, tagged or timm.list_models(), 3)
         raise FewlabelError(
             f"the backbone {name!r} is neither a file nor a name in timm or torchvision."
             + (f" Did you mean {' or '.join(near)}?" if near else "")
@@ -207,8 +220,5 @@ def _explained(name: str, downloading: bool) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:240]
         if downloading and not isinstance(error, RuntimeError | AssertionError | ValueError):
-            raise FewlabelError(
-                f"cannot download {name}, and it is not cached ({type(error).__name__}). "
-                "Connect to the network once, or give a file: --backbone NAME --weights FILE."
-            ) from error
+            raise download_error(name, error) from error
         raise FewlabelError(f"cannot load {name} with these weights and size: {cause}") from error

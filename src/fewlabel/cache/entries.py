@@ -4,20 +4,27 @@ Each has an empty marker in the ledger. The marker says that fewlabel made the e
 that of the last use, and whoever uses the entry holds a shared lock on it.
 """
 
+import atexit
 import os
 import shutil
 import sys
+import tempfile
+import threading
 import weakref
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 from fewlabel.outputs import drafts_of
+from fewlabel.progress import log
 
 LEDGER = ".fewlabel-entries"
 RUNS = "runs"  # the part that holds unfinished work
+
+_preparing = threading.Lock()
 
 
 def cache_root() -> Path:
@@ -27,18 +34,59 @@ def cache_root() -> Path:
 
 def cache_folder(name: str) -> Path:
     """One part of the cache, created on first use."""
-    folder = cache_root() / name
+    folder = _working_root() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def _working_root() -> Path:
+    with _preparing:
+        return _writable(cache_root())
+
+
+@cache
+def _writable(root: Path) -> Path:
+    """Return `root`, or if it cannot be written, a temporary folder that lasts for this process."""
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        for folder in (
+            root,
+            root / LEDGER,
+            *(root / part.name for part in root.glob(f"{LEDGER}/*")),
+        ):
+            if folder.is_dir():
+                tempfile.TemporaryFile(dir=folder).close()
+        return root
+    except OSError as error:
+        cause = (error.strerror or str(error)).lower()
+    try:
+        temporary = tempfile.mkdtemp(prefix="fewlabel-cache-")
+    except OSError:  # what the cache holds already may be enough
+        return root
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    log.warning(
+        f"The cache {root} cannot be written ({cause}), so this run's work is not kept. "
+        "Set FEWLABEL_CACHE to a writable folder to make later runs faster."
+    )
+    return Path(temporary)
+
+
+def _copy_once(kept: Path, path: Path) -> None:
+    """Copy a file of a read-only cache to the temporary one, so that it still serves."""
+    with _preparing, suppress(OSError):
+        if kept.is_file() and not path.exists():
+            shutil.copyfile(kept, path)
 
 
 class Entry:
     """A place in the cache, which no process empties for as long as this object lives."""
 
     def __init__(self, part: str, name: str) -> None:
-        self.path = cache_root() / part / name
+        self.path = _working_root() / part / name
         with suppress(OSError):  # whoever needs to write is told then
             cache_folder(part)
+        if (kept := cache_root() / part / name) != self.path:
+            _copy_once(kept, self.path)
         self._marker = _marker_of(self.path)
         self._release = weakref.finalize(self, _let_go, _hold(self._marker), self._marker)
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fewlabel.classify.labels import Labels
+from fewlabel.devices import copy_to
 from fewlabel.runtime.head import Head
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import Pictures
@@ -40,7 +41,7 @@ class Classification:
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
         pixels, labels = batch
         # With the prior added here, the head itself favours no class for its size.
-        logits = learner(pixels).float() + self._log_prior.to(pixels.device, non_blocking=True)
+        logits = learner(pixels).float() + copy_to(pixels.device, self._log_prior)
         return functional.cross_entropy(logits, labels, label_smoothing=0.02)
 
 

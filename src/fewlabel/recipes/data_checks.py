@@ -17,7 +17,7 @@ from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.images import Window
 from fewlabel.data.splits import split_groups
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import DownloadError, FewlabelError
 from fewlabel.neighbours import Axes
 from fewlabel.parallel import batched
 from fewlabel.progress import log
@@ -55,7 +55,9 @@ def check_data(dataset: Dataset, window: Window | None, most: int | None) -> Che
     try:
         backbone = load_backbone(request, window)
     except FewlabelError as error:
-        return replace(twins, notes=[f"{skipped}: {str(error).split(' Connect ')[0]}"])
+        # A download's fix names options that `inspect` does not have.
+        cause = error.cause if isinstance(error, DownloadError) else error
+        return replace(twins, notes=[f"{skipped}: {cause}"])
     if detects:
         found = _check_boxes(PatchEmbedder.of(backbone), samples)
     else:

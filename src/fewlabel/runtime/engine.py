@@ -59,6 +59,7 @@ class CpuEngine:
     def __init__(self, graph: Graph, preprocessing: Preprocessing, precision: Precision) -> None:
         self._graph, self._preprocessing, self._precision = graph, preprocessing, precision
         self._pixels = preprocessing.width * preprocessing.height
+        self._failures: dict[str, Exception] = {}  # by library
         self._sessions: dict[tuple[_Way, int, int], sessions.Session] = {}
 
     @property
@@ -101,10 +102,16 @@ class CpuEngine:
             if not sessions.has_bf16():
                 raise FewlabelError("this CPU has no bf16. Use --precision int8 or float32.")
             return _Way("openvino", "bf16")
-        ways = [_Way("openvino", "bf16")] * (self._precision == "auto" and sessions.has_bf16())
-        ways += [_Way("openvino", "float32")] * openvino + [_Way("onnxruntime", "float32")]
+        ways = [_Way("onnxruntime", "float32")]
+        if openvino:
+            ways.insert(0, _Way("openvino", "float32"))
+        if self._precision == "auto" and sessions.has_bf16():
+            ways.insert(0, _Way("openvino", "bf16"))
         for way in filter(self._reproduces_torch, ways):
             return way
+        if error := self._failures.get("onnxruntime"):
+            cause = " ".join(str(error).split())[:240]
+            raise FewlabelError(f"ONNX Runtime could not run this network: {cause}") from error
         raise FewlabelError(
             "this network gives other answers as an ONNX graph than in torch. "
             "Does its forward pass branch on its input, or draw random numbers?"
@@ -147,7 +154,8 @@ class CpuEngine:
         return self._sessions[way, streams, batch]
 
     def _reproduces_torch(self, way: _Way) -> bool:
-        verdicts, batch = Table("graphs", "verdicts"), self._batch()
+        """Compare its answers with torch's, once. An error is no verdict: it may not recur."""
+        verdicts, batch = Table("graphs", "verdicts-2"), self._batch()
         key = f"{self._graph.path.stem} {tuple(way)} {batch} {version(way.library)}"
         if known := verdicts.get([key]):
             return known[key] == b"yes"
@@ -158,10 +166,11 @@ class CpuEngine:
             outputs = [np.stack(output) for output in zip(*answers, strict=True)]
         except (OSError, MemoryError):
             raise
-        except Exception:  # a missing operator, say; the libraries' errors share no class
-            outputs = []
-        passed = agrees(outputs, self._graph.expected, reduced=way.precision == "bf16")
-        verdicts.put({key: b"yes" if passed else b"no"})
+        except Exception as error:  # a missing operator, say; the libraries' errors share no class
+            self._failures[way.library], passed = error, False
+        else:
+            passed = agrees(outputs, self._graph.expected, reduced=way.precision == "bf16")
+            verdicts.put({key: b"yes" if passed else b"no"})
         if not passed:
             self._sessions.pop((way, cores(), batch), None)
         return passed

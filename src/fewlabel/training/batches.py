@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.devices import ready_for
+from fewlabel.devices import copy_to, ready_for
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import cores, thread_map
 from fewlabel.processes.joining import Agreed
@@ -64,4 +64,4 @@ def batches(
         makers = (turn % team.size for turn in range(len(steps)))
         ready = (staged(team.told(next(own) if by == team.rank else None, by)) for by in makers)
     for tensors in ready:
-        yield [tensor.to(device, non_blocking=True) for tensor in tensors]
+        yield [copy_to(device, tensor) for tensor in tensors]
