@@ -1,0 +1,148 @@
+"""Finding edited copies of a photo, and bursts of frames.
+
+Images form a group if they match one another clearly better than any of them matches an outsider.
+So the shots of a fixed camera, which all match about equally well, stay distinct.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.cache import Table, digest
+from fewlabel.data.alignment import align
+from fewlabel.data.candidate_pairs import candidate_pairs
+from fewlabel.data.dataset import Sample
+from fewlabel.data.thumbnails import unpack
+from fewlabel.parallel import thread_map
+from fewlabel.progress import track
+
+LARGEST_GROUP = 64  # more images that match are taken for the shots of a fixed camera
+_CLASS_SHARE = 1 / 3  # as are more than this share of a class
+
+_TABLE = "edited-copies-1"  # a change to the search, the alignment or the rules needs a new name
+_MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4")])
+_BATCH = 64  # pairs
+_ROUNDS = 4
+
+_MOST_MISMATCH = 0.2
+_MOST_TWO_TONE_MISMATCH = 0.01
+_MOST_ZOOM = 1.45
+_CLEARLY = 2.5  # times the mismatch within a group, which outsiders must exceed
+_EDITED_MARGIN, _UNEDITED_MARGIN = 0.0005, 0.1  # and by how much
+
+
+def find_edited_copies(samples: Sequence[Sample]) -> np.ndarray:
+    """Return an id for each surveyed sample, shared by the edits or frames of one picture.
+
+    The answer depends on the whole set, and is cached for it.
+    """
+    if len(samples) < 2:
+        return np.arange(len(samples))
+    table = Table("data", _TABLE)
+    key = digest(*(f"{sample.surveyed.digest} {sample.label!r}" for sample in samples))
+    if stored := table.get([key]).get(key):
+        return np.frombuffer(stored, "<i4")
+    thumbnails = unpack([sample.surveyed.thumbnail for sample in samples])
+    groups = _search(thumbnails, [sample.label for sample in samples])
+    table.put({key: groups.astype("<i4").tobytes()})
+    return groups
+
+
+def _search(thumbnails: np.ndarray, labels: list[str | None]) -> np.ndarray:
+    """Return an id an image.
+
+    The members of a group can fill one another's few candidates, and hide both further members
+    and outsiders. So each new group is looked up again, with one image standing for each group.
+    """
+    sought = among = np.arange(len(labels))
+    matches, searched = np.zeros(0, _MATCH), set()
+    for _ in range(_ROUNDS):
+        matches = np.concatenate([matches, _matches(thumbnails, sought, among)])
+        groups = _groups(np.sort(matches, order="mismatch"), labels)
+        _, among, sizes = np.unique(groups, return_index=True, return_counts=True)
+        new = set(zip(among[sizes > 2].tolist(), sizes[sizes > 2].tolist(), strict=True)) - searched
+        if not new:
+            break
+        searched |= new
+        sought = np.array(sorted(first for first, _ in new))
+    return groups
+
+
+def _matches(thumbnails: np.ndarray, sought: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Return the candidate pairs that can be aligned."""
+    pairs, maps = candidate_pairs(thumbnails["pixels"], sought, among)
+    matches = np.zeros(len(pairs), _MATCH)
+    matches["pair"] = pairs
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _BATCH)
+        first, second = thumbnails[pairs[rows].T]
+        refined, mismatches = align(first["pixels"], second["pixels"], maps[rows])
+        matches["mismatch"][rows] = mismatches
+        matches["clearance"][rows] = _clearances(first, second, refined, mismatches)
+
+    starts = range(0, len(pairs), _BATCH)
+    list(track(thread_map(fill, starts), "Looking for edited copies", len(starts), "blocks"))
+    return matches[matches["mismatch"] < 1]
+
+
+def _clearances(
+    first: np.ndarray, second: np.ndarray, maps: np.ndarray, mismatches: np.ndarray
+) -> np.ndarray:
+    """Return the mismatch that outsiders must exceed for each pair to be related, or infinity."""
+    colours = np.stack([first["colour"], second["colour"]]) + 1
+    zooms = np.linalg.svdvals(maps[:, :2, :2])
+    possible = (mismatches < _MOST_MISMATCH) & _similar_hue(colours)
+    possible &= (zooms[:, 0] < _MOST_ZOOM) & (zooms[:, 1] > 1 / _MOST_ZOOM)
+    # Distinct drawings share whole shapes, so they must match in place, but for a symmetry.
+    in_place = np.abs(maps - np.rint(maps)).max(axis=(1, 2)) < 0.01
+    exact = in_place & (mismatches < _MOST_TWO_TONE_MISMATCH)
+    possible &= exact | ~(first["two_tone"] & second["two_tone"])
+    # Two shots from a tripod match as well as copies do, but show no sign of an edit.
+    brightness = colours.mean(axis=2)
+    edited = np.ptp(brightness, axis=0) > 0.05 * brightness.max(axis=0)
+    edited |= np.abs(maps - np.eye(3)).max(axis=(1, 2)) > 0.05
+    margins = np.where(edited, _EDITED_MARGIN, _UNEDITED_MARGIN)
+    return np.where(possible, _CLEARLY * mismatches + margins, np.inf)
+
+
+def _similar_hue(colours: np.ndarray) -> np.ndarray:
+    """Return whether (2, n, 3) mean colours differ no more than by a mild edit, or one is grey."""
+    tints = colours / colours.mean(axis=2, keepdims=True) - 1
+    strengths = np.linalg.norm(tints, axis=2)
+    difference = np.linalg.norm(tints[0] - tints[1], axis=1)
+    return (difference < 0.08 + 0.5 * strengths.max(axis=0)) | (strengths.min(axis=0) < 0.001)
+
+
+def _groups(matches: np.ndarray, labels: list[str | None]) -> np.ndarray:
+    """Return an id an image: the largest single-linkage clusters that stand clear of the rest.
+
+    `matches` are sorted, best first.
+    """
+    class_sizes = Counter(labels)
+    cluster_of, group_of = list(range(len(labels))), list(range(len(labels)))
+    members = {row: [row] for row in cluster_of}
+    needed = [0.0] * len(labels)
+
+    def accept_if_clear(cluster: int, nearest_outsider: float) -> None:
+        rows = members[cluster]
+        if 1 < len(rows) <= LARGEST_GROUP and nearest_outsider > needed[cluster]:
+            label, count = Counter(labels[row] for row in rows).most_common(1)[0]
+            if count <= _CLASS_SHARE * class_sizes[label]:
+                for row in rows:
+                    group_of[row] = cluster
+
+    columns = (matches[field].tolist() for field in ("pair", "mismatch", "clearance"))
+    for pair, mismatch, clearance in zip(*columns, strict=True):
+        small, large = sorted((cluster_of[row] for row in pair), key=lambda c: len(members[c]))
+        if small != large:
+            accept_if_clear(small, mismatch)
+            accept_if_clear(large, mismatch)
+            for row in members[small]:
+                cluster_of[row] = large
+            members[large] += members.pop(small)
+            needed[large] = max(needed[large], needed[small], clearance)
+    for cluster in members:
+        accept_if_clear(cluster, np.inf)
+    return np.array(group_of)
