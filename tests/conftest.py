@@ -26,7 +26,7 @@ def reports_are_made():
     """`train` only warns of a fault in its report, which would let it pass unseen."""
 
     def check(record):
-        if record.module == "papers":
+        if record.module == "artifacts":
             pytest.fail(record.getMessage())
         return True
 

@@ -1,4 +1,4 @@
-"""Writing files so that none is ever half-written, or replaced without leave."""
+"""Writing files so that none is ever half-written."""
 
 import os
 import zlib
@@ -6,22 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fewlabel.errors import FewlabelError
-
 DRAFT = ".draft-"
-
-
-def refuse_existing(*paths: Path, overwrite: bool) -> None:
-    for path in paths:
-        if path.is_dir():
-            raise FewlabelError(f"{path} is a folder. Choose another name.")
-        if path.exists() and not overwrite:
-            raise FewlabelError(f"{path} exists. Choose another name, or pass --overwrite.")
 
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """A hidden file to write, which takes the place of `path` once it is complete."""
+    """Yield a hidden file to write, which takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{_draft_prefix(path)}{os.urandom(6).hex()}{path.suffix}")
     try:
@@ -36,17 +26,18 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def writing(output: Path, draft: Path) -> Iterator[None]:
-    """An error names `output`, where it would name no file or a hidden one."""
+    """Make an error name `output`, where it would name no file or a hidden one."""
     try:
         yield
     except OSError as error:
-        if error.errno and Path(error.filename or draft).is_relative_to(draft):
+        named = [name for name in (error.filename, error.filename2) if name]  # a copy names two
+        if error.errno and any(Path(name).is_relative_to(draft) for name in named or [draft]):
             error.filename = str(output)
         raise
 
 
 def drafts_of(path: Path) -> list[Path]:
-    """Those being written, and those of writers that were killed."""
+    """Return the drafts being written, and those of writers that were killed."""
     return list(path.parent.glob(f"{_draft_prefix(path)}*"))
 
 
@@ -61,5 +52,5 @@ def flush(path: Path) -> None:
 
 
 def inert(text: str) -> str:
-    """A CSV cell that a spreadsheet shows as text and does not run as a formula."""
+    """Return a CSV cell that a spreadsheet shows as text and does not run as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -39,7 +39,7 @@ def pool(tmp_path_factory):
 
 
 def pseudo_labels(model):
-    with (model / "pseudo_labels.csv").open(encoding="utf-8-sig") as file:
+    with Path(f"{model}-private/pseudo_labels.csv").open(encoding="utf-8-sig") as file:
         return {Path(row["path"]).name: row for row in csv.DictReader(file)}
 
 
@@ -67,7 +67,7 @@ def test_unlabeled_images_inside_the_data_are_used_unless_refused(colours, pool,
     assert fewlabel.train(data, tmp_path / "model", **OWN).pool.used == 90
     assert fewlabel.train(data, **OWN, method="probe").pool is None
     assert fewlabel.train(data, tmp_path / "model", **OWN, pool=False, overwrite=True).pool is None
-    assert not (tmp_path / "model/pseudo_labels.csv").exists()
+    assert not (tmp_path / "model-private/pseudo_labels.csv").exists()
     with pytest.raises(fewlabel.FewlabelError, match="needs unlabeled images"):
         fewlabel.train(colours, method="self-train", **OWN)
 

@@ -97,7 +97,7 @@ def test_the_batch_trains_only_once_a_person_has_filled_it_in(pool, colour_model
         text = text.replace(f",,{name},", f",my {name},{name},")
     table.write_text(text)
     assert all(name.startswith("my ") for name in fewlabel.train(batch, **QUICK).model.classes)
-    with pytest.raises(FewlabelError, match="not as fewlabel wrote it"):
+    with pytest.raises(FewlabelError, match="has changed since"):
         fewlabel.suggest(pool, 2, model=colour_model, output=batch, overwrite=True)
 
 

@@ -8,7 +8,7 @@ from painted import SMALL, write_scenes
 from PIL import Image
 
 import fewlabel
-from fewlabel.api import papers
+from fewlabel.api import artifacts
 from fewlabel.boxes.detections import Detections
 from fewlabel.classify.metrics import measure
 from fewlabel.data import images
@@ -44,7 +44,7 @@ def test_a_probe_shows_its_score_its_mistake_and_the_wrong_label(opened, tmp_pat
     picture(COLOURS["green"], 51).save(test / "red/odd.png")
     (test / "red/empty.png").touch()
     score = fewlabel.train(tmp_path / "data", tmp_path / "model", **QUICK).score
-    page = opened(tmp_path / "model/report.html")
+    page = opened(tmp_path / "model-private/report.html")
     verdict = page.inner_text(".verdict")
     assert f"{36 / 37:.1%}" in verdict and score.source in verdict
     assert "{:.1%} to {:.1%}".format(*score.interval) in verdict
@@ -62,7 +62,7 @@ def test_a_fine_tune_and_its_student_show_loss_and_augmentation(opened, colours,
     small = {"student": "test_resnet", "pretrained": False, "size": 32, "epochs": 2}
     fewlabel.distill(tmp_path / "tuned", colours, tmp_path / "student", **small)
     for name in ("tuned", "student"):
-        page = opened(tmp_path / name / "report.html")
+        page = opened(tmp_path / f"{name}-private/report.html")
         assert page.get_by_role("img", name="Training loss").is_visible()
         assert page.locator(".gallery:has-text('augmentation') img").count() == 6
     assert "times as fast" in page.inner_text(".verdict")
@@ -73,7 +73,7 @@ def test_too_few_labels_give_no_figures(opened, tmp_path):
         name: [picture(COLOURS[name], 0), picture(COLOURS[name], 1)] for name in ("red", "blue")
     }
     fewlabel.train(data, tmp_path / "model", **QUICK)
-    text = opened(tmp_path / "model/report.html").inner_text("body")
+    text = opened(tmp_path / "model-private/report.html").inner_text("body")
     assert "Too few labels to score" in text and "%" not in text
 
 
@@ -86,7 +86,13 @@ def test_hostile_names_stay_text(opened, tmp_path):
     fewlabel.evaluate(trained.model, data, tmp_path / "scores.html")
     fewlabel.inspect(data, tmp_path / "data.html", check_images=0)
     fewlabel.inspect(trained.model, tmp_path / "model.html")
-    for name in ("model/report.html", "scores.html", "data.html", "model.html"):
+    for name in (
+        "model/report.html",
+        "model-private/report.html",
+        "scores.html",
+        "data.html",
+        "model.html",
+    ):
         text = opened(tmp_path / name).inner_text("body")
         assert HOSTILE[0] in text and HOSTILE[1] in text and "\u202e" not in text
     assert "trained on 33 of these" in (tmp_path / "scores.html").read_text()
@@ -141,7 +147,7 @@ def test_a_trained_detector_has_a_report(opened, tmp_path):
     (tmp_path / "boxes.csv").write_text("\n".join(rows))
     small = {"backbone": "test_resnet", "pretrained": False, "size": 96, "epochs": 0.1}
     fewlabel.train(tmp_path, tmp_path / "model", **small)
-    page = opened(tmp_path / "model/report.html")
+    page = opened(tmp_path / "model-private/report.html")
     assert "from 10 labeled images with 10 boxes" in page.inner_text("h1")
     assert page.locator(".gallery:has-text('augmentation') i").count() >= 1
 
@@ -154,14 +160,14 @@ def test_a_detectors_student_and_extension_show_what_they_learned_from(opened, t
     old = fewlabel.train(red, **SMALL, epochs=1).model
 
     new = fewlabel.train(lime, tmp_path / "new", extend=old, test=test, colour=False, epochs=0.1)
-    page = opened(tmp_path / "new/report.html")
+    page = opened(tmp_path / "new-private/report.html")
     examples = new.extension.classes[0].examples
     assert examples and f"red\t{examples}\t12\t" in page.inner_text("table:has-text('AP50')")
     assert "Of its 1 class that could be scored" in page.inner_text("body")
 
     student = {"student": "test_resnet", "pretrained": False, "size": 96, "epochs": 0.1}
     fewlabel.distill(old, pool, tmp_path / "student", test=test, **student)
-    page = opened(tmp_path / "student/report.html")
+    page = opened(tmp_path / "student-private/report.html")
     text = page.inner_text("body").lower()
     assert "count bias" in text and "training boxes" not in text
     assert page.locator(".gallery:has-text('augmentation') i").count() >= 1
@@ -180,11 +186,12 @@ def test_an_imported_model_has_a_report(shared, tmp_path):
 
 
 def test_a_report_replaces_nothing_without_leave(colour_model, colours, tmp_path):
-    (report := tmp_path / "r.html").write_text("mine")
+    fewlabel.inspect(colour_model, report := tmp_path / "r.html")
+    before = report.read_text()
     for output, cause in ((report, "--overwrite"), (tmp_path / "r.json", ".html")):
         with pytest.raises(fewlabel.FewlabelError, match=re.escape(cause)):
             fewlabel.evaluate(colour_model, colours, output)
-    assert report.read_text() == "mine"
+    assert report.read_text() == before
     with_report = fewlabel.evaluate(colour_model, colours, report, overwrite=True)
     assert with_report == fewlabel.evaluate(colour_model, colours)
     assert "100.0%" in report.read_text()
@@ -197,17 +204,17 @@ def test_evaluate_decodes_a_new_image_once(colour_model, tmp_path, monkeypatch):
 
 
 def test_a_failed_report_does_not_cost_the_model(colours, tmp_path, monkeypatch, notes):
-    monkeypatch.setattr(papers, "training_page", lambda *_: 1 / 0)
+    monkeypatch.setattr(artifacts, "training_page", lambda *_: 1 / 0)
     with pytest.raises(pytest.fail.Exception, match="ZeroDivision"):  # in any other test
         fewlabel.train(colours, tmp_path / "other", **QUICK)
-    monkeypatch.setattr(papers.log, "filters", [])
+    monkeypatch.setattr(artifacts.log, "filters", [])
     fewlabel.train(colours, tmp_path / "model", **QUICK)
     assert fewlabel.load(tmp_path / "model").classes == tuple(COLOURS)
     assert "no report.html" in notes[-1]
 
 
 def test_a_report_needs_no_torch():
-    python("import sys\nsys.modules['torch'] = None\nimport fewlabel.api.papers")
+    python("import sys\nsys.modules['torch'] = None\nimport fewlabel.api.artifacts")
 
 
 @pytest.mark.parametrize(

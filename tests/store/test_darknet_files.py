@@ -159,3 +159,23 @@ def test_the_cfg_beside_exported_weights_is_kept(real, tmp_path):
 def test_other_networks_are_not_written_as_darknet(colour_model, tmp_path):
     with pytest.raises(fewlabel.FewlabelError, match="not a Darknet network"):
         fewlabel.export(colour_model, tmp_path / "m.weights")
+
+
+@pytest.mark.parametrize("variance", [-7e-44, -1e-30, -1e-12])
+def test_a_variance_just_under_zero_predicts_as_zero_and_is_exported_as_it_came(tmp_path, variance):
+    cfg = tmp_path / "m.cfg"
+    cfg.write_text(
+        "[net]\nwidth=8\nheight=8\nchannels=3\n[convolutional]\nbatch_normalize=1\nfilters=2\n"
+        "size=1\nactivation=linear\n[avgpool]\n[softmax]\n"
+    )
+    models = []
+    for name, value in (("zero", 0), ("tiny", variance)):
+        floats = np.array([0, 0, 0.002, 1, 0, 0, value, 1, *[0.5] * 6], "<f4")
+        header = np.array([0, 2, 0, 0, 0], "<i4")
+        (weights := tmp_path / f"{name}.weights").write_bytes(header.tobytes() + floats.tobytes())
+        fewlabel.import_darknet(cfg, weights, tmp_path / name)
+        models.append(fewlabel.load(tmp_path / name))
+    zero, tiny = (model.predict(Image.new("RGB", (8, 8), "olive"))[0] for model in models)
+    assert tiny.probabilities == pytest.approx(zero.probabilities, abs=1e-6)
+    fewlabel.export(models[1], tmp_path / "out.weights")
+    assert (tmp_path / "out.weights").read_bytes() == weights.read_bytes()

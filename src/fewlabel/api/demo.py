@@ -14,7 +14,7 @@ from fewlabel.api.training import train
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.errors import FewlabelError
 from fewlabel.report.text import prediction_line
-from fewlabel.store.folder import REPORT
+from fewlabel.store.private_folder import REPORT
 
 _SPLITS = {"digits/train": 5, "digits/test": 20}  # images of each digit
 _UNLABELED = 40

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewlabel.api.finishing import Recipe, Run, options_among
-from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, samples_of
+from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, paths_among, samples_of
 from fewlabel.api.trained import Trained
 from fewlabel.data.files import is_image_name
 from fewlabel.data.read import Data, as_sources
@@ -55,7 +55,7 @@ def distill(
 
     The options are those of the command; see docs/distill.md.
     """
-    run = Run(output, overwrite)
+    run = Run(output, overwrite, paths_among(model, images, test, student, weights))
     teacher = as_predictor(model).model
     if teacher.manifest.task == "backbone":
         raise FewlabelError("this model has no trained head, so it has nothing to teach.")

@@ -2,15 +2,15 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fewlabel.api.artifacts import artifacts_of
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
-from fewlabel.api.papers import papers_of
 from fewlabel.api.trained import Trained
 from fewlabel.cache.entries import cache_root
 from fewlabel.cache.upkeep import size_limit, trim
@@ -47,12 +47,13 @@ class Run:
 
     output: PathLike | None
     overwrite: bool
+    inputs: Sequence[Path]  # the files and folders that the run was given
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         silence_helper()
         if self._folder and not is_helper():
-            check_destination(self._folder, self.overwrite)
+            check_destination(self._folder, self.overwrite, self.inputs)
 
     @property
     def _folder(self) -> Path | None:
@@ -74,9 +75,11 @@ class Run:
         learned = np.concatenate([inherited, model.learned, marks_of(intake.train.samples)])
         model = model.with_manifest(training=model.manifest.training | notes)
         model = replace(model, learned=np.unique(learned))
-        model = replace(model, papers=papers_of(replace(outcome, model=model), intake, options))
+        model = replace(
+            model, artifacts=artifacts_of(replace(outcome, model=model), intake, options)
+        )
         if self._folder:
-            save_model(model, self._folder, self.overwrite)
+            save_model(model, self._folder, self.overwrite, self.inputs)
         work.discard()
         trim(cache_root(), limit, since=time.time() - (time.monotonic() - self.started))
         assert model.manifest.score

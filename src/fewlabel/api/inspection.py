@@ -93,7 +93,7 @@ def inspect(
         if report:
             from fewlabel.report.model_page import model_page
 
-            model_page(model.manifest, model.layers).write(report)
+            model_page(model.manifest, model.layers).write(report, overwrite)
         return model
     reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding)
     surveyed = survey(read_dataset(as_sources(subject), reading))
@@ -103,7 +103,7 @@ def inspect(
 
         facts = {"Sizes": data.sizes_text, "Boxes": data.boxes}
         given = [(term, str(text)) for term, text in facts.items() if text]
-        data_page(surveyed, data.classes, data.checks, data.window, given).write(report)
+        data_page(surveyed, data.classes, data.checks, data.window, given).write(report, overwrite)
     return data
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import get_args
@@ -23,6 +24,7 @@ from fewlabel.runtime.prediction import Prediction, predictions
 from fewlabel.store.engines import engine_for, own_engine_for
 from fewlabel.store.exported import Exported
 from fewlabel.store.folder import load_model, save_model
+from fewlabel.store.private_folder import REPORT
 
 PathLike = str | os.PathLike[str]
 Images = PathLike | Source | Iterable[PathLike | Source]
@@ -77,7 +79,14 @@ class Predictor:
         return {name: vars(self)[name] for name in ("model", "precision", "device")}
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        save_model(self.model, as_path(folder), overwrite)
+        """Write the model folder, and beside it whatever shows or names the training images."""
+        model, artifacts = self.model, self.model.artifacts
+        if artifacts.report is None and REPORT in artifacts.private:  # as in format 2
+            from fewlabel.report.model_page import model_page
+
+            report = model_page(model.manifest).without_images().html()
+            model = replace(model, artifacts=replace(artifacts, report=report))
+        save_model(model, as_path(folder), overwrite)
 
     def __repr__(self) -> str:
         name = self.manifest.architecture.name
@@ -118,6 +127,14 @@ def export(
 
 def as_path(path: PathLike) -> Path:
     return (path if isinstance(path, Path) else Path(path)).expanduser()
+
+
+def paths_among(*arguments: object) -> list[Path]:
+    """Return the arguments that are paths, and the paths in those that are lists."""
+    items = (
+        item for one in arguments for item in (one if isinstance(one, list | tuple) else [one])
+    )
+    return [as_path(item) for item in items if isinstance(item, str | os.PathLike)]
 
 
 def as_predictor(model: PathLike | Predictor) -> Predictor:

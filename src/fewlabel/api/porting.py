@@ -7,11 +7,13 @@ from typing import Literal
 from torch import Tensor, nn
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
+from fewlabel.data.text import text_encoding
 from fewlabel.errors import FewlabelError
 from fewlabel.report.model_page import model_page
+from fewlabel.runtime.model import Artifacts
 from fewlabel.store.bare_module import bare_module
 from fewlabel.store.darknet_files import read_darknet
-from fewlabel.store.folder import REPORT, check_destination, save_model
+from fewlabel.store.folder import check_destination, save_model
 from fewlabel.transplanting import transplant as copying
 from fewlabel.transplanting.comparison import Comparison
 
@@ -23,16 +25,22 @@ def import_darknet(
     *,
     names: PathLike | None = None,
     fit: Literal["letterbox", "stretch"] | None = None,
+    encoding: str | None = None,
     overwrite: bool = False,
 ) -> Predictor:
-    """`cfg` is a file, or darknet53, yolov3 or yolov3-tiny. `fit` overrides its resizing."""
+    """Read a Darknet model, and save it to `output` if that is given.
+
+    `cfg` is a file, or darknet53, yolov3 or yolov3-tiny. `fit` overrides its resizing, and
+    `encoding` is that of `names`.
+    """
     if fit not in (None, "letterbox", "stretch"):
         raise FewlabelError(f"fit is 'letterbox' or 'stretch', not {fit!r}.")
     folder: Path | None = None if output is None else as_path(output)
     if folder:
         check_destination(folder, overwrite)
-    model = read_darknet(as_path(cfg), as_path(weights), as_path(names) if names else None, fit)
-    model = replace(model, papers={REPORT: model_page(model.manifest).html()})
+    with text_encoding(encoding):
+        model = read_darknet(as_path(cfg), as_path(weights), as_path(names) if names else None, fit)
+    model = replace(model, artifacts=Artifacts(model_page(model.manifest).html()))
     if folder:
         save_model(model, folder, overwrite)
     return Predictor(model)

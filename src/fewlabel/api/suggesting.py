@@ -8,7 +8,15 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from fewlabel.api.models import Images, PathLike, Predictor, as_path, as_predictor, samples_of
+from fewlabel.api.models import (
+    Images,
+    PathLike,
+    Predictor,
+    as_path,
+    as_predictor,
+    paths_among,
+    samples_of,
+)
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import relative_name, shared_folder
 from fewlabel.data.formats.batch import write_batch
@@ -82,6 +90,9 @@ def suggest(
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
         inside = labels_inside(as_path(images), guide.model if guide else None, reading)
     known = [*own.labeled, *filterfalse(is_among(own.labeled), inside.labeled)]
+    if output is not None:  # labels may name the images of an earlier batch
+        read = paths_among(own.label_files, [sample.source for sample in known])
+        check_folder(as_path(output), overwrite, read)
     pool = list(filterfalse(is_among(known), samples))
     picked = pick_images(pool, known, n, guide, options, started) if pool else []
     if not picked:
@@ -127,13 +138,10 @@ def _check_output(folder: Path, sources: Sequence[object], overwrite: bool) -> N
         raise FewlabelError("only files can be written about. Leave the output out.")
     if folder.suffix.lower() in (".csv", ".json", ".jsonl", ".xml", ".txt", ".zip"):
         raise FewlabelError(f"the batch is a folder, not {folder}. For a list, use --json.")
-    check_folder(folder, overwrite)
-    parents = {path.parent for path in paths}
-    if any(parent.resolve().is_relative_to(folder.resolve()) for parent in parents):
-        raise FewlabelError(f"{folder} holds the images to be read. Give a new folder.")
+    check_folder(folder, overwrite, paths)
 
 
-def _as_image(pick: Picked, suggestion: Suggestion, root: Path) -> LabeledImage:
+def _as_image(pick: Picked, suggestion: Suggestion, root: Path | None) -> LabeledImage:
     assert suggestion.path
     size = pick.sample.surveyed.width, pick.sample.surveyed.height
     name, found = relative_name(suggestion.path, root), as_arrays(suggestion.detections or ())

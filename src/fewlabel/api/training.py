@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from fewlabel.api.finishing import Run, options_among
-from fewlabel.api.models import Images, PathLike, Predictor, samples_of
+from fewlabel.api.models import Images, PathLike, Predictor, paths_among, samples_of
 from fewlabel.api.trained import Trained
 from fewlabel.classify.probe import HeadKind
 from fewlabel.data.read import Data, as_sources
@@ -61,7 +61,7 @@ def train(
 
     The options are those of the command; see docs/classify.md and docs/detect.md.
     """
-    run = Run(output, overwrite)
+    run = Run(output, overwrite, paths_among(data, test, extend, backbone, weights))
     options = options_among(locals())
     inherited = in_backbone(options.extend or options.backbone)
     extra = None if unlabeled is None else samples_of(unlabeled)

@@ -8,15 +8,23 @@ from typer import Argument, Option
 Model = Annotated[Path, Argument(help="A model folder.", metavar="MODEL")]
 NewModel = Annotated[Path, Option("-o", "--output", help="The model folder to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace an earlier output, if it is unchanged.")
+]
 Group = Annotated[
     str | None,
-    Option(help="What ties images together: a CSV column, a folder level or a file-name pattern."),
+    Option(
+        help="What ties images together: a column, a folder level or a file-name pattern. "
+        "'none' ignores a column such as patient_id."
+    ),
 ]
 Missing = Annotated[
     Literal["unlabeled", "background"], Option(help="What an image with no file of boxes is.")
 ]
-LabelColumn = Annotated[str | None, Option(help="The column of a table that holds the labels.")]
+LabelColumn = Annotated[
+    str | None,
+    Option(help="The column of a table that holds the labels. 'folder' takes the folders' names."),
+]
 LabelPattern = Annotated[
     str | None, Option(help="A regular expression that finds the class in a file's name.")
 ]

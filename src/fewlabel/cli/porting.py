@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import fewlabel
-from fewlabel.cli.parameters import Model, NewModel, Overwrite
+from fewlabel.cli.parameters import Encoding, Model, NewModel, Overwrite
 
 commands = typer.Typer()
 
@@ -21,6 +21,7 @@ def import_darknet(
     letterbox: Annotated[
         bool | None, Option("--letterbox/--stretch", help="Override the cfg's way of resizing.")
     ] = None,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a Darknet model into a model folder."""
@@ -28,7 +29,9 @@ def import_darknet(
 
     fit: Literal["letterbox", "stretch"] | None
     fit = None if letterbox is None else "letterbox" if letterbox else "stretch"
-    model = fewlabel.import_darknet(cfg, weights, output, names=names, fit=fit, overwrite=overwrite)
+    model = fewlabel.import_darknet(
+        cfg, weights, output, names=names, fit=fit, encoding=encoding, overwrite=overwrite
+    )
     rule, what = model.manifest.preprocessing, kind_text(model.manifest)
     print(f"Saved {output}: a {what}, {rule.width}x{rule.height}, {rule.fit.replace('_', ' ')}.")
 

@@ -13,6 +13,10 @@ from fewlabel.darknet.spec import NetworkSpec
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
+# Working models hold variances just under 0. They are kept, and batch norm's epsilon, a hundred
+# times this, outweighs them.
+_ROUNDING = 1e-7
+
 
 def read_weights(
     path: str | Path, network: DarknetNetwork, *, allow_partial: bool = False
@@ -78,6 +82,6 @@ def _fault(values: np.ndarray, stored: StoredArray, spec: NetworkSpec) -> str | 
     where = f"in layer {stored.layer} (cfg line {spec.sections[stored.layer].line})"
     if not np.isfinite(values).all():
         return f"values that are not finite {where}"
-    if stored.array.name == "norm.running_var" and values.min() < 0:
+    if stored.array.name == "norm.running_var" and values.min() < -_ROUNDING:
         return f"a negative variance {where}"
     return None

@@ -47,7 +47,8 @@ def finding_blocks(checks: Checks, samples: Sequence[Sample], album: Album) -> l
         if len(findings) > len(figures):
             rest = findings[len(figures) : _LISTED]
             note = _cut_short(findings)
-            blocks.append(Table("", ("Image", "Finding"), list(map(described, rest)), note, 0))
+            rows = list(map(described, rest))
+            blocks.append(Table("", ("Image", "Finding"), rows, note, 0, names_images=True))
     return blocks + [Text(note) for note in checks.notes]
 
 
@@ -55,7 +56,8 @@ def left_out_blocks(leaked: Sequence[str], unreadable: Sequence[Unreadable]) -> 
     leak = "a copy of it, or its group, is in the validation or test data"
     rows = [(name, leak) for name in leaked] + [(file.name, file.reason) for file in unreadable]
     note = _cut_short(rows)
-    return [Table("Files left out", ("File", "Why"), rows[:_LISTED], note, 6)] if rows else []
+    table = Table("Files left out", ("File", "Why"), rows[:_LISTED], note, 6, names_images=True)
+    return [table] if rows else []
 
 
 def _cut_short(items: Sequence[object]) -> str:

@@ -2,14 +2,14 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
+from fewlabel.data.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.report.charts import Chart
 from fewlabel.report.text import shown
 from fewlabel.runtime.manifest import Score
@@ -42,6 +42,7 @@ class Table:
     rows: Sequence[Sequence[str | int | float | Decimal | None]]
     note: str = ""
     open_rows: int = 12  # the rest are folded away
+    names_images: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,12 @@ class Tiles:
     tiles: Sequence[tuple[str, str, bool]]
 
 
-Block = Text | Lines | Table | Matrix | Gallery | Tiles | Chart
+@dataclass(frozen=True)
+class PrivateLink:
+    """A link to the same section of the private report."""
+
+
+Block = Text | Lines | Table | Matrix | Gallery | Tiles | Chart | PrivateLink
 
 
 @dataclass(frozen=True)
@@ -103,22 +109,40 @@ class Page:
     facts: Sequence[tuple[str, str]]
     next_step: str
     sections: Sequence[Section]
+    links_private: bool = False  # whether it links to a private report, which has the images
 
     def html(self) -> bytes:
         sections = [section for section in self.sections if section.blocks]
         template = _environment().get_template("page.html")
         return template.render(page=self, sections=sections, most_rows=MOST_ROWS).encode()
 
-    def write(self, path: Path) -> None:
-        with replacing(path) as draft:
+    def without_images(self) -> Self:
+        """Return the page with links in place of all that shows or names the user's images."""
+        return replace(self, sections=list(map(_without_images, self.sections)), links_private=True)
+
+    def write(self, path: Path, overwrite: bool = True) -> None:
+        with replacing_files(path, overwrite=overwrite) as (draft,):
             draft.write_bytes(self.html())
 
 
+def _without_images(section: Section) -> Section:
+    kept = [
+        block
+        for block in section.blocks
+        if not (isinstance(block, Gallery) or (isinstance(block, Table) and block.names_images))
+    ]
+    return (
+        section
+        if len(kept) == len(section.blocks)
+        else Section(section.title, [*kept, PrivateLink()])
+    )
+
+
 def report_path(path: Path, overwrite: bool) -> Path:
-    """The same path. A bad one is refused before the work is done, not after."""
+    """Return `path`, or refuse it before the work is done, not after."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise FewlabelError(f"a report is one HTML file. End its name in .html, not {path.name}.")
-    refuse_existing(path, overwrite=overwrite)
+    check_files(path, overwrite=overwrite)
     return path
 
 

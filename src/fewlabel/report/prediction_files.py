@@ -10,9 +10,9 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import relative_name, shared_folder
+from fewlabel.data.overwrite import replacing_files
 from fewlabel.data.sheet import write_sheet
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.prediction import Detection, Prediction
 
@@ -43,14 +43,16 @@ def write_predictions(
 
         write_pictures(predictions, paths, manifest, output, overwrite, run)
     elif format == "jsonl":
-        refuse_existing(output, overwrite=overwrite)
-        with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
+        with (
+            replacing_files(output, overwrite=overwrite, inputs=paths) as (draft,),
+            draft.open("w", encoding="utf-8") as file,
+        ):
             file.writelines(json.dumps(p.as_json()) + "\n" for p in predictions)
     elif detects:
         _write_boxes(predictions, paths, manifest, output, format, overwrite)
     elif format == "csv":
-        refuse_existing(output, overwrite=overwrite)
-        _write_table(predictions, output)
+        with replacing_files(output, overwrite=overwrite, inputs=paths) as (draft,):
+            _write_table(predictions, draft)
     else:
         raise FewlabelError(f"the format {format} is for detectors.")
 
@@ -88,16 +90,18 @@ def _write_boxes(
     )
     classes, ids = manifest.classes, manifest.category_ids
     if format == "counts":
-        write_counts(output, images, classes, overwrite)
+        write_counts(output, images, classes, overwrite, paths)
     else:
-        write_labels(format, output, images, classes, category_ids=ids, overwrite=overwrite)
+        write_labels(
+            format, output, images, classes, category_ids=ids, overwrite=overwrite, inputs=paths
+        )
 
 
 def _write_table(predictions: Iterable[Prediction], output: Path) -> None:
     def row(p: Prediction) -> list[object]:
         confidence = "" if p.confidence is None else f"{p.confidence:.4f}"
-        return [p.path, p.label or "", confidence, p.error or "", "yes" * p.unsure]
+        return [p.path, p.label or "", confidence, p.error or "", "yes" if p.unsure else ""]
 
     header: list[object] = ["path", "predicted_label", "confidence", "error", "unsure"]
-    with replacing(output) as draft, draft.open("wb") as file:
+    with output.open("wb") as file:
         write_sheet(file, chain([header], map(row, predictions)))

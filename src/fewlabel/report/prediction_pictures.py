@@ -1,13 +1,18 @@
 """A folder of the images with their answers drawn on them, which a later run can finish."""
 
-import math
+import json
+import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from fewlabel.cache import digest, file_digest, file_stamp
 from fewlabel.data.files import OUTPUT_MARKER, relative_name, shared_folder
 from fewlabel.data.images import decode
+from fewlabel.data.output_folder import read_marker, unchanged_test, write_marker
+from fewlabel.data.overwrite import check_replaceable
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import DRAFT, refuse_existing, replacing
+from fewlabel.outputs import DRAFT, replacing
 from fewlabel.parallel import thread_map
 from fewlabel.report.drawing import draw_prediction
 from fewlabel.runtime.manifest import Manifest
@@ -15,6 +20,37 @@ from fewlabel.runtime.prediction import Prediction
 
 _SMALLEST_PICTURE = 160  # px; room for a label
 _UNFINISHED = ".fewlabel-unfinished"
+
+
+class _Journal:
+    """The digests of a folder's pictures. Each is noted before its picture takes its place."""
+
+    def __init__(self, folder: Path, run: str) -> None:
+        self._folder, self._run, self._lock = folder, run, threading.Lock()
+        self._path = folder / _UNFINISHED
+        self._digests = read_marker(folder)
+        self.is_unchanged = unchanged_test(folder, self._digests)
+        self.sources: dict[Path, str] = {}  # the stamp of the image behind each picture of this run
+        for line in self._path.read_bytes().splitlines() if self._path.is_file() else ():
+            with suppress(ValueError, TypeError):  # a killed run may leave half a line
+                name, content, by, source = json.loads(line)
+                if unchanged_test(folder, {name: content})(folder / name):
+                    self._digests[name] = content
+                    if by == run:
+                        self.sources[folder / name] = source
+
+    def note(self, picture: Path, content: str, source: str) -> None:
+        name = picture.relative_to(self._folder).as_posix()
+        with self._lock, self._path.open("a") as file:
+            file.write("\n" + json.dumps([name, content, self._run, source]))
+            self._digests[name] = content
+
+    def finish(self) -> None:
+        """Move the digests into the folder's marker, and delete a killed run's drafts."""
+        write_marker(self._folder, self._digests)
+        for draft in self._folder.rglob(f"{DRAFT}*"):
+            draft.unlink()
+        self._path.unlink(missing_ok=True)
 
 
 def write_pictures(
@@ -25,37 +61,34 @@ def write_pictures(
     overwrite: bool,
     run: str,
 ) -> None:
+    """Draw the answers for `paths`. What this `run` drew before needs no `overwrite`."""
     taken = output.exists() and (not output.is_dir() or any(output.iterdir()))
     if taken and not (output / OUTPUT_MARKER).exists():
         raise FewlabelError(f"{output} holds files that are not ours. Give a new folder.")
-    if taken and any(path.resolve().is_relative_to(output.resolve()) for path in paths):
-        raise FewlabelError(f"{output} holds the images to be read. Give a new folder.")
-    targets = _targets(paths, output)
-    note = output / _UNFINISHED
-    resumed = note.is_file() and note.read_bytes() == run.encode()
-    began = _written(note) if resumed else math.inf
-    refuse_existing(*(t for t in targets.values() if _written(t) < began), overwrite=overwrite)
-
-    def is_drawn(path: Path) -> bool:
-        return resumed and _written(targets[path]) > max(began, path.stat().st_ctime_ns)
+    targets, journal = _targets(paths, output), _Journal(output, run)
+    older = (target for target in targets.values() if target not in journal.sources)
+    check_replaceable(output, older, journal.is_unchanged, overwrite, paths)
 
     def save(prediction: Prediction) -> None:
-        if prediction.path and prediction.error is None and not is_drawn(prediction.path):
-            image = decode(prediction.path, window=manifest.preprocessing.window).image
-            if manifest.task == "classify" and (factor := _SMALLEST_PICTURE // image.width) > 1:
-                image = image.resize((image.width * factor, image.height * factor))
-            with replacing(targets[prediction.path], durable=False) as draft:
-                draw_prediction(image, prediction).save(draft, quality=90)
+        if not prediction.path or prediction.error is not None:
+            return
+        target, source = targets[prediction.path], digest(file_stamp(prediction.path))
+        if journal.sources.get(target) == source:
+            return
+        image = decode(prediction.path, window=manifest.preprocessing.window).image
+        if manifest.task == "classify" and (factor := _SMALLEST_PICTURE // image.width) > 1:
+            image = image.resize((image.width * factor, image.height * factor))
+        with replacing(target, durable=False) as draft:
+            draw_prediction(image, prediction).save(draft, quality=90)
+            # The user may have saved it meanwhile.
+            check_replaceable(output, [target], journal.is_unchanged, overwrite=True)
+            journal.note(target, file_digest(draft), source)
 
     output.mkdir(parents=True, exist_ok=True)
     (output / OUTPUT_MARKER).touch()
-    if not resumed:
-        note.write_text(run)
     for _ in thread_map(save, predictions):
         pass
-    for draft in output.rglob(f"{DRAFT}*") if resumed else ():
-        draft.unlink()
-    note.unlink()
+    journal.finish()
 
 
 def _targets(paths: Sequence[Path], output: Path) -> dict[Path, Path]:
@@ -69,7 +102,3 @@ def _targets(paths: Sequence[Path], output: Path) -> dict[Path, Path]:
             target += ".jpg"
         targets[path] = output / target
     return targets
-
-
-def _written(path: Path) -> int:
-    return path.stat().st_mtime_ns if path.is_file() else 0

@@ -2,17 +2,24 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
 from fewlabel.data.sheet import GUESS_COLUMN, write_sheet
 from fewlabel.recipes.outcome import PseudoLabel
 
 
 def pseudo_label_table(labels: Sequence[PseudoLabel], classes: Sequence[str]) -> bytes:
+    """Return the CSV file. Its paths are absolute, so that it can be trained on from anywhere."""
+
     def row(label: PseudoLabel) -> list[str]:
         corners = (f"{value:z.1f}" for value in label.box or ())
-        return [label.sample.name, classes[label.class_id], f"{label.confidence:.3f}", *corners]
+        source = label.sample.source
+        path = source.absolute().as_posix() if isinstance(source, Path) else label.sample.name
+        return [path, classes[label.class_id], f"{label.confidence:.3f}", *corners]
 
-    header = ["path", GUESS_COLUMN, "confidence", *["x1", "y1", "x2", "y2"] * bool(labels[0].box)]
+    header = ["path", GUESS_COLUMN, "confidence"]
+    if labels[0].box:
+        header += ["x1", "y1", "x2", "y2"]
     rows = map(row, sorted(labels, key=lambda label: label.sample.name))
     write_sheet(file := io.BytesIO(), [header, *rows])
     return file.getvalue()

@@ -15,6 +15,15 @@ from fewlabel.runtime.network import Network, prefixed
 HEAD = "head."
 
 
+@dataclass(frozen=True)
+class Artifacts:
+    """The files that are saved with a model for people to read."""
+
+    report: bytes | None = None  # it neither shows nor names an image
+    private: Mapping[str, bytes] = field(default_factory=dict)  # those that do, by file name
+    may_be_edited: bool = False  # the private files have no digests, so they count as the user's
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     manifest: Manifest
@@ -22,8 +31,7 @@ class Model:
     head: Head | None = None  # None where the network gives the answers itself
     # Of the images that it learned from; see `recipes.learned`.
     learned: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
-    # The other files of its folder, such as the report, by name.
-    papers: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    artifacts: Artifacts = field(default_factory=Artifacts, repr=False)
     exemplars: Exemplars | None = field(default=None, repr=False)
 
     @property

@@ -1,6 +1,5 @@
 """From Darknet's cfg, weights and names to a model, and back."""
 
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.trunk import with_classifier_head
 from fewlabel.darknet.weights import read_weights, write_weights
 from fewlabel.data.images import Window
+from fewlabel.data.overwrite import check_files, replacing_files
 from fewlabel.data.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.progress import log
 from fewlabel.runtime.manifest import MAX_SIDE, DarknetModel, DarknetSource, Manifest, Suppression
 from fewlabel.runtime.model import Model
@@ -125,7 +124,7 @@ def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None,
 def export_darknet(model: Model, path: Path, *, overwrite: bool) -> Exported:
     classes = model.manifest.classes
     files = [path, path.with_suffix(".cfg"), path.with_suffix(".names")][: 3 if classes else 2]
-    refuse_existing(*files, overwrite=overwrite)
+    check_files(*files, overwrite=overwrite)
     if broken := [name for name in classes if len(name.splitlines()) != 1]:
         raise FewlabelError(f"the class {broken[0]!r} does not fit on one line of a names file.")
     net, record, changes = darknet_network(model)
@@ -135,8 +134,7 @@ def export_darknet(model: Model, path: Path, *, overwrite: bool) -> Exported:
             f"This model resizes by {fit}, which the cfg does not say: ask Darknet for it."
         )
     names = "".join(f"{name}\n" for name in classes).encode(errors="surrogateescape")
-    with ExitStack() as stack:  # none takes its place until all are written
-        weights, *texts = (stack.enter_context(replacing(file)) for file in files)
+    with replacing_files(*files, overwrite=overwrite) as (weights, *texts):
         write_weights(weights, net, record)
         for draft, content in zip(texts, (cfg_bytes(net.spec.text), names), strict=False):
             draft.write_bytes(content)

@@ -1,45 +1,58 @@
-"""The model folder.
+"""Saving and loading the model folder.
 
 New files are written to `.new/`, which is renamed `.ready/` once all are on the disk, and then
-moved up. A reader looks in `.ready/` first, so at any moment it sees one whole model.
+moved up. A reader looks in `.ready/` first, and reads again if a file changed meanwhile, so it
+sees one whole model. A lock keeps a second saver out.
 """
 
-import json
 import os
 import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pydantic
 import safetensors
 import safetensors.numpy
 
+from fewlabel.cache import digest, file_digest, file_stamp
+from fewlabel.data.overwrite import check_replaceable, is_signed, sign
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import flush, writing
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
-from fewlabel.runtime.manifest import FORMAT, Manifest, Towers
-from fewlabel.runtime.model import HEAD, Model
+from fewlabel.runtime.manifest import Manifest, Towers
+from fewlabel.runtime.model import HEAD, Artifacts, Model
 from fewlabel.runtime.network import Network, prefixed, under
-from fewlabel.store.migration import migrate
+from fewlabel.store.manifest_file import MANIFEST, manifest_bytes, read_manifest_file
+from fewlabel.store.private_folder import (
+    PSEUDO_LABELS,
+    REPORT,
+    can_write,
+    check_private_folder,
+    move_out_old_files,
+    private_digests,
+    private_folder,
+    read_private,
+    save_private,
+    with_link,
+)
 
-MANIFEST, WEIGHTS, GRAPH = "model.json", "model.safetensors", "graph.onnx"
-REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
+WEIGHTS, GRAPH = "model.safetensors", "graph.onnx"
 MAX_BYTES = 2_000_000_000  # of weights; what one ONNX file can hold
-_NEW, _READY = ".new", ".ready"
+_FILES = (MANIFEST, WEIGHTS, GRAPH, REPORT)
+_NEW, _READY, _LOCK = ".new", ".ready", ".lock"
 _EXEMPLARS, _LEARNED = "exemplars.", "learned_images"
+_ZEROED_TAIL = 1 << 16  # bytes; longer than any bias or scale that training leaves at zero
 
 
 def is_model(folder: Path) -> bool:
-    return _current(folder, MANIFEST).is_file()
+    return (folder / _READY / MANIFEST).is_file() or (folder / MANIFEST).is_file()
 
 
-def check_destination(folder: Path, overwrite: bool) -> None:
-    """Refuse before the work is done, not after."""
+def check_destination(folder: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
+    """Raise unless a model may be saved in `folder` by a run that reads `inputs`."""
     if _is_ours(folder):
-        if not overwrite:
-            raise FewlabelError(
-                f"{folder} holds a model. Choose another name, or pass --overwrite."
-            )
+        _check_model_files(folder, overwrite, inputs)
     elif folder.exists() and (
         not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir())
     ):
@@ -47,88 +60,201 @@ def check_destination(folder: Path, overwrite: bool) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise FewlabelError(f"cannot write in {nearest}. Choose another place.")
+    check_private_folder(folder)
 
 
-def save_model(model: Model, folder: Path, overwrite: bool = False) -> None:
-    check_destination(folder, overwrite)
+def save_model(
+    model: Model, folder: Path, overwrite: bool = False, inputs: Sequence[Path] = ()
+) -> None:
+    """Write the model folder, and the private folder beside it. `inputs` are never replaced."""
+    if not _is_ours(folder):  # before a lock is put into it
+        check_destination(folder, overwrite, inputs)
     exemplars = prefixed(_EXEMPLARS, model.exemplars.tensors() if model.exemplars else {})
-    tensors = model.weights | exemplars | {_LEARNED: model.learned}
-    description = json.dumps(model.manifest.model_dump(), indent=2, ensure_ascii=False) + "\n"
-    # A file name that is not UTF-8 leaves surrogates, which JSON can spell only as escapes.
-    files = {MANIFEST: description.encode(errors="backslashreplace")}
-    files[WEIGHTS] = safetensors.numpy.save(tensors)
+    files = {WEIGHTS: safetensors.numpy.save(model.weights | exemplars | {_LEARNED: model.learned})}
     if model.network.graph is not None:
         files[GRAPH] = model.network.graph
-    files |= model.papers
-
-    _move_up(folder)
     staging = folder / _NEW
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    try:
-        with writing(folder, staging):
-            for name, content in files.items():
-                (staging / name).write_bytes(content)
-                flush(staging / name)
-            staging.rename(folder / _READY)
-    finally:
+    with _locked(folder), writing(folder, staging):
+        _move_up(folder)
         shutil.rmtree(staging, ignore_errors=True)
-    _move_up(folder)
-    for name in {GRAPH, REPORT, PSEUDO_LABELS} - files.keys():
-        (folder / name).unlink(missing_ok=True)
+        staging.mkdir()
+        try:
+            _write_files(staging, files)
+            check_destination(folder, overwrite, inputs)
+            files |= _save_artifacts(model.artifacts, folder, overwrite, inputs)
+            digests = {name: digest(content) for name, content in files.items()}
+            digests |= private_digests(model.artifacts)
+            _write_files(staging, {MANIFEST: manifest_bytes(model.manifest, digests)})
+            staging.rename(folder / _READY)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        _move_up(folder)
+        for name in set(_FILES) - {MANIFEST, *files}:
+            (folder / name).unlink(missing_ok=True)
 
 
 def load_model(folder: Path) -> Model:
-    manifest = _read_manifest(folder)
+    """Read a model folder of any released format."""
+    while True:
+        before = _stamps(folder)
+        try:
+            model = _read_model(folder)
+        except FewlabelError:
+            if _stamps(folder) == before:
+                raise
+        else:
+            if _stamps(folder) == before:
+                return model
+
+
+def _check_model_files(folder: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
+    """Apply the rule on overwriting. Formats 1 and 2 have no digests, so their files pass."""
+    saved = read_manifest_file(_current(folder, MANIFEST))
+
+    def is_unchanged(file: Path) -> bool:
+        if file.name == MANIFEST:
+            return saved.is_unchanged
+        if saved.digests is None:
+            # Their report is moved to the private folder, and only a module has a graph.
+            if file.name == REPORT:
+                return can_write(private_folder(folder))
+            return file.name == WEIGHTS or _needs_graph(saved.manifest())
+        if file.name == REPORT and is_signed(file):  # by `evaluate -o`
+            return True
+        return saved.digests.get(file.name) == file_digest(file)
+
+    files = [_current(folder, name) for name in _FILES]
+    read = [*inputs, *(_current(path, MANIFEST) for path in inputs)]
+    check_replaceable(folder, files, is_unchanged, overwrite, read)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, which the system releases if the process is killed."""
+    import filelock  # slow to import, and predicting does without it
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise FewlabelError(
+            f"another run is saving a model in {folder}. Choose another name."
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # on Windows, filelock deletes it
+                (folder / _LOCK).unlink()
+
+
+def _write_files(staging: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        (staging / name).write_bytes(content)
+        flush(staging / name)
+
+
+def _save_artifacts(
+    artifacts: Artifacts, folder: Path, overwrite: bool, inputs: Sequence[Path]
+) -> dict[str, bytes]:
+    """Write the private files, stage the report that links to them, and return that by name."""
+    read = [*inputs, *(path / PSEUDO_LABELS for path in inputs)]
+    if is_model(folder) and read_manifest_file(folder / MANIFEST).digests is None:
+        move_out_old_files(folder, read)
+    paths = save_private(artifacts, folder, overwrite and is_model(folder), read)
+    if artifacts.report is None:
+        return {}
+    report = with_link(artifacts.report, paths.get(REPORT, private_folder(folder) / REPORT))
+    _write_files(folder / _NEW, {REPORT: report})
+    sign(folder / _NEW / REPORT, folder / REPORT)
+    return {REPORT: report}
+
+
+def _read_model(folder: Path) -> Model:
+    if not is_model(folder):
+        cause = f"has no {MANIFEST}" if folder.exists() else "does not exist"
+        raise FewlabelError(f"{folder} {cause}. Give the folder that `train` or `import` wrote.")
+    saved = read_manifest_file(_current(folder, MANIFEST))
+    manifest = saved.manifest()
     architecture = manifest.architecture
-    towers = Network(architecture, manifest.preprocessing, {}).towers
     try:
         if _current(folder, WEIGHTS).stat().st_size > MAX_BYTES:
             raise FewlabelError(f"the weights in {folder} are over the limit of 2 GB.")
-        tensors = safetensors.numpy.load_file(_current(folder, WEIGHTS))
+        tensors = safetensors.numpy.load_file(_intact(folder, WEIGHTS, saved.digests))
         learned = tensors.pop(_LEARNED)
         kept = under(_EXEMPLARS, tensors)
         exemplars = Exemplars(**kept) if kept else None
-        own = any(tower.source == "module" for tower in towers)
-        graph = _current(folder, GRAPH).read_bytes() if own else None
+        graph = None
+        if _needs_graph(manifest):
+            graph = _intact(folder, GRAPH, saved.digests).read_bytes()
         head = Head.from_tensors(under(HEAD, tensors)) if isinstance(architecture, Towers) else None
     except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
-        raise FewlabelError(
-            f"{folder} is incomplete or damaged ({error}). Copy it again."
-        ) from error
+        raise _damaged(folder, error) from error
     is_classifier = manifest.task == "classify"
     if head and (
         not head.layers or (is_classifier and len(head.layers[-1][1]) != len(manifest.classes))
     ):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
     body = {name: t for name, t in tensors.items() if not name.startswith((HEAD, _EXEMPLARS))}
-    paths = (_current(folder, name) for name in (REPORT, PSEUDO_LABELS))
-    papers = {path.name: path.read_bytes() for path in paths if path.is_file()}
     network = Network(architecture, manifest.preprocessing, body, graph)
-    return Model(manifest, network, head, learned, papers, exemplars)
+    return Model(
+        manifest, network, head, learned, _read_artifacts(folder, saved.digests), exemplars
+    )
+
+
+def _read_artifacts(folder: Path, digests: dict[str, str] | None) -> Artifacts:
+    """Read the files for people. A model works without those that are gone or unreadable."""
+    found, private = {}, {}
+    for name in (REPORT, PSEUDO_LABELS) if digests is None else (REPORT,):
+        with suppress(OSError):
+            found[name] = _current(folder, name).read_bytes()
+    if digests is None:  # format 2 kept its private files here
+        return Artifacts(private=found, may_be_edited=True)
+    with suppress(OSError):
+        private = read_private(folder, digests)
+    # Another report in its place may show the user's images.
+    is_own = REPORT in found and digest(found[REPORT]) == digests.get(REPORT)
+    return Artifacts(found[REPORT] if is_own else None, private)
+
+
+def _intact(folder: Path, name: str, digests: dict[str, str] | None) -> Path:
+    """Return the path of one of the model's files, or raise if it is damaged."""
+    path = _current(folder, name)
+    if digests is None:
+        if _ends_in_zeros(path):
+            raise _damaged(folder, f"{name} ends in zeros")
+    elif digests.get(name) != file_digest(path):
+        raise _damaged(folder, f"{name} differs from its digest in {MANIFEST}")
+    return path
+
+
+def _ends_in_zeros(path: Path) -> bool:
+    """Return whether a file looks like a copy that stopped after its space was reserved."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(size - min(size // 10, _ZEROED_TAIL))
+        return not any(file.read())
+
+
+def _damaged(folder: Path, cause: object) -> FewlabelError:
+    return FewlabelError(f"{folder} is incomplete or damaged ({cause}). Copy it again.")
+
+
+def _needs_graph(manifest: Manifest) -> bool:
+    towers = Network(manifest.architecture, manifest.preprocessing, {}).towers
+    return any(tower.source == "module" for tower in towers)
 
 
 def _is_ours(folder: Path) -> bool:
-    """Other programs write a `model.json` too."""
-    return is_model(folder) and b'"preprocessing"' in _current(folder, MANIFEST).read_bytes()
+    """Return whether it holds our `model.json`; other programs write one too."""
+    for path in (folder / _READY / MANIFEST, folder / MANIFEST):
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return b'"preprocessing"' in path.read_bytes()
+    return False
 
 
-def _read_manifest(folder: Path) -> Manifest:
-    path = _current(folder, MANIFEST)
-    if not path.is_file():
-        cause = f"has no {MANIFEST}" if folder.exists() else "does not exist"
-        raise FewlabelError(f"{folder} {cause}. Give the folder that `train` or `import` wrote.")
-    try:
-        content = json.loads(path.read_bytes())
-        if isinstance(content, dict) and content.get("format", FORMAT) not in (1, 2, FORMAT):
-            raise FewlabelError(f"{folder} has the format {content['format']}. Upgrade fewlabel.")
-        return Manifest.model_validate(migrate(content))
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise FewlabelError(f"{path} is not valid: {place} {first['msg']}.") from error
-    except ValueError as error:
-        raise FewlabelError(f"{path} is not valid JSON: {error}.") from error
+def _stamps(folder: Path) -> list[str]:
+    return [file_stamp(_current(folder, name)) for name in _FILES]
 
 
 def _current(folder: Path, name: str) -> Path:

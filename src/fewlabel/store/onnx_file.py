@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
+from fewlabel.data.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import refuse_existing, replacing
 from fewlabel.runtime.graphs import INPUT
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Promise, Suppression
@@ -24,7 +24,7 @@ _TOLERANCE = 2e-3  # of a probability, a score, or a box as a share of its size 
 
 
 def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) -> Exported:
-    refuse_existing(path, overwrite=overwrite)
+    check_files(path, overwrite=overwrite)
     rule = model.manifest.suppression
     if model.manifest.task == "backbone":
         raise FewlabelError("this model has no head. Train with it first: --backbone MODEL.")
@@ -49,7 +49,7 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
     helper.set_model_props(file, {k: json.dumps(v) for k, v in usage(model.manifest).items()})
     file.producer_name = "fewlabel"
 
-    with replacing(path) as draft:
+    with replacing_files(path, overwrite=overwrite) as (draft,):
         draft.write_bytes(file.SerializeToString())
         error = _largest_error(draft, sample_pictures(model.manifest.preprocessing), expected)
         if not error <= _TOLERANCE:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fewlabel.outputs import refuse_existing, replacing
+from fewlabel.data.overwrite import replacing_files
 from fewlabel.runtime.manifest import DenseDetector, Towers
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import prefixed, under
@@ -15,10 +15,9 @@ from fewlabel.store.exported import Exported, usage
 
 def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
     beside = path.with_name(f"{path.name}.json")
-    refuse_existing(path, beside, overwrite=overwrite)
     arrays, note = _named_as_at_home(model)
     facts = usage(model.manifest) | {"architecture": model.manifest.architecture.model_dump()}
-    with replacing(path) as weights, replacing(beside) as description:
+    with replacing_files(path, beside, overwrite=overwrite) as (weights, description):
         with weights.open("wb") as file:
             torch.save({name: torch.tensor(array) for name, array in arrays.items()}, file)
         description.write_text(json.dumps(facts, indent=2) + "\n")

@@ -1,0 +1,130 @@
+"""The folder beside a model, for every file that shows or names the user's images."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+from fewlabel.cache import digest
+from fewlabel.data.files import OUTPUT_MARKER
+from fewlabel.data.output_folder import read_marker, unchanged_test, write_marker
+from fewlabel.data.overwrite import input_test
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import replacing
+from fewlabel.progress import log
+from fewlabel.runtime.model import Artifacts
+
+REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
+_EARLIER = "earlier"
+_LINK = re.compile(rb'(?<=<a class="private" href=")[^"#]*')  # as report/templates writes it
+_GUESSES_HEADER = re.compile(rb"\xef\xbb\xbfpath,model_label,confidence(,x1,y1,x2,y2)?\r\n")
+
+
+def private_folder(model_folder: Path) -> Path:
+    return Path(f"{model_folder.resolve()}-private")
+
+
+def check_private_folder(model_folder: Path) -> None:
+    """Refuse a folder of the user's that has this name: our marker would hide it from readers."""
+    folder = private_folder(model_folder)
+    if not os.path.lexists(folder) or (folder / OUTPUT_MARKER).exists():
+        return
+    ours = (".", _EARLIER, Path(REPORT).stem, Path(PSEUDO_LABELS).stem)
+    if not folder.is_dir() or not all(path.name.startswith(ours) for path in folder.iterdir()):
+        raise FewlabelError(
+            f"{folder} was not written by fewlabel, and the model {model_folder} needs that name "
+            "for its private files. Choose another name for the model."
+        )
+
+
+def private_digests(artifacts: Artifacts) -> dict[str, str]:
+    """Return the entries of `model.json` by which the model knows its private files again."""
+    return {f"private/{name}": digest(content) for name, content in artifacts.private.items()}
+
+
+def read_private(model_folder: Path, digests: Mapping[str, str]) -> dict[str, bytes]:
+    """Read the private files of this very model that are there and unchanged."""
+    folder, files = private_folder(model_folder), {}
+    for saved_as, saved in read_marker(folder).items():
+        for name in (REPORT, PSEUDO_LABELS):
+            if digests.get(f"private/{name}") == saved and (folder / saved_as).is_file():
+                content = (folder / saved_as).read_bytes()
+                if digest(content) == saved:
+                    files[name] = content
+    return files
+
+
+def save_private(
+    artifacts: Artifacts, model_folder: Path, replace: bool, inputs: Sequence[Path]
+) -> dict[str, Path]:
+    """Write the private files, and return where each went.
+
+    An earlier model's files are deleted if `replace`, or else moved to a subfolder. A file that
+    the user edited or the run reads stays, and the new one gets a number.
+    """
+    folder = private_folder(model_folder)
+    if not (artifacts.private or folder.exists()):
+        return {}
+    if not can_write(folder):
+        log.warning(f"Cannot write {folder}, so no pictures or pseudo-labels were saved.")
+        return {}
+    written, is_input = read_marker(folder), input_test(inputs)
+    is_unchanged = unchanged_test(folder, written)
+    write_marker(folder, written)  # first, so that the folder is never read as data
+    stale = [file for file in folder.iterdir() if is_unchanged(file) and not is_input(file)]
+    paths = {name: _free_path(folder / name, stale) for name in artifacts.private}
+    with ExitStack() as stack:  # nothing old goes until all that is new is written
+        for name, path in paths.items():
+            stack.enter_context(replacing(path)).write_bytes(artifacts.private[name])
+            if path.name != name:
+                log.info(f"Kept your {folder / name}. This model's is {path.name}, beside it.")
+        for file in stale:
+            if replace:
+                file.unlink()
+            else:
+                _move_to_earlier(file, folder)
+        digests = {path.name: digest(artifacts.private[name]) for name, path in paths.items()}
+        write_marker(folder, {} if artifacts.may_be_edited else digests)
+    return paths
+
+
+def move_out_old_files(model_folder: Path, inputs: Sequence[Path]) -> None:
+    """Move the private files out of a model folder of format 2, which has no digests of them.
+
+    Labels that were plainly checked, or that the run reads, are the user's and stay.
+    """
+    folder, is_input = private_folder(model_folder), input_test(inputs)
+    for file in filter(Path.is_file, (model_folder / REPORT, model_folder / PSEUDO_LABELS)):
+        if file.name == PSEUDO_LABELS and (
+            is_input(file) or not _GUESSES_HEADER.match(file.read_bytes()) or not can_write(folder)
+        ):
+            log.warning(f"Kept your {file}. Move it before you hand the model on: it names images.")
+        elif can_write(folder):
+            write_marker(folder, read_marker(folder))
+            log.info(f"Moved {file} to {_move_to_earlier(file, folder)}.")
+
+
+def with_link(report: bytes, private_report: Path) -> bytes:
+    """Point the links of a model's report at its private report."""
+    link = quote(os.fsencode(f"../{private_report.parent.name}/{private_report.name}"))
+    return _LINK.sub(link.encode(), report)
+
+
+def can_write(folder: Path) -> bool:
+    """Return False where the model folder is all that may be written, as in a container."""
+    return os.access(folder if folder.exists() else folder.parent, os.W_OK)
+
+
+def _move_to_earlier(file: Path, folder: Path) -> Path:
+    (folder / _EARLIER).mkdir(exist_ok=True)
+    return Path(shutil.move(file, _free_path(folder / _EARLIER / file.name)))
+
+
+def _free_path(path: Path, stale: Sequence[Path] = ()) -> Path:
+    """Return `path`, or the first numbered one, that is unused or about to be."""
+    paths = (path.with_stem(f"{path.stem}-{n}") if n > 1 else path for n in count(1))
+    return next(each for each in paths if each in stale or not os.path.lexists(each))
