@@ -136,6 +136,7 @@ def test_two_tables_for_one_split_are_refused(tree, table, read):
         ("file,label\na/1.jpg,cat\na/1.jpg,dog", "line 3: .* on line 2"),
         ("file,label\n1.jpg,cat", "could be .*a/1.jpg or .*b/1.jpg"),
         ("file,colour,size\na/1.jpg,red,big", "any of colour, size"),
+        ("file,patient_id\na/1.jpg,p1", "no labels.* --label-column"),
         ("file,group\na/1.jpg,p1", "no labels"),
         ("file,label,split\na/1.jpg,cat,later", "line 2: the split 'later'"),
         ("file,label\na/1.jpg,cat, big", "more cells"),
@@ -293,6 +294,13 @@ def test_splits_under_other_names(tree, table, read, column, cells, second):
     assert read(path) == {"1.jpg": CAT, "2.jpg": (second, "dog")}
 
 
+def test_a_flag_for_each_split(tree, table, read):
+    tree("1.jpg", "2.jpg", "3.jpg")
+    path = table("file,label,train,val,test\n1.jpg,cat,1,0,0\n2.jpg,cat,0,1,0\n3.jpg,cat,0,0,1")
+    assert [split for split, _ in read(path).values()] == ["train", "val", "test"]
+    assert read(table("file,bus,train\n1.jpg,0,1"))["1.jpg"] == ("train", "train")
+
+
 def test_the_columns_are_named_and_can_be_chosen(tree, table, notes):
     tree("1.jpg", "2.jpg")
     path = table("file,label,grade,fold\n1.jpg,cat,a,0\n2.jpg,dog,b,1")
@@ -355,3 +363,5 @@ def test_boxes_in_an_unknown_form_stop_a_table(tree, table, read):
     tree("1.jpg")
     with pytest.raises(FewlabelError, match=r"boxes or shapes .* in BoxesString"):
         read(table("image_name,BoxesString,domain\n1.jpg,1 2 30 40;5 6 70 80,a"))
+    with pytest.raises(FewlabelError, match="in left_x, top_y"):
+        read(table("file,label,left_x,top_y,right_x,low_y\n1.jpg,a,1,2,3,4"))

@@ -29,6 +29,8 @@ LABELS = {
     "records": {"a.json": json.dumps([{"f": f"{s}.jpg", "breed": p} for s, p in PETS.items()])},
     "cut short": {"a.json": "[" + lines('{"image": "STEM.jpg", "label": "PET"},')},
     "xml": {"a.xml": "<set>" + lines('<item src="STEM.jpg" class="PET"/>') + "</set>"},
+    "numbers": {"a.txt": lines("STEM.jpg PET").replace("cat", "0").replace("dog", "1")},
+    "by class": {"a.json": json.dumps({"cat": ["img1.jpg", "img4.jpg"], "dog": ["img2.jpg"]})},
     "yaml": {"a.yaml": lines("STEM.jpg: PET")},
     "a word each": beside(".cls", "PET"),
     "a record each": beside(".jpg.json", '{"things": [{"classTitle": "PET", "box2d": [1, 2]}]}'),
@@ -48,6 +50,7 @@ HARMLESS = {
     "editor": beside(".xmp", '<x xmp:Label="PET"/>'),
     "sizes": {"meta.csv": "file,width,photographer,taken_date\n" + lines("STEM.jpg,96,PET,PET")},
     "the folders again": {"list.txt": lines("STEM.jpg PET", FOLDERS)},
+    "their numbers": {"a.txt": lines("STEM.jpg PET", {s: str(i // 3) for i, s in enumerate(PETS)})},
     "a log": {"runs/log.csv": "epoch,loss\n1,0.5\n2,0.4", "config.json": '{"label": "x"}'},
     "our table": {"out.csv": "path,predicted_label,confidence,error\n" + lines("STEM.jpg,PET,1,")},
     "our lines": {
@@ -96,3 +99,14 @@ def test_a_second_file_of_labels_is_named(make, notes):
     root = make(files, [f"{stem}.jpg" for stem in PETS])
     assert read_dataset([root]).classes == ["cat", "dog"]
     assert f"Not read as labels: {root / 'old.txt'}" in "\n".join(notes)
+
+
+def test_short_stems_count_in_a_file_that_is_named_for_labels(make):
+    images = ["a/1.jpg", "a/2.jpg", "b/3.jpg"]
+    with pytest.raises(FewlabelError, match=r"labels\.json"):
+        read_dataset([make({"labels.json": '{"1": "cat", "2": "dog", "3": "cat"}'}, images)])
+
+
+def test_binary_files_are_named(make, notes):
+    read_dataset([make({"labels.parquet": "PAR1\x01", **beside(".mat", "\x01")})])
+    assert all(name in "\n".join(notes) for name in ("labels.parquet", "img1.mat"))

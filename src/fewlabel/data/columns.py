@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from fewlabel.data.dataset import Split
+from fewlabel.data.dataset import SPLITS, Split
 from fewlabel.data.files import is_image_name
 from fewlabel.data.locator import Locator
 from fewlabel.data.read_options import NO_GROUPS, ReadOptions
@@ -42,7 +42,7 @@ class Columns:
     sheet: Sheet
     file: int
     label: int | None
-    split: int | None
+    splits: list[int]  # one that names the splits, or a flag for each
     group: int | None
     rest: list[int]  # filled, and taken for nothing
     one_hot: list[int] = field(default_factory=list)  # in place of `label`, one for each class
@@ -66,9 +66,8 @@ class Columns:
                 f"{self.sheet.path}: the labels could be in any of {self.names(columns)}. "
                 "Choose one with --label-column."
             )
-        group = None if self.group == columns[0] else self.group
         rest = [column for column in self.rest if column != columns[0]]
-        return replace(self, label=columns[0], group=group, rest=rest)
+        return replace(self, label=columns[0], rest=rest)
 
     def without_label(self) -> Self:
         return replace(self, label=None, one_hot=[], rest=[*self._labels, *self.rest])
@@ -80,13 +79,13 @@ class Columns:
 
     def split_in(self, cells: list[str]) -> Split | None:
         """Return the split that a row states."""
-        if self.split is None:
+        if not self.splits:
             return None
-        cell = cells[self.split]
-        if flagged := _flagged_split(self.sheet, self.split):
-            if cell.lower() in TRUE:
-                return flagged
-            return "test" if cell and flagged == "train" else None
+        if self._flags:
+            flagged = [split for i, split in self._flags.items() if cells[i].lower() in TRUE]
+            only_train = list(self._flags.values()) == ["train"] and cells[self.splits[0]]
+            return max(flagged, key=SPLITS.index, default="test" if only_train else None)
+        cell = cells[self.splits[0]]
         split = split_mentioned(cell)
         if split is None and cell not in ("", "default"):  # CVAT's name for no split
             raise FewlabelError(f"the split '{cell}' is none of train, val, test and unlabeled.")
@@ -101,10 +100,8 @@ class Columns:
     def notes(self, box: Sequence[int] = ()) -> list[str]:
         """Say which columns were taken for what."""
         group = self.group if self.divides else None
-        taken: dict[str, Sequence[int | None]] = {"image": [self.file], "box": box}
-        taken |= {"class": self._labels, "split": [self.split]}
-        found = {use: [i for i in columns if i is not None] for use, columns in taken.items()}
-        uses = [f"the {use} in {self.names(columns)}" for use, columns in found.items() if columns]
+        taken = {"image": [self.file], "box": box, "class": self._labels, "split": self.splits}
+        uses = [f"the {use} in {self.names(columns)}" for use, columns in taken.items() if columns]
         text = f"{self.sheet.path} has {'; '.join(uses)}."
         if group is not None:
             text += f" Images with the same {self.sheet.name(group)} stay together in every split."
@@ -118,6 +115,10 @@ class Columns:
             f"The score will not show how the model does on a new {name}."
         )
         return [text, warning]
+
+    @cached_property
+    def _flags(self) -> dict[int, Split]:
+        return _split_flags(self.sheet, self.splits)
 
     @cached_property
     def divides(self) -> bool:
@@ -144,14 +145,14 @@ def choose_columns(
     free = [i for i in range(len(sheet.header)) if i not in (file, label, *box) and sheet.top(i)]
     if any(sheet.header[i] for i in (*free, *box)):
         free = [i for i in free if sheet.header[i]]  # pandas writes a nameless index
-    split = _split_column(sheet, free)
-    group = _group_column(sheet, [i for i in free if i != split], options.group)
-    taken = {split, group, sheet.column(GUESS_COLUMN)}
+    splits = _split_columns(sheet, free, may_be_classes=label is None and not box)
+    group = _group_column(sheet, [i for i in free if i not in splits], options.group)
+    taken = {*splits, group, sheet.column(GUESS_COLUMN)}
     if is_label_studio(sheet):
         taken.update(map(sheet.column, _STUDIO_COLUMNS))
     asked = bool(options.group) or group == sheet.column("group")
     rest = [i for i in free if i not in taken]
-    return Columns(sheet, file, label, split, group, rest, asked_group=asked)
+    return Columns(sheet, file, label, splits, group, rest, asked_group=asked)
 
 
 def is_label_studio(sheet: Sheet) -> bool:
@@ -227,18 +228,22 @@ def _file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
     return named[0] if named else max(hits, key=hits.__getitem__)
 
 
-def _split_column(sheet: Sheet, free: list[int]) -> int | None:
-    """Find it by its name, by a name such as `is_valid`, or by its values."""
-    if (named := sheet.column(*SPLIT_COLUMNS)) in free:
-        return named
-    flags = [i for i in free if _flagged_split(sheet, i) and is_flag(sheet, i)]
-    if len(flags) > 1:
-        raise FewlabelError(
-            f"{sheet.path}: both {sheet.name(flags[0])} and {sheet.name(flags[1])} give splits. "
-            "Write train, val or test in one column named 'split'."
-        )
-    by_values = (i for i in free if _are_splits(sheet, i))
-    return flags[0] if flags else next(by_values, None)
+def _split_columns(sheet: Sheet, free: list[int], may_be_classes: bool) -> list[int]:
+    """Find them by name, as flags such as `is_valid`, or by their values."""
+    if (named := sheet.column(*SPLIT_COLUMNS)) is not None and named in free:
+        return [named]
+    flags = list(_split_flags(sheet, free))
+    # A bare `train` may be a one-hot class, and a lone `valid` may say that the image is sound.
+    if may_be_classes or [sheet.keys[i] for i in flags] == ["valid"]:
+        flags = [i for i in flags if len(words(sheet.header[i])) > 1]
+    return flags or [i for i in free if _are_splits(sheet, i)][:1]
+
+
+def _split_flags(sheet: Sheet, columns: list[int]) -> dict[int, Split]:
+    """Return the split of each column of yes and no that is named after one."""
+    names = {i: [w for w in words(sheet.header[i]) if w not in ("is", "in")] for i in columns}
+    splits = {i: split_named(" ".join(name)) for i, name in names.items()}
+    return {i: s for i, s in splits.items() if s and s != "unlabeled" and is_flag(sheet, i)}
 
 
 def _are_splits(sheet: Sheet, column: int) -> bool:
@@ -247,12 +252,6 @@ def _are_splits(sheet: Sheet, column: int) -> bool:
     values = set(sheet.values(column))
     splits = set(map(split_mentioned, values))
     return None not in splits and len(values) < 6 and (len(splits) > 1 or "train" in values)
-
-
-def _flagged_split(sheet: Sheet, column: int) -> Split | None:
-    """Return the split of a name such as `is_valid`. A bare `train` may be a class."""
-    first, *others = words(sheet.header[column]) or [""]
-    return split_named(" ".join(others)) if first in ("is", "in", "for") else None
 
 
 def _group_column(sheet: Sheet, free: list[int], asked: str | None) -> int | None:

@@ -26,7 +26,6 @@ class ImageInfo:
     encoding: int = 0  # equal for one lossy format with equal settings; 0 if lossless
     fingerprint: bytes = field(default=b"", repr=False)
     thumbnail: bytes = field(default=b"", repr=False)  # see `thumbnails.pack`
-    two_tone: bool = False  # nearly all in two shades, as drawings and thresholded scans are
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """The tables in a data folder: as its labels, or as more about the images of class folders."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -11,8 +10,8 @@ from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import Folder, relative_name
 from fewlabel.data.folders import unwrap
 from fewlabel.data.formats.box_columns import box_columns
-from fewlabel.data.formats.places import files_of_many, locator_for
-from fewlabel.data.label_signs import are_batches
+from fewlabel.data.formats.places import files_in, locator_for
+from fewlabel.data.label_signs import are_batches, is_label_file
 from fewlabel.data.locator import Locator
 from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
 from fewlabel.data.sheet import FILE_COLUMNS, TABLE_SUFFIXES, may_hold_labels, read_sheet
@@ -33,8 +32,10 @@ class FolderTables:
         self._root, self._options = root, options
         self._tables: list[Table] = []
         self.passed_over: list[Path] = []
-        images = list(root.all_images())
-        files = sorted(f for suffix in TABLE_SUFFIXES for f in files_of_many(root, suffix, images))
+        files = files_in(root, *TABLE_SUFFIXES)
+        stems = {image.stem for image in root.all_images()} if files[1:] else set()
+        if len(others := [file for file in files if file.stem not in stems]) < len(files) - 1:
+            files = others  # the rest lie one to an image
         locators: dict[Path, Locator] = {}
         for path in files:
             if may_hold_labels(path.name) and path.resolve() not in given:
@@ -132,14 +133,16 @@ class FolderTables:
 
     def _pass_over(self, path: Path, reason: object) -> None:
         self.passed_over.append(path)
-        if len(self.passed_over) <= _NAMED:
+        if is_label_file(path):
+            log.warning("Not read as labels: %s", reason)
+        elif len(self.passed_over) <= _NAMED:
             log.info("Not read as labels: %s", reason)
 
     def _with_likely_label(self, table: Table, rows: dict[str, Row]) -> Table:
         """Find the label of a table that does not name it, given the `rows` of other tables."""
         classes = {row.sample.label for row in rows.values()} - {None}
         if not classes:
-            return table.with_inferred_label(or_group=len(self._tables) == 1)
+            return table.with_inferred_label()
         sheet = table.columns.sheet
         # A competition's test.csv has the other columns of train.csv, and none is the label.
         if table.split == "test" and any(
@@ -152,7 +155,7 @@ class FolderTables:
         ):
             return table
         known = [i for i in table.columns.rest if classes.issuperset(sheet.values(i))]
-        return table.with_label(known[0]) if known else table.with_inferred_label(or_group=False)
+        return table.with_label(known[0]) if known else table.with_inferred_label()
 
     def _checked(self, table: Table, rows: dict[str, Row]) -> Table:
         """Refuse a table in which some column, and none that repeats the folders, may be labels."""
@@ -214,7 +217,7 @@ class FolderTables:
         used = list(labeled)
         for table in others:
             columns = table.columns
-            gives = columns.labeled or columns.split is not None or columns.group is not None
+            gives = columns.labeled or columns.splits or columns.group is not None
             if not (gives or split_named(table.path.stem)):
                 names = columns.names(columns.rest) or "it"
                 reason = f"{table.path}: nothing is taken from {names}. See --label-column."
@@ -238,7 +241,7 @@ def _may_list_images(path: Path) -> bool:
         top = read_sheet(path, peek=True)
         if top.has_image_names or top.column(*FILE_COLUMNS[:-2]) is not None:
             return True
-    return bool(split_mentioned(path.stem) or re.search("label|annot|metadata", path.stem.lower()))
+    return bool(split_mentioned(path.stem) or is_label_file(path) or path.stem == "metadata")
 
 
 def _rows_of(dataset: Dataset) -> dict[str, Row]:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from fewlabel.data.split_names import words
 
 # A field is metadata if any word of its name is one of these.
 _METADATA = """
-    id idx index unnamed uuid guid key hash md sha checksum url uri link path file filename folder
+    idx index unnamed uuid guid key hash md sha checksum url uri link path file filename folder
     width height w h channels depth dpi resolution bytes filesize format mode mime ext extension
     date time timestamp datetime year month day hour created updated modified frame fold kfold age
     license licence copyright author photographer credit owner creator artist attribution source
@@ -15,17 +16,32 @@ _METADATA = """
     iso exposure aperture focal flash gain orientation rotation version annotator reviewer user
     title caption text description prompt note notes comment comments remarks
     confidence score probability prob pred prediction predicted error reason
-    area difficult truncated occluded pose crowd iscrowd
+    area difficult truncated occluded pose crowd iscrowd track instance box bbox annotation
 """
 _METADATA_WORDS = frozenset(_METADATA.split())
-_LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "category", "species", "type"})
+_LABEL_WORDS = frozenset(
+    {"label", "labels", "class", "classes", "category", "species", "diagnosis", "choice", "choices"}
+)
+_LABEL_FILE_WORDS = frozenset({"label", "labels", "annotation", "annotations", "gt", "truth"})
 
 
 def is_metadata(name: str) -> bool:
     """Tell whether a field's name says that it is about the file, not about what it shows."""
     parts = words(name)
-    guessed = any(word.startswith("pred") for word in parts)
-    return guessed or (_LABEL_WORDS.isdisjoint(parts) and not _METADATA_WORDS.isdisjoint(parts))
+    if parts in (["id"], ["image", "id"]) or any(word.startswith("pred") for word in parts):
+        return True
+    return _LABEL_WORDS.isdisjoint(parts) and not _METADATA_WORDS.isdisjoint(parts)
+
+
+def is_label_field(name: str) -> bool:
+    """Tell whether a field's name says that it holds classes, as `label` and `classTitle` do."""
+    first, *others = words(name) or [""]
+    return first in _LABEL_WORDS and set(others) <= {"name", "title", "id"}
+
+
+def is_label_file(file: Path) -> bool:
+    """Tell whether a file's name says that it holds labels."""
+    return not _LABEL_FILE_WORDS.isdisjoint(words(file.stem))
 
 
 def are_measurements(values: Sequence[str]) -> bool:

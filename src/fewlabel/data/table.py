@@ -19,11 +19,11 @@ from fewlabel.data.columns import is_prediction as is_prediction
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import is_image_name, relative_name
 from fewlabel.data.label_cells import ONE_LABEL, label_in, refuse_joined_labels, with_one_hot
-from fewlabel.data.label_signs import are_classes, is_metadata
+from fewlabel.data.label_signs import are_classes, is_label_field, is_metadata
 from fewlabel.data.locator import Locator
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import Sheet, live, read_sheet
-from fewlabel.data.split_names import split_named
+from fewlabel.data.split_names import split_named, words
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -55,18 +55,16 @@ class Table:
         """The unused columns that divide the images as classes would."""
         sheet = self.columns.sheet
         free = [i for i in self._free if not is_metadata(sheet.header[i])]
-        return [i for i in free if are_classes(sheet.values(i))]
+        return [i for i in free if is_label_field(sheet.header[i]) or are_classes(sheet.values(i))]
 
     def with_label(self, column: int) -> "Table":
         return replace(self, columns=self.columns.with_label_among([column]))
 
-    def with_inferred_label(self, or_group: bool = True) -> "Table":
+    def with_inferred_label(self) -> "Table":
         """Take the only other column for the label. Metadata alone gives none."""
         columns, sheet, free = self.columns, self.columns.sheet, self._free
         if columns.labeled:
             return self
-        if or_group and not free and columns.group is not None and not columns.asked_group:
-            return self.with_label(columns.group)
         alone = len(free) == 1 and are_classes(sheet.values(free[0]))
         if not alone and all(is_metadata(sheet.header[i]) for i in free):
             return self
@@ -96,7 +94,7 @@ class Table:
                 raise FewlabelError(f"{sheet.path}, line {line}: {error}") from None
         refuse_joined_labels(columns, filter(None, (row.sample.label for row in rows.values())))
         # Without a word on splits, rows follow their images into train/ and test/.
-        if columns.split is None and self.split is None and "train" in map(_top_folder, rows):
+        if not columns.splits and self.split is None and "train" in map(_top_folder, rows):
             return {name: replace(row, split=_top_folder(name)) for name, row in rows.items()}
         return rows
 
@@ -204,6 +202,9 @@ def _refuse_unread_boxes(columns: Columns) -> None:
         if _SHAPE_WORDS.search(sheet.keys[i])
         and any(len(re.findall(r"[\d.]+", cell)) >= 4 for cell in sheet.top(i))
     ]
+    coordinates = [i for i in columns.rest if {"x", "y"} & {*words(sheet.header[i])}]
+    if len(coordinates) >= 4:
+        shapes += coordinates
     if parts or shapes:
         cause = "only part of each box" if parts else "boxes or shapes in a form that is not read"
         raise FewlabelError(

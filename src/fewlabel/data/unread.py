@@ -14,7 +14,13 @@ from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder, is_image_name
 from fewlabel.data.folder_tables import USE_FOLDERS
 from fewlabel.data.formats.labeled_image import CREDIT
-from fewlabel.data.label_signs import are_batches, are_classes, is_metadata
+from fewlabel.data.label_signs import (
+    are_batches,
+    are_classes,
+    is_label_field,
+    is_label_file,
+    is_metadata,
+)
 from fewlabel.data.sheet import GUESS_COLUMN, TABLE_SUFFIXES, is_never_labels, read_sheet
 from fewlabel.data.split_names import split_mentioned
 from fewlabel.errors import FewlabelError
@@ -24,14 +30,12 @@ Origin = Literal["files", "folders", "option"]
 
 _ORIGINS = {"files": "other files", "folders": "the folders", "option": "the option given"}
 _TEXT_SUFFIXES = (".json", ".ndjson", ".xml", ".txt", ".yaml", ".yml", ".lst", ".manifest", "")
+_BINARY_SUFFIXES = (".parquet", ".mat", ".npy", ".npz", ".pkl", ".h5", ".numbers", ".db")
 _NEVER_LABELS = (".xmp", ".aae", ".md5", ".sha256", ".aux.xml", ".md", ".html", ".py")
 _PROSE = re.compile(r"readme|licen[cs]e|copying|notice|citation|changelog|credits", re.IGNORECASE)
 _OURS = re.compile(
     rf'{re.escape(CREDIT)}|{GUESS_COLUMN}|predicted_label|"unsure":|"roles":|"model_version"'
     r'|"path": "[^"]*", "detections"|"total": "\d*", "error"'
-)
-_LABEL_FIELD = re.compile(
-    r"((class|label|category)(e?s|name|title|id)?|choices?|groundtruth|diagnosis|species)"
 )
 _SHAPE_FIELD = re.compile(
     r"""["<,\s](b?box(es)?|box_?2d|bndbox|bounding_?box(es)?|points|coordinates|polygon|segmentation|x_?min)"""
@@ -40,6 +44,9 @@ _SHAPE_FIELD = re.compile(
 )
 _FIELD = re.compile(r"""["<\s]([^"<>\s:=,/]{1,200})"?\s*[:=>][\s\[]*"?([^"<>,{}\[\]\n]+)""")
 _NUMBER_ROW = re.compile(r"^(?:[^\s\d]+[ \t,]+)?(?:-?\d[\d.e-]*[ \t,]+){3}-?\d", re.MULTILINE)
+_LIST_OF_IMAGES = re.compile(
+    r'"([^"]{1,200})":\s*\[\s*"[^"]{1,500}\.(?i:jpe?g|png|bmp|tiff?|webp)"'
+)
 _ENDS = 200_000  # bytes that are read from each end of a file
 _SIDECARS = 40  # files that are read of those that lie one to an image
 _FEW_FIELDS = 8  # a record with more is a camera's or a web site's
@@ -50,7 +57,7 @@ class _Unread:
     """A file that names images, or the files of one suffix that lie one to an image."""
 
     files: list[Path]
-    images: set[Path]
+    images: list[Path]  # those of `texts` first, and in their order
     texts: list[str]
 
     def __str__(self) -> str:
@@ -86,19 +93,18 @@ def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Origi
         values = _labels_in(unread, index)
         if _OURS.search(text):
             log.info(f"Not read as labels: {unread}: it holds a model's output.")
-        elif has_shapes or values:
+        elif has_shapes or values or is_label_file(unread.files[0]):
             found = {image: labels.get(os.path.abspath(image), "") for image in unread.images}  # noqa: PTH100
             affected = [image for image, label in found.items() if label == ""]
-            classes = set(filter(None, found.values()))
-            if origin == "folders" and (has_shapes or not _repeat(values, classes)):
+            if origin == "folders" and (has_shapes or not _repeat(values, list(found.values()))):
                 affected = list(found)
             if origin != "option" and index.are_many(affected):
-                raise _refusal(unread, len(affected), has_shapes, bool(classes))
+                raise _refusal(unread, len(affected), has_shapes, any(found.values()))
             log.warning(f"Not read as labels: {unread}. The labels come from {_ORIGINS[origin]}.")
         elif split_mentioned(unread.files[0].stem) and not (dataset.val or dataset.test):
             log.warning(f"Not read as a split: {unread}. Use folders, or a table's split column.")
         else:
-            log.info(f"Not read: {unread}: it is about the images, but shows no labels.")
+            log.info(f"Not read: {unread}: it is about the images, but no labels were seen in it.")
 
 
 def _refusal(unread: _Unread, count: int, has_shapes: bool, in_classes: bool) -> FewlabelError:
@@ -115,6 +121,7 @@ class _ImageIndex:
 
     def __init__(self, root: Folder) -> None:
         self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._count = root.image_count
         self._sizes = {folder.path: len(folder.images) for folder in root.walk()}
         for folder in root.walk():
             for name in folder.images:
@@ -127,21 +134,23 @@ class _ImageIndex:
         stems = (stem, re.sub(r"^[a-z]+[-_]", "", stem), re.sub(r"[-_.][a-z]+$", "", stem))
         return next((self._nearest(key, file) for key in stems if key in self._by_name), [])
 
-    def named_in(self, text: str, file: Path) -> set[Path]:
-        """Find the images that a text names. A short stem may be any word or number."""
-        pieces = set(re.split(r"""[\\/"'<>,;|=:\t\r\n]""", text.casefold()))
-        names = {n for p in pieces for n in (p.strip(), p.strip().rpartition(" ")[0], *p.split())}
-        names |= {name[9:] for name in names if re.match(r"[0-9a-f]{8}-", name)}  # as uploaded
-        names = {name for name in names if is_image_name(name) or len(name) > 3}
-        return {
-            image for name in names & self._by_name.keys() for image in self._nearest(name, file)
-        }
+    def named_in(self, text: str, file: Path) -> list[Path]:
+        """Find the images that a text names, in its order."""
+        pieces = dict.fromkeys(re.split(r"""[\\/"'<>,;|=:\t\r\n]""", text.casefold()))
+        names = (n for p in map(str.strip, pieces) for n in (p, p.rpartition(" ")[0], *p.split()))
+        # Label Studio puts eight hex digits before the name of an upload.
+        keys = (n if n in self._by_name else re.sub(r"^[0-9a-f]{8}-", "", n) for n in names)
+        found = list(dict.fromkeys(key for key in keys if key in self._by_name))
+        # A short stem may be any word or number, unless a label file has that of most images.
+        if not (is_label_file(file) and 2 * len(found) > self._count):
+            found = [key for key in found if is_image_name(key) or len(key) > 3]
+        return list(dict.fromkeys(image for key in found for image in self._nearest(key, file)))
 
     def are_many(self, images: list[Path]) -> bool:
         """Tell whether no stray file explains them."""
         counts = Counter(image.parent for image in images)
         most = any(2 * count > self._sizes[folder] for folder, count in counts.items())
-        return len(images) > 1 and (most or len(images) >= min(20, sum(self._sizes.values()) / 20))
+        return len(images) > 1 and (most or len(images) >= min(20, self._count / 20))
 
     def _nearest(self, key: str, file: Path) -> list[Path]:
         shared = {image: len({*image.parts} & {*file.parts}) for image in self._by_name[key]}
@@ -156,21 +165,23 @@ def _find(files: list[Path], index: _ImageIndex) -> Iterator[_Unread]:
         suffix = file.suffix.lower()
         if images := index.named_like(file):
             sidecars[suffix][file] = images
-        elif suffix in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES) and (
-            named := index.named_in(text := _text_of(file), file)
-        ):
-            lists[file.parent, suffix].append(_Unread([file], named, [text]))
+        elif suffix in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES):
+            if named := index.named_in(text := _text_of(file), file):
+                lists[file.parent, suffix].append(_Unread([file], named, [text]))
+        elif is_label_file(file) and suffix in _BINARY_SUFFIXES:
+            yield _Unread([file], [], [])
     for pairs in sidecars.values():
-        texts = list(map(_text_of, list(pairs)[:: -(-len(pairs) // _SIDECARS)]))
-        if any(texts):
-            yield _Unread(list(pairs), {image for i in pairs.values() for image in i}, texts)
+        read = list(pairs)[:: -(-len(pairs) // _SIDECARS)]
+        if any(file.is_file() and file.stat().st_size for file in read):
+            images = list(dict.fromkeys(image for file in (*read, *pairs) for image in pairs[file]))
+            yield _Unread(list(pairs), images, list(map(_text_of, read)))
     for found in lists.values():
         if len(found) <= 3:
             yield from found
-        else:  # such as a file for each image under another name, or for each class
-            named = {image for unread in found for image in unread.images}
+        else:  # such as a file for each image under another name
+            images = list(dict.fromkeys(image for unread in found for image in unread.images))
             texts = [unread.texts[0] for unread in found[:_SIDECARS]]
-            yield _Unread([unread.files[0] for unread in found], named, texts)
+            yield _Unread([unread.files[0] for unread in found], images, texts)
 
 
 def _labels_in(unread: _Unread, index: _ImageIndex) -> list[str]:
@@ -183,8 +194,12 @@ def _labels_in(unread: _Unread, index: _ImageIndex) -> list[str]:
                 fields["" if is_image_name(key) else key].append(value.strip())
         if not pairs:
             fields[""] += _beside_names(text, unread.files[0], index)
+        if len(lists := set(_LIST_OF_IMAGES.findall(text))) > 1:
+            fields["label"] += [
+                key for key in lists if not (split_mentioned(key) or is_metadata(key))
+            ]
     for key, values in fields.items():
-        if _LABEL_FIELD.fullmatch(re.sub(r"[\W_]", "", key.casefold())):
+        if values and is_label_field(key):
             return values
     for key, values in fields.items():
         worded = len(fields) <= _FEW_FIELDS and not is_metadata(key) and values[:1] > ["A"]
@@ -206,12 +221,15 @@ def _beside_names(text: str, file: Path, index: _ImageIndex) -> list[str]:
     return rests
 
 
-def _repeat(values: list[str], classes: set[str]) -> bool:
-    """Tell whether a file's labels are the folders' classes again, by name or by number."""
-    distinct = {value.casefold() for value in values}
-    if all(value.isdecimal() for value in distinct):
-        return len(distinct) == len(classes) and not are_batches(classes)
-    return distinct <= {name.casefold() for name in classes}
+def _repeat(values: list[str], classes: list[str]) -> bool:
+    """Tell whether labels are the `classes` of their images again, by name or by number."""
+    distinct, names = ({text.casefold() for text in texts} - {""} for texts in (values, classes))
+    if not all(value.isdecimal() for value in distinct) or distinct == names:
+        return distinct <= names
+    # The numbers can be checked one by one where each image has one.
+    paired = len(values) == len(classes) or len(values) <= _SIDECARS
+    pairs = set(zip(values, classes, strict=False)) if paired else distinct
+    return len(pairs) == len(distinct) == len(names) and not are_batches(names)
 
 
 def _is_harmless(name: str) -> bool:

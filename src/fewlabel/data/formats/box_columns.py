@@ -13,7 +13,7 @@ Form = Literal["corners", "corner and size", "centre and size"]
 
 _CORNERS = (
     *("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "minx miny maxx maxy"),
-    *("left top right bottom", "xtl ytl xbr ybr"),
+    *("left top right bottom", "xtl ytl xbr ybr", "xstart ystart xend yend"),
 )
 _STARTS = ("x y", "xmin ymin", "x1 y1", "left top")
 _CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "cx cy", "xc yc")

@@ -20,7 +20,7 @@ from fewlabel.data.formats.box_columns import BoxColumns, box_columns
 from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
-from fewlabel.data.label_signs import are_measurements, is_metadata
+from fewlabel.data.label_signs import are_classes, are_measurements, is_metadata
 from fewlabel.data.locator import Locator
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.sheet import (
@@ -116,6 +116,7 @@ def _choose_columns(
         raise columns.lacks(options.label_column)
     rest = [i for i in columns.rest if not is_metadata(sheet.header[i])]
     rest = [i for i in rest if not are_measurements(sheet.values(i))]
+    rest = [i for i in rest if not sheet.keys[i].endswith("id") or are_classes(sheet.values(i))]
     return columns.with_label_among(rest) if columns.label is None and rest else columns
 
 
