@@ -137,6 +137,7 @@ def test_two_tables_for_one_split_are_refused(tree, table, read):
         ("file,label\n1.jpg,cat", "could be .*a/1.jpg or .*b/1.jpg"),
         ("file,colour,size\na/1.jpg,red,big", "any of colour, size"),
         ("file,patient_id\na/1.jpg,p1", "no labels.* --label-column"),
+        ("file,a,b\na/1.jpg,1,0\nb/1.jpg,0,1\n2.jpg,O,1", "line 4: 'O' under a is neither"),
         ("file,group\na/1.jpg,p1", "no labels"),
         ("file,label,split\na/1.jpg,cat,later", "line 2: the split 'later'"),
         ("file,label\na/1.jpg,cat, big", "more cells"),

@@ -31,6 +31,7 @@ LABELS = {
     "xml": {"a.xml": "<set>" + lines('<item src="STEM.jpg" class="PET"/>') + "</set>"},
     "numbers": {"a.txt": lines("STEM.jpg PET").replace("cat", "0").replace("dog", "1")},
     "by class": {"a.json": json.dumps({"cat": ["img1.jpg", "img4.jpg"], "dog": ["img2.jpg"]})},
+    "a list a class": {"cat.txt": "img1.jpg\nimg5.jpg", "dog.txt": "img2.jpg\nimg4.jpg"},
     "yaml": {"a.yaml": lines("STEM.jpg: PET")},
     "a word each": beside(".cls", "PET"),
     "a record each": beside(".jpg.json", '{"things": [{"classTitle": "PET", "box2d": [1, 2]}]}'),

@@ -16,7 +16,7 @@ from fewlabel.progress import listed
 
 TRUE = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
 _FALSE = frozenset({"0", "0.0", "0,0", "false", "no", "n", ""})
-_FLAGS = TRUE | _FALSE
+FLAGS = TRUE | _FALSE
 
 # What several images may be of. The words of the second list are groups only with an id.
 _GROUP_WORDS = "group patient participant video clip sequence slide study specimen recording burst"
@@ -160,9 +160,9 @@ def is_label_studio(sheet: Sheet) -> bool:
     return None not in (sheet.column("annotation_id"), sheet.column("annotator"))
 
 
-def is_flag(sheet: Sheet, column: int) -> bool:
+def _is_flag(sheet: Sheet, column: int) -> bool:
     """Tell whether a column holds only yes and no."""
-    return all(cells[column].lower() in _FLAGS for _, cells in sheet.rows)
+    return all(cells[column].lower() in FLAGS for _, cells in sheet.rows)
 
 
 def is_prediction(sheet: Sheet) -> bool:
@@ -243,7 +243,7 @@ def _split_flags(sheet: Sheet, columns: list[int]) -> dict[int, Split]:
     """Return the split of each column of yes and no that is named after one."""
     names = {i: [w for w in words(sheet.header[i]) if w not in ("is", "in")] for i in columns}
     splits = {i: split_named(" ".join(name)) for i, name in names.items()}
-    return {i: s for i, s in splits.items() if s and s != "unlabeled" and is_flag(sheet, i)}
+    return {i: s for i, s in splits.items() if s and s != "unlabeled" and _is_flag(sheet, i)}
 
 
 def _are_splits(sheet: Sheet, column: int) -> bool:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fewlabel.data.columns import TRUE, Columns, is_flag
+from fewlabel.data.columns import FLAGS, TRUE, Columns
 from fewlabel.data.label_signs import are_classes, is_metadata
+from fewlabel.data.sheet import Sheet
 from fewlabel.data.text import parse_json
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -20,7 +21,7 @@ def with_one_hot(columns: Columns) -> Columns:
     """Take columns of 0 and 1 for the classes, unless another column may be the label."""
     sheet = columns.sheet
     free = [*columns.rest, columns.group]
-    flags = [i for i in free if i is not None and sheet.header[i] and is_flag(sheet, i)]
+    flags = [i for i in free if i is not None and sheet.header[i] and _is_mostly_flags(sheet, i)]
     if columns.labeled or len(flags) < 2:
         return columns
     rest = [i for i in columns.rest if i not in flags]
@@ -32,11 +33,21 @@ def with_one_hot(columns: Columns) -> Columns:
     return replace(columns, one_hot=flags, group=group, rest=rest)
 
 
+def _is_mostly_flags(sheet: Sheet, column: int) -> bool:
+    """Allow for a mistyped cell or two, so that the error can name their line."""
+    cells = sheet.values(column)
+    odd = sum(cell.lower() not in FLAGS for cell in cells)
+    return odd <= 2 and 2 * odd < len(cells)
+
+
 def label_in(columns: Columns, cells: list[str]) -> str | None:
     """Return a row's class, or None if it is unlabeled."""
     if columns.label is not None:
         names = _names_in(cells[columns.label], columns)
     elif any(cells[i] for i in columns.one_hot):
+        for i in columns.one_hot:
+            if cells[i].lower() not in FLAGS:
+                raise FewlabelError(f"'{cells[i]}' under {columns.names([i])} is neither 0 nor 1.")
         names = [columns.sheet.header[i] for i in columns.one_hot if cells[i].lower() in TRUE]
         if not names:
             raise FewlabelError(

@@ -152,6 +152,16 @@ class _ImageIndex:
         most = any(2 * count > self._sizes[folder] for folder, count in counts.items())
         return len(images) > 1 and (most or len(images) >= min(20, self._count / 20))
 
+    def are_divided_by(self, lists: list[_Unread]) -> bool:
+        """Tell whether bare lists of names, which are not splits, share out most of the images."""
+        images = [image for unread in lists for image in unread.images]
+        bare = all(
+            not split_mentioned(unread.files[0].stem)
+            and all(is_image_name(line.strip()) for line in unread.texts[0].splitlines()[:3])
+            for unread in lists
+        )
+        return bare and 1 < len(lists) < len(images) == len(set(images)) > self._count / 2
+
     def _nearest(self, key: str, file: Path) -> list[Path]:
         shared = {image: len({*image.parts} & {*file.parts}) for image in self._by_name[key]}
         most = max(shared.values())
@@ -176,12 +186,15 @@ def _find(files: list[Path], index: _ImageIndex) -> Iterator[_Unread]:
             images = list(dict.fromkeys(image for file in (*read, *pairs) for image in pairs[file]))
             yield _Unread(list(pairs), images, list(map(_text_of, read)))
     for found in lists.values():
-        if len(found) <= 3:
-            yield from found
-        else:  # such as a file for each image under another name
-            images = list(dict.fromkeys(image for unread in found for image in unread.images))
+        if index.are_divided_by(found):  # a list for each class, such as cat.txt and dog.txt
+            texts = [json.dumps({"label": unread.files[0].stem}) for unread in found]
+        elif len(found) > 3:  # such as a file for each image under another name
             texts = [unread.texts[0] for unread in found[:_SIDECARS]]
-            yield _Unread([unread.files[0] for unread in found], images, texts)
+        else:
+            yield from found
+            continue
+        images = list(dict.fromkeys(image for unread in found for image in unread.images))
+        yield _Unread([unread.files[0] for unread in found], images, texts)
 
 
 def _labels_in(unread: _Unread, index: _ImageIndex) -> list[str]:
