@@ -322,10 +322,10 @@ def test_a_column_groups_images_unasked(tree, table, notes, column):
     assert groups(path, group=r"\d") == ["1", "2", "3", "4"]
 
 
-def test_a_classs_only_group_is_not_held_out(tree, table, notes):
+def test_the_largest_groups_are_taken_but_not_the_whole_table(tree, table):
     tree("1.jpg", "2.jpg", "3.jpg")
-    assert groups(table("file,label,video\n1.jpg,cat,a\n2.jpg,cat,a\n3.jpg,dog,b")) == [None] * 3
-    assert "no video can be held out" in "\n".join(notes)
+    path = table("file,study,video,patient,pet\n1.jpg,s,a,p,cat\n2.jpg,s,b,p,cat\n3.jpg,s,c,q,dog")
+    assert groups(path) == ["p", "p", "q"]
 
 
 DAYS = ("day1/1.jpg", "day1/2.jpg", "day2/3.jpg", "day2/4.jpg")

@@ -46,11 +46,16 @@ class Columns:
     group: int | None
     rest: list[int]  # filled, and taken for nothing
     one_hot: list[int] = field(default_factory=list)  # in place of `label`, one for each class
-    asked_group: bool = False
 
     @property
     def labeled(self) -> bool:
         return bool(self._labels)
+
+    @property
+    def label_choices(self) -> list[int]:
+        """The unused columns, without those of groups or of other images, such as masks."""
+        rest = [i for i in self.rest if self.sheet.keys[i] not in _GROUP_COLUMNS]
+        return [i for i in rest if not any(map(is_image_name, self.sheet.top(i)))]
 
     @property
     def _labels(self) -> list[int]:
@@ -93,41 +98,25 @@ class Columns:
 
     def group_in(self, cells: list[str]) -> str | None:
         """Return the group that a row states."""
-        if self.group is None or not self.divides:
+        if self.group is None:
             return None
         return None if cells[self.group].lower() in _NO_GROUP else cells[self.group]
 
-    def notes(self, box: Sequence[int] = ()) -> list[str]:
+    def describe(self, box: Sequence[int] = ()) -> str:
         """Say which columns were taken for what."""
-        group = self.group if self.divides else None
         taken = {"image": [self.file], "box": box, "class": self._labels, "split": self.splits}
         uses = [f"the {use} in {self.names(columns)}" for use, columns in taken.items() if columns]
         text = f"{self.sheet.path} has {'; '.join(uses)}."
-        if group is not None:
-            text += f" Images with the same {self.sheet.name(group)} stay together in every split."
-        if self.rest:
-            text += f" Not used: {self.names(self.rest)}."
-        if self.group is None or self.divides:
-            return [text]
-        name = self.sheet.name(self.group)
-        warning = (
-            f"{self.sheet.path}: no {name} can be held out, since there is only one for a class. "
-            f"The score will not show how the model does on a new {name}."
-        )
-        return [text, warning]
+        if self.group is not None:
+            text += (
+                f" Images with the same {self.sheet.name(self.group)} stay together in every "
+                f"split, unless you give --group {NO_GROUPS}."
+            )
+        return f"{text} Not used: {self.names(self.rest)}." if self.rest else text
 
     @cached_property
     def _flags(self) -> dict[int, Split]:
         return _split_flags(self.sheet, self.splits)
-
-    @cached_property
-    def divides(self) -> bool:
-        """Whether a group can be held out without taking every class's only group away."""
-        if self.group is None or self.asked_group:
-            return True
-        rows = [cells for _, cells in self.sheet.rows if cells[self.group]]
-        pairs = {(tuple(cells[i] for i in self._labels), cells[self.group]) for cells in rows}
-        return len(pairs) > len({label for label, _ in pairs})
 
 
 def choose_columns(
@@ -150,9 +139,8 @@ def choose_columns(
     taken = {*splits, group, sheet.column(GUESS_COLUMN)}
     if is_label_studio(sheet):
         taken.update(map(sheet.column, _STUDIO_COLUMNS))
-    asked = bool(options.group) or group == sheet.column("group")
     rest = [i for i in free if i not in taken]
-    return Columns(sheet, file, label, splits, group, rest, asked_group=asked)
+    return Columns(sheet, file, label, splits, group, rest)
 
 
 def is_label_studio(sheet: Sheet) -> bool:
@@ -260,6 +248,6 @@ def _group_column(sheet: Sheet, free: list[int], asked: str | None) -> int | Non
         return None if asked == NO_GROUPS else sheet.column(asked)
     if (named := sheet.column("group")) in free:
         return named
-    found = [i for i in free if sheet.keys[i] in _GROUP_COLUMNS]
-    sizes = {i: len(set(sheet.values(i))) for i in found}
-    return min(found, key=lambda i: (sizes[i] == 1, sizes[i]), default=None)
+    counts = {i: len(set(sheet.values(i))) for i in free if sheet.keys[i] in _GROUP_COLUMNS}
+    # One value for the whole table, such as a study's name, divides nothing.
+    return min((i for i in counts if counts[i] > 1), key=counts.__getitem__, default=None)

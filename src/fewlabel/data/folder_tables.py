@@ -225,13 +225,13 @@ class FolderTables:
                 continue
             for name, detail in self._details(table).items():
                 if row := rows.get(name):
-                    group = row.sample.group or (columns.divides and detail.sample.group) or None
+                    group = row.sample.group or detail.sample.group
                     held_out = row.split in (None, "train") and detail.split in ("val", "test")
                     split = detail.split if held_out else row.split
                     rows[name] = Row(row.place, replace(row.sample, group=group), split)
             used.append(table)
         for table in used:
-            table.report()
+            log.info(table.columns.describe())
         return as_dataset(rows.values(), [table.path for table in used])
 
 

@@ -15,9 +15,8 @@ from fewlabel.data.columns import (
     refuse_guesses,
     refuse_predictions,
 )
-from fewlabel.data.columns import is_prediction as is_prediction
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
-from fewlabel.data.files import is_image_name, relative_name
+from fewlabel.data.files import relative_name
 from fewlabel.data.label_cells import ONE_LABEL, label_in, refuse_joined_labels, with_one_hot
 from fewlabel.data.label_signs import are_classes, is_label_field, is_metadata
 from fewlabel.data.locator import Locator
@@ -54,7 +53,7 @@ class Table:
     def label_candidates(self) -> list[int]:
         """The unused columns that divide the images as classes would."""
         sheet = self.columns.sheet
-        free = [i for i in self._free if not is_metadata(sheet.header[i])]
+        free = [i for i in self.columns.label_choices if not is_metadata(sheet.header[i])]
         return [i for i in free if is_label_field(sheet.header[i]) or are_classes(sheet.values(i))]
 
     def with_label(self, column: int) -> "Table":
@@ -62,7 +61,7 @@ class Table:
 
     def with_inferred_label(self) -> "Table":
         """Take the only other column for the label. Metadata alone gives none."""
-        columns, sheet, free = self.columns, self.columns.sheet, self._free
+        columns, sheet, free = self.columns, self.columns.sheet, self.columns.label_choices
         if columns.labeled:
             return self
         alone = len(free) == 1 and are_classes(sheet.values(free[0]))
@@ -97,18 +96,6 @@ class Table:
         if not columns.splits and self.split is None and "train" in map(_top_folder, rows):
             return {name: replace(row, split=_top_folder(name)) for name, row in rows.items()}
         return rows
-
-    def report(self) -> None:
-        """Say which columns were taken for what."""
-        uses, *warnings = self.columns.notes()
-        log.info(uses)
-        for warning in warnings:
-            log.warning(warning)
-
-    @property
-    def _free(self) -> list[int]:
-        sheet = self.columns.sheet
-        return [i for i in self.columns.rest if not any(map(is_image_name, sheet.top(i)))]
 
     def _read_row(self, cells: list[str], root: Path) -> Row:
         columns, sheet = self.columns, self.columns.sheet
@@ -152,7 +139,7 @@ def read_table_file(path: Path, options: ReadOptions) -> Dataset:
             f"{path} has no labels. Add a column named 'label', or choose one with --label-column."
         )
     dataset = as_dataset(table.rows(path.parent).values(), [path])
-    table.report()
+    log.info(table.columns.describe())
     return dataset
 
 

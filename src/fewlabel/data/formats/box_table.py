@@ -67,7 +67,7 @@ def read_box_table(
         labels.errors.append(error)
         return
     file, label = columns.file, columns.label
-    labels.notes += columns.notes(box.columns)
+    labels.notes.append(columns.describe(box.columns))
     # The class of a row without a box, such as "No finding", is one that no box has.
     boxed = {cells[label] for _, cells in sheet.rows if label is not None and box.is_filled(cells)}
     failures = sheet.column("error") if is_prediction(sheet) else None
@@ -114,7 +114,7 @@ def _choose_columns(
     columns = choose_columns(sheet, locator, options, box.columns, _LABEL_COLUMNS)
     if columns.label is None and options.label_column:
         raise columns.lacks(options.label_column)
-    rest = [i for i in columns.rest if not is_metadata(sheet.header[i])]
+    rest = [i for i in columns.label_choices if not is_metadata(sheet.header[i])]
     rest = [i for i in rest if not are_measurements(sheet.values(i))]
     rest = [i for i in rest if not sheet.keys[i].endswith("id") or are_classes(sheet.values(i))]
     return columns.with_label_among(rest) if columns.label is None and rest else columns
