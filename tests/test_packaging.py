@@ -1,9 +1,38 @@
+import ast
 import os
+import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+# torch and OpenVINO import these, but do not ask for them, or not for a safe release.
+INDIRECT = {"onnxscript", "openvino-telemetry"}
+
+
+def imported_modules():
+    for file in (ROOT / "src").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                yield node.module
+
+
+def test_what_is_imported_is_declared_and_nothing_else():
+    def name(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [group for extra, group in project["optional-dependencies"].items() if extra != "dev"]
+    declared = {name(each) for group in (project["dependencies"], *extras) for each in group}
+    modules = {module.partition(".")[0] for module in imported_modules()}
+    modules -= {"fewlabel", *sys.stdlib_module_names}
+    installed = packages_distributions()
+    imported = {name(installed.get(module, [module])[0]) for module in modules}
+    assert imported == declared - INDIRECT
 
 
 def test_the_wheel_works_outside_the_checkout(colour_model, colours, tmp_path):
