@@ -105,6 +105,13 @@ def test_damaged_exif(picture, pixels, format):
         assert np.array_equal(pixels(faulty), expected)
 
 
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_a_tiff_whose_xmp_is_stored_as_text(picture, pixels, compression):
+    clean = saved(picture(0), "TIFF", software="<x/>", compression=compression)
+    faulty = clean.replace(struct.pack("<HHI", 305, 2, 5), struct.pack("<HHI", 700, 2, 5))
+    assert faulty != clean and np.array_equal(pixels(faulty), picture(0))
+
+
 def test_every_kind_of_webp_and_avif_is_learned_and_predicted(tmp_path):
     kinds = {
         "lossy.webp": ("RGB", {}),

@@ -11,6 +11,8 @@ _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8"
 _LARGEST_PROFILE = 32 << 20  # bytes
 _JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that have a length
 _START_OF_SCAN, _FIRST_APPLICATION = 0xDA, 0xE0
+_TIFF_METADATA = (700, 33723, 34377, 34665, 34853)  # XMP, IPTC, Photoshop, EXIF and GPS
+_TIFF_UNKNOWN = b"\xfe\xfe"  # a private tag's number, in either byte order
 _AVIF_EXIF_ITEM = re.compile(rb"(infe\x02.{7})Exif", re.DOTALL)
 
 
@@ -20,6 +22,8 @@ def split_metadata(content: bytes) -> tuple[bytes, Info]:
         return _split_png(content)
     if content.startswith(_JPEG):
         return _split_jpeg(content)
+    if content.startswith((b"II*\0", b"MM\0*")):
+        return _hide_tiff_tags(content), {}
     if content[4:8] == b"ftyp":  # readers skip an item of unknown type; the rotation is not in it
         return _AVIF_EXIF_ITEM.sub(rb"\1skip", content), {}
     return content, {}
@@ -42,6 +46,18 @@ def _split_png(content: bytes) -> tuple[bytes, Info]:
                 info["icc_profile"] = zlib.decompressobj().decompress(compressed, _LARGEST_PROFILE)
         start = end
     return bytes(kept), info
+
+
+def _hide_tiff_tags(content: bytes) -> bytes:
+    """Renumber the first page's metadata tags. The rotation and the profile are other tags."""
+    order, hidden = "<" if content.startswith(b"II") else ">", bytearray(content)
+    with suppress(struct.error):  # the file ends early
+        (directory,) = struct.unpack_from(order + "I", content, 4)
+        (count,) = struct.unpack_from(order + "H", content, directory)
+        for entry in range(directory + 2, directory + 2 + 12 * count, 12):
+            if struct.unpack_from(order + "H", content, entry)[0] in _TIFF_METADATA:
+                hidden[entry : entry + 2] = _TIFF_UNKNOWN
+    return bytes(hidden)
 
 
 def _split_jpeg(content: bytes) -> tuple[bytes, Info]:
