@@ -1,7 +1,7 @@
 """Using a model: loading, predicting, saving and exporting."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from PIL import Image
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import find_images
 from fewlabel.data.images import Source
+from fewlabel.data.masks import find_pictures
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.processes.joining import process_count
@@ -145,7 +146,7 @@ def samples_of(images: Images) -> list[Sample]:
     """Unlabeled samples, whatever the folders that they lie in are called."""
     samples = [
         Sample(source, source.as_posix() if isinstance(source, Path) else f"image {index}", None)
-        for index, source in enumerate(sources_of(images))
+        for index, source in enumerate(sources_of(images, find_pictures))
     ]
     if len(samples) == 1 and isinstance(path := samples[0].source, Path) and not path.exists():
         raise FewlabelError(f"{path} does not exist. Give a folder of images.")
@@ -155,12 +156,14 @@ def samples_of(images: Images) -> list[Sample]:
     return samples
 
 
-def sources_of(images: Images) -> Iterator[Source]:
-    """An array of four dimensions is a batch."""
+def sources_of(
+    images: Images, find: Callable[[Path], Iterable[Path]] = lambda path: find_images([path])
+) -> Iterator[Source]:
+    """Yield single images. `find` lists those of a path, and a 4-D array is a batch."""
     is_array = isinstance(images, np.ndarray) and images.ndim != 4
     alone = is_array or isinstance(images, str | os.PathLike | Image.Image)
     for image in [images] if alone else images:  # type: ignore[union-attr]
         if isinstance(image, str | os.PathLike):
-            yield from find_images([as_path(image)])
+            yield from find(as_path(image))
         else:
             yield image  # type: ignore[misc]

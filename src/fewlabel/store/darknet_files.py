@@ -47,7 +47,8 @@ def read_darknet(cfg: str | Path, weights: Path, names: Path | None, fit: str | 
         net = DarknetNetwork(spec)
     record = read_weights(weights, net, allow_partial=True)
     history = {"method": "import", "weights": weights.name}
-    return darknet_model(net, record, Path(cfg).stem, classes, history, fit)
+    # Darknet ignores colour profiles.
+    return darknet_model(net, record, Path(cfg).stem, classes, history, fit, colour_profiles=False)
 
 
 def darknet_model(
@@ -58,17 +59,19 @@ def darknet_model(
     history: dict[str, Any],
     fit: str | None = None,
     window: Window | None = None,
+    colour_profiles: bool = True,
 ) -> Model:
     """Without classes, it is only a backbone."""
     spec = net.spec
     task = "backbone" if not classes else "detect" if spec.kind == "detector" else "classify"
     source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))
     settings = {"width": spec.width, "height": spec.height, "fit": fit or _own_fit(spec)}
+    decoding = {"window": window, "colour_profiles": colour_profiles}
     manifest = Manifest(
         task=task,  # type: ignore[arg-type]
         classes=tuple(classes),
         architecture=DarknetModel(name=name, darknet=source),
-        preprocessing=Preprocessing(**settings, interpolation="darknet", window=window),  # type: ignore[arg-type]
+        preprocessing=Preprocessing(**settings, **decoding, interpolation="darknet"),  # type: ignore[arg-type]
         precision="float32",
         suppression=Suppression(distance_exponent=spec.distance_exponent)
         if task == "detect"

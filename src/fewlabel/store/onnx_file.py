@@ -19,6 +19,7 @@ from fewlabel.runtime.onnx_steps import add_step
 from fewlabel.runtime.samples import sample_pictures
 from fewlabel.store.engines import graph_for
 from fewlabel.store.exported import Exported, usage
+from fewlabel.store.onnx_opset import make_safe_for_tensorrt
 
 _TOLERANCE = 2e-3  # of a probability, a score, or a box as a share of its size or the image's
 
@@ -39,6 +40,7 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
         )
     cached = graph_for(model.network)
     file, expected = onnx.load(cached.path), cached.expected
+    make_safe_for_tensorrt(file)
     if model.head:
         _append_head(file.graph, model.head)
         expected = [model.head.probabilities(expected[0])]

@@ -89,6 +89,8 @@ def save_private(
                 _move_to_earlier(file, folder)
         digests = {path.name: digest(artifacts.private[name]) for name, path in paths.items()}
         write_marker(folder, {} if artifacts.may_be_edited else digests)
+    if paths:
+        log.info(f"The files that show or name your images are in {folder}.")
     return paths
 
 
