@@ -182,19 +182,26 @@ def test_what_a_backbone_has_learned_gives_no_score(colours, tmp_path):
     assert fewlabel.train(more, method="probe", backbone=probe.model).score.images == 12
 
 
-def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours):
-    settings = TUNE | {"lr": 1000, "optimizer": "sgd", "epochs": 6}
-    assert fewlabel.train(colours / "train", backbone=SmallNet(), **settings).score.value is None
+@pytest.fixture
+def wrecked(monkeypatch):
+    """A huge learning rate would not do: by chance it may end in a good model."""
 
-
-@pytest.mark.parametrize("data", ["train", "."])
-def test_one_with_default_settings_gives_way_to_its_probe(colours, data, monkeypatch):
     def wrecking(learner, *_, **__):
         for weight in learner.backbone.parameters():
             weight.data.zero_()
         return [1.0]
 
     monkeypatch.setattr("fewlabel.recipes.classifiers.tuning.train", wrecking)
+
+
+def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours, wrecked):
+    trained = fewlabel.train(colours / "train", backbone=SmallNet(), **TUNE)
+    assert trained.model.manifest.training["method"] == "finetune"
+    assert trained.score.value is None
+
+
+@pytest.mark.parametrize("data", ["train", "."])
+def test_one_with_default_settings_gives_way_to_its_probe(colours, data, wrecked):
     model = fewlabel.train(colours / data, method="finetune", backbone=SmallNet(), size=32).model
     assert model.manifest.training["method"] == "probe"
     assert fewlabel.evaluate(model, colours / "test").accuracy == 1

@@ -122,6 +122,14 @@ def test_a_student_needs_no_labels(data, taught):
     assert result.metrics.count_error <= 0.3  # the threshold came from the teacher's boxes
 
 
+def test_a_class_that_the_labels_leave_out_is_not_taught_as_background(data, taught, notes):
+    result = fewlabel.distill(taught.model, data / "lime", epochs=1, **STUDENT)
+    assert "Where the labels lack them, the teacher supplies: red." in notes
+    assert result.score.source.endswith("for the classes that are labeled there")
+    tested = fewlabel.evaluate(result.model, data / "test")
+    assert all(each.ap50 > 0.9 and each.recall > 0.8 for each in tested.classes)
+
+
 def test_images_that_the_teacher_learned_give_no_score(data, taught):
     result = fewlabel.distill(taught.model, data / "both", epochs=0.1, **STUDENT)
     assert result.score.value is result.distillation.teacher.score is None
@@ -189,6 +197,14 @@ def test_old_and_new_data_each_get_the_others_class(data, old):
     assert red.old == fewlabel.evaluate(old, data / "test").classes[0].ap50
     assert min(red.new, lime.new) > 0.9
     assert lime.examples > 35  # 30 are labeled
+
+
+def test_an_extension_says_whether_its_pool_helped(data, old, tmp_path):
+    result = fewlabel.train(data / "lime", extend=old, unlabeled=data / "pool", epochs=0.5)
+    pool = result.pool
+    assert (pool.offered, pool.used, pool.kept, pool.with_pool.images) == (30, 30, True, 6)
+    assert pool.evidence.gain == pytest.approx(pool.with_pool.value - pool.labels_only.value)
+    assert "from the labels only" in result.summary(tmp_path)
 
 
 def test_a_class_that_the_images_lack_is_named(data, old, tmp_path):

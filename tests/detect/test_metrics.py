@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scipy.stats import binomtest
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import BACKGROUND, Annotation
@@ -129,7 +130,15 @@ def test_the_best_threshold_lies_midway_between_hits_and_misses():
     assert best_threshold(truths, found, ["a"]) == pytest.approx(0.4, abs=0.002)
 
 
-def test_with_few_boxes_a_class_the_interval_mostly_holds_the_ap_of_very_many():
+def test_a_perfect_score_has_the_exact_binomial_interval_of_its_images():
+    boxes = [[0, 0, 9, 9], [20, 0, 29, 9]]
+    truths, found = [Annotation(boxes, "aa")] * 20, [Detections(boxes, [0.9, 0.8], [0, 0])] * 20
+    interval = measure(truths, found, ["a"], threshold=0.5).ap50_interval
+    assert interval == pytest.approx(binomtest(20, 20).proportion_ci(), abs=0.01)
+
+
+@pytest.mark.parametrize("images", [6, 12, 30])
+def test_with_few_boxes_a_class_the_interval_holds_the_ap_of_very_many(images):
     random, classes = np.random.default_rng(0), list("abcdefghijkl")
     boxes = np.array([[x, 0, x + 10, 10] for x in range(0, 80, 20)], np.float32)
 
@@ -144,5 +153,6 @@ def test_with_few_boxes_a_class_the_interval_mostly_holds_the_ap_of_very_many():
         return measure(truths, found, classes, threshold=0.5)
 
     truth = scored(1000).ap50
-    intervals = [scored(20).ap50_interval for _ in range(20)]
-    assert sum(low <= truth <= high for low, high in intervals) >= 16
+    low, high = np.array([scored(images).ap50_interval for _ in range(30)]).T
+    assert (low > truth).sum() <= 2 and (high < truth).sum() <= 2
+    assert (high - low).mean() < 1.6 / images**0.5

@@ -27,6 +27,25 @@ class Curves:
         self._first_hit = self._class_ids.searchsorted(self._class_ids)
         self._true_counts = np.array([of_class.true_counts for of_class in matches], float)
 
+    @property
+    def boxes(self) -> np.ndarray:
+        """The number of true boxes of each class."""
+        return self._true_counts.sum(axis=1)
+
+    def leave_one_out_aps(self) -> np.ndarray:
+        """Return each class's AP without the bias of a small sample; NaN without a true box.
+
+        A hit's precision is that of the surer detections alone, and is not interpolated. Where
+        there are none, it is the share of classes whose surest detection is a hit.
+        """
+        boxes = self.boxes
+        surer = self._at_hits - self._first
+        surer_hits = np.arange(len(surer)) - self._first_hit
+        at_the_top = (surer == 0).sum() / max(1, np.count_nonzero(boxes))
+        precisions = np.where(surer > 0, surer_hits / np.maximum(surer, 1), at_the_top)
+        sums = np.bincount(self._class_ids, precisions, minlength=len(boxes))
+        return np.where(boxes > 0, sums / np.maximum(boxes, 1), np.nan)
+
     def aps(self, weights: np.ndarray) -> np.ndarray:
         """Each class's, given how often each image counts; NaN for one without a true box."""
         class_ids, boxes = self._class_ids, self._true_counts @ weights

@@ -8,12 +8,12 @@ import numpy as np
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.detect.curves import Curves
+from fewlabel.detect.interval import ap_interval
 from fewlabel.detect.matching import HIT, IGNORED, match
 
 FLOOR = 0.01  # the least confidence at which detections are gathered for scoring
 _OVERLAPS = np.linspace(0.5, 0.95, 10).tolist()
 _AT_50, _AT_75 = 0, 5
-_RESAMPLES = 300
 _NEAR_BEST = 0.01  # of F1
 _USUAL_THRESHOLD = 0.25
 
@@ -75,7 +75,7 @@ def measure(
         aps: _Aps = tuple(class_aps[index].tolist()) if boxes else (None, None, None)
         figures.append(ClassFigures(name, boxes, *aps, *rates, *_count_errors(surplus[index])))
     ap, ap50, ap75 = map(_mean, class_aps.T)
-    interval = _interval(curves[_AT_50], np.arange(len(truths)) if groups is None else groups)
+    interval = ap_interval(curves[_AT_50], np.arange(len(truths)) if groups is None else groups)
     totals = len(truths), sum(f.boxes for f in figures)
     errors = _count_errors(surplus.sum(axis=0))
     return DetectorMetrics(
@@ -125,23 +125,3 @@ def _reaching(descending: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 def _count_errors(surplus: np.ndarray) -> tuple[float, float]:
     images = max(1, len(surplus))
     return float(np.abs(surplus).sum() / images), float(surplus.sum() / images)
-
-
-def _interval(curves: Curves, groups: np.ndarray) -> tuple[float, float]:
-    """A percentile bootstrap of the mean AP."""
-    names, group_ids = np.unique(groups, return_inverse=True)
-    if len(names) < 3:
-        return 0.0, 1.0
-    chances = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(0).multinomial(len(names), chances, _RESAMPLES)
-    aps = (curves.aps(draw[group_ids]) for draw in draws)
-    if not (means := [_mean(row) for row in aps if not np.isnan(row).all()]):
-        return 0.0, 1.0
-    low, high = np.quantile(means, [0.025, 0.975]).tolist()
-    if high - low < 1e-9:
-        # Resampling sees no spread in images that all score alike, yet the next one may differ.
-        unseen = 1 - 0.025 ** (1 / len(names))  # Clopper and Pearson's bound on their share
-        return low * (1 - unseen), high + (1 - high) * unseen
-    # On few boxes AP is too high, and on a resample of them too high again by about as much.
-    excess = max(0.0, float(np.mean(means)) - _mean(curves.aps(np.ones(len(groups), np.int64))))
-    return max(0.0, low - 2 * excess), high - excess

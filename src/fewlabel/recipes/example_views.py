@@ -14,6 +14,7 @@ from fewlabel.detect.views import OBJECT, STATE, Variety, Views
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.runtime.manifest import DenseDetector, Manifest
+from fewlabel.training.augment import Augmentation
 from fewlabel.training.pictures import Pictures
 
 _IMAGES, _VIEWS = 3, 6
@@ -45,13 +46,12 @@ def example_views(
     manifest: Manifest, samples: Sequence[Sample], options: Options
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """The pixels of each view, and the boxes in it. A probe and an R-CNN give none."""
-    if not samples or manifest.regions or is_probe(manifest):
+    if not samples or manifest.regions or not manifest.training.get("augmentation"):
         return []
     random, rule = np.random.default_rng(options.seed), manifest.preprocessing
     few = [samples[row] for row in random.permutation(len(samples))[:_IMAGES]]
     turns = [view * len(few) // _VIEWS for view in range(_VIEWS)]
-    strong = manifest.training.get("method") == "self-train"
-    augmentation = options.augmentation(strong)
+    augmentation = Augmentation.model_validate(manifest.training["augmentation"])
     size, classes = (rule.width, rule.height), sorted({name for s in few for name in s.labels})
     if manifest.task == "classify":
         pictures = Pictures(few, rule)

@@ -12,14 +12,17 @@ from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Precision, Record
 from fewlabel.runtime.model import Model
-from fewlabel.training.augment import Augmentation
 from fewlabel.training.schedule import Optimizer
 
 MethodName = Literal["auto", "probe", "finetune", "pseudo-label", "self-train", "yolo", "rcnn"]
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 TEACHING = ("pseudo-label", "self-train")
-_SECONDS = {"h": 3600, "m": 60, "min": 60, "s": 1, "": 1}
+_NUMBER = r"(\d+(?:\.\d+)?)\s*"
+# The last unit may be left out, and is then the next smaller one: 1h30 is 1h30m.
+_DURATION = re.compile(
+    rf"(?:{_NUMBER}h\s*)?(?:{_NUMBER}(?:min|m)\s*)?(?:{_NUMBER}(s)?)?", re.IGNORECASE
+)
 _FINETUNE_ONLY = ("lr", "backbone_lr", "epochs", "batch_size", "optimizer")
 
 
@@ -66,10 +69,12 @@ class Options(Record):
     def _duration(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
-        part = r"(\d+(?:\.\d+)?)\s*(h|min|m|s|$)\s*"
-        if not re.fullmatch(f"(?:{part})+", text := value.strip().lower()):
+        if not (found := _DURATION.fullmatch(value.strip())) or not found[0]:
             raise ValueError("write a time such as 90s, 2m or 1h30m")
-        return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+        hours, minutes, seconds, unit = found.groups()
+        if hours and not minutes and not unit:
+            minutes, seconds = seconds, None
+        return 3600 * float(hours or 0) + 60 * float(minutes or 0) + float(seconds or 0)
 
     @property
     def finetune_settings(self) -> list[str]:
@@ -98,11 +103,6 @@ class Options(Record):
     def elder(self) -> Model | None:
         """The model that is extended or distilled, whose classes keep their ids."""
         return self.extend or self.teacher
-
-    def augmentation(self, strong: bool = False) -> Augmentation:
-        return Augmentation(
-            flips=self.flips is not False, colour=self.colour is not False, strong=strong
-        )
 
     def as_history(self) -> dict[str, Any]:
         """Without the paths of the machine that trained."""

@@ -51,7 +51,7 @@ def extension_step(extension: Extension | None) -> str | None:
 
 
 def model_step(score: Score, curve: LabelCurve | None) -> str:
-    if score.value is None or score.interval is None:
+    if score.value is None:
         return (
             "Label more images, or give a test set with `--test`. "
             "Until then, nothing says how good this model is."
@@ -66,7 +66,7 @@ def model_step(score: Score, curve: LabelCurve | None) -> str:
         )
     if lags:
         return f"Label more of {weakest}, and see under Mistakes what goes wrong with it."
-    if (width := score.interval[1] - score.interval[0]) > _VAGUE:
+    if score.interval and (width := score.interval[1] - score.interval[0]) > _VAGUE:
         return (
             f"Score it on more images: the interval is {100 * width:.0f} points wide, and four "
             "times as many halve it. Label new ones, and run `fewlabel evaluate`."

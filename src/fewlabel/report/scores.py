@@ -12,12 +12,14 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def with_interval(share: float, interval: Interval) -> str:
+def with_interval(share: float, interval: Interval | None) -> str:
+    if interval is None:
+        return percent(share)
     return f"{share:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
 def score_text(score: Score) -> str:
-    if score.value is None or score.interval is None:
+    if score.value is None:
         return "Score: too few labels to tell. Label more, or give a test set with --test."
     metric = score.metric[0].upper() + score.metric[1:]
     lines = [

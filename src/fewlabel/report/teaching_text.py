@@ -24,10 +24,14 @@ def pool_text(pool: PoolUse) -> str:
             f"{percent(pool.labels_only.value)} from the labels only "
             f"(the gain's 95% interval: {low:+.1f} to {high:+.1f} points)"
         )
+    elif pool.extends and not pool.evidence:
+        figures = "no model without them could be scored"
     elif pool.evidence or not pool.taught:
         figures = "there are too few labels" if pool.taught else "the model was sure of none"
     kept = "the model that learned from them" if pool.kept else "the labels-only model"
-    if pool.verdict == ("hurt" if pool.kept else "helped") and "test" in pool.with_pool.source:
+    if pool.extends:
+        kept += ", since they may also protect the old classes"
+    elif pool.verdict == ("hurt" if pool.kept else "helped") and "test" in pool.with_pool.source:
         kept += ", since test images decide nothing"
     elif pool.kept and pool.evidence and pool.evidence.gain < 0:
         kept += ", since so small a loss may be chance, and a pool mostly helps"

@@ -14,6 +14,7 @@ class PoolUse(Record):
     with_pool: Score
     evidence: Evidence | None  # behind those two scores; None where nothing could be held out
     kept: bool  # whether the model with the pool was saved. Test images never decide it
+    extends: bool = False  # it is then always kept, since it may protect old classes
 
     @property
     def verdict(self) -> Verdict:

@@ -46,6 +46,7 @@ class Augmentation(Record):
     flips: bool = True
     colour: bool = True
     strong: bool = False  # RandAugment
+    reasons: tuple[str, ...] = ()  # why the data turned a change off
 
     def apply(self, image: Image.Image, size: Size, random: np.random.Generator) -> np.ndarray:
         """(H, W, 3) uint8."""
@@ -56,15 +57,23 @@ class Augmentation(Record):
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         if not self.strong:
             return np.asarray(self.recolour(image, random))
-        changes = _WARPS + _RECOLOURINGS * self.colour
+        changes = _WARPS + _RECOLOURINGS if self.colour else _WARPS
         for choice in random.integers(len(changes), size=2):
             image = changes[choice](image, random.uniform(-1, 1))
         return np.asarray(image)
 
     def recolour(self, image: Image.Image, random: np.random.Generator) -> Image.Image:
+        """Change the colours of half of the images, if that is turned on."""
         if self.colour and random.random() < 0.5:
-            for change in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
-                image = change(image).enhance(1 + random.uniform(-_COLOUR_RANGE, _COLOUR_RANGE))
+            return self.change_colours(image, random)
+        return image
+
+    def change_colours(self, image: Image.Image, random: np.random.Generator) -> Image.Image:
+        """Apply one random change of the kind that training makes."""
+        if self.strong:
+            return _RECOLOURINGS[random.integers(len(_RECOLOURINGS))](image, random.uniform(-1, 1))
+        for change in (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color):
+            image = change(image).enhance(1 + random.uniform(-_COLOUR_RANGE, _COLOUR_RANGE))
         return image
 
 

@@ -14,6 +14,7 @@ from fewlabel.recipes.plan import Plan, Stage, loss_curve
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.model import Model
+from fewlabel.training.augment import Augmentation
 
 _CHUNK = 20_000  # images whose features are held at once
 
@@ -28,6 +29,7 @@ class Candidate:
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # of the training images
     holds_out: bool = False  # it did not learn the fifth that can judge it
     losses: tuple[float, ...] = ()
+    augmentation: Augmentation | None = None
     features: np.ndarray | None = None
     weighting: Weighting | None = None
     fit_seconds: float = 0
@@ -60,6 +62,7 @@ class Candidate:
                 "options": options.as_history(),
                 "plan": plan.model_dump(mode="json"),
                 "losses": loss_curve(self.losses),
+                "augmentation": self.augmentation and self.augmentation.model_dump(mode="json"),
             },
         )
         return Model(manifest, network, self.head)

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.classify.extension import OLD, UNSURE, Extending
 from fewlabel.classify.labels import FOLDS, Labels, interleaved
-from fewlabel.classify.metrics import FEWEST_IMAGES
+from fewlabel.classify.metrics import FEWEST_IMAGES, headline, measure
 from fewlabel.classify.weighting import parts_of
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
@@ -21,17 +21,16 @@ from fewlabel.recipes.classifiers.cautions import (
     recall_by_id,
     with_caution,
 )
-from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
+from fewlabel.recipes.classifiers.judging import FEWEST_SCORED, gain_in_accuracy
 from fewlabel.recipes.costs import Cost
 from fewlabel.recipes.intake import Intake, Part
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.outcome import Guesses, Outcome
 from fewlabel.recipes.pool import draw_pool
-from fewlabel.runtime.head import Head
-from fewlabel.runtime.manifest import FORMAT
+from fewlabel.runtime.manifest import FORMAT, Score
 from fewlabel.runtime.model import Model
-from fewlabel.teaching.records import ClassChange, Extension
+from fewlabel.teaching.records import ClassChange, Extension, PoolUse
 from fewlabel.teaching.rounds import last_round
 
 _POOL_SECONDS, _MOST_IN_POOL = 100, 5000  # of the reference machine
@@ -47,17 +46,12 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
     course, truths, groups = _course(old, embedder, intake, train, options.seed, deadline)
     rounds = options.rounds or (3 if (truths < 0).any() else 1)
 
-    def fitted(course: Extending) -> Head:
-        return last_round(course, course.old, rounds)[0]
-
-    head, features = fitted(course), course.features
+    (head, targets), features = last_round(course, course.old, rounds), course.features
     labels = Labels(
         np.where(truths < 0, head.logits(features).argmax(1), truths), groups, len(classes)
     )
-    unseen = np.full((len(labels), len(classes)), np.nan, np.float32)
-    for learned, scored in labels.splits(options.seed):
-        if time.monotonic() < deadline:
-            unseen[scored] = fitted(course[learned]).probabilities(features[scored])
+    splits = labels.splits(options.seed)
+    unseen = _cross_validated(course, splits, rounds, len(classes), deadline)
     known = ~np.isnan(unseen[:, 0])
     fair = np.flatnonzero((known & ~course.learned)[: len(train)])
     shown = Guesses(train[fair], unseen[fair], by_folds=True)
@@ -108,7 +102,57 @@ def extend_classifier(intake: Intake, options: Options, folder: Path, deadline: 
     metrics, score = shown.score(classes, source, caution)
     model = model.with_manifest(caution=caution, score=score)
     extension = table.extension(classes, count, labels.counts)
-    return Outcome(model, metrics, shown if metrics else None, extension=extension)
+    use = None
+    if intake.unlabeled:
+        alone = np.full_like(unseen, np.nan)
+        if (course.ids == OLD).any():  # or only the pool shows the old classes
+            labeled = [(learned & (truths >= 0), scored) for learned, scored in splits]
+            alone = _cross_validated(course, labeled, 1, len(classes), deadline)
+        rows = (truths >= 0) & ~np.isnan(alone + unseen).any(1)
+        assert targets is not None
+        use = _pool_use(
+            intake, targets[truths < 0], labels[rows], alone[rows].argmax(1), unseen[rows].argmax(1)
+        )
+    return Outcome(model, metrics, shown if metrics else None, pool=use, extension=extension)
+
+
+def _cross_validated(
+    course: Extending,
+    splits: list[tuple[np.ndarray, np.ndarray]],
+    rounds: int,
+    classes: int,
+    deadline: float,
+) -> np.ndarray:
+    """Return each row's probabilities from a head that did not learn it, or NaN."""
+    unseen = np.full((len(course.ids), classes), np.nan, np.float32)
+    for learned, scored in splits:
+        if time.monotonic() < deadline:
+            head = last_round(course[learned], course.old, rounds)[0]
+            unseen[scored] = head.probabilities(course.features[scored])
+    return unseen
+
+
+def _pool_use(
+    intake: Intake, targets: np.ndarray, truths: Labels, before: np.ndarray, after: np.ndarray
+) -> PoolUse:
+    """Compare the held-out answers without and with the pool, which was given `targets`."""
+
+    def score(answers: np.ndarray) -> Score:
+        metrics = (
+            measure(truths.ids, answers, truths.groups, intake.classes) if answers.size else None
+        )
+        return headline(metrics, "cross-validation, on the labels and the old model's examples")
+
+    return PoolUse(
+        offered=len(intake.unlabeled),
+        used=len(targets),
+        taught=int((targets != UNSURE).sum()),
+        labels_only=score(before),
+        with_pool=score(after),
+        evidence=gain_in_accuracy(truths, before, after),
+        kept=True,
+        extends=True,
+    )
 
 
 def _check(options: Options, new_classes: int) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fewlabel.classify.labels import FOLDS, interleaved
+from fewlabel.classify.labels import FOLDS, Labels, interleaved
 from fewlabel.classify.metrics import FEWEST_IMAGES
 from fewlabel.classify.probe import cross_validate
 from fewlabel.classify.weighting import parts_of
@@ -134,12 +134,17 @@ def balanced_accuracy(guesses: Guesses, classes: list[str]) -> float:
 
 def evidence_of(old: Guesses, new: Guesses, classes: list[str]) -> Evidence | None:
     """Of a gain in balanced accuracy, for `paired` answers."""
-    if len(new.part) < FEWEST_IMAGES:
+    answers = (each.probabilities.argmax(1) for each in (old, new))
+    return gain_in_accuracy(new.labels(classes), *answers)
+
+
+def gain_in_accuracy(truths: Labels, old: np.ndarray, new: np.ndarray) -> Evidence | None:
+    """Return the evidence that the `new` class ids have a higher balanced accuracy."""
+    if len(truths) < FEWEST_IMAGES:
         return None
-    truths = new.part.ids(classes)
-    before, after = ((each.probabilities.argmax(1) == truths).astype(int) for each in (old, new))
-    weights = 1 / np.bincount(truths)[truths]
+    before, after = ((answers == truths.ids).astype(int) for answers in (old, new))
+    weights = 1 / truths.counts[truths.ids]
     # One made-up win and one loss, or a single disagreement would look like a certainty.
     gains, weights = np.append(after - before, [1, -1]), np.append(weights, [weights.mean()] * 2)
-    groups = np.append(new.part.groups, [-1, -2])
+    groups = np.append(truths.groups, truths.groups.min() - np.array([1, 2]))
     return weigh(lambda times: float(np.average(gains, weights=weights * times)), groups)

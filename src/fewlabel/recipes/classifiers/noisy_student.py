@@ -83,7 +83,7 @@ class NoisyStudent:
             logits,
             np.full(len(samples), -1),
             _epoch(logits.argmax(1), labels),
-            options.augmentation(strong=True),
+            workshop.augmentation.choose(strong=True),
         )
         now = time.monotonic()
         end = now + (workshop.last_step(network, self.rows) - now) / (self.rounds - number)

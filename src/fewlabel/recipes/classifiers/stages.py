@@ -13,6 +13,7 @@ from fewlabel.classify.labels import Labels, interleaved
 from fewlabel.classify.probe import HIDDEN_UNITS, fit_probe
 from fewlabel.classify.weighting import parts_of
 from fewlabel.progress import log
+from fewlabel.recipes.augmentation import AugmentationChoice
 from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.costs import Cost, fit_seconds
 from fewlabel.recipes.intake import Intake
@@ -33,6 +34,11 @@ class Workshop:
     def labels(self) -> Labels:
         train, classes = self.intake.train, self.intake.classes
         return Labels(train.ids(classes), train.groups, len(classes))
+
+    @cached_property
+    def augmentation(self) -> AugmentationChoice:
+        train = self.intake.train
+        return AugmentationChoice(self.options, train.samples, self.intake.window, train.groups)
 
     def probe(
         self, stage: Stage, network: Network, rows: np.ndarray, share: float = 1
@@ -86,7 +92,7 @@ class Workshop:
             hidden = [HIDDEN_UNITS] * (options.head == "hidden")
             head = TrainableHead(fresh_head([network.width, *hidden, labels.classes], options.seed))
         pictures = Pictures(self.intake.train[rows].samples, network.preprocessing)
-        task = Classification(pictures, labels, options.augmentation())
+        task = Classification(pictures, labels, self.augmentation.choose())
         folder = self.folder / f"{network.key}-{self.plan.stages.index(stage)}"
         deadline = self.last_step(network, rows)
         tuned = tune(network, head, task, stage, options, self.plan.device, folder, deadline)

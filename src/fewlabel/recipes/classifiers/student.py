@@ -1,7 +1,7 @@
 """Distilling a classifier."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from fewlabel.classify.metrics import FEWEST_IMAGES, headline, measure
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log
+from fewlabel.recipes.augmentation import AugmentationChoice
 from fewlabel.recipes.classifiers.answering import Answering
 from fewlabel.recipes.classifiers.cautions import Familiar, with_caution
 from fewlabel.recipes.classifiers.judging import FEWEST_SCORED
@@ -71,7 +72,7 @@ class _Distilling:
             logits,
             ids,
             Labels(targets.argmax(1), ids, targets.shape[1]).evened(power=0.5),
-            options.augmentation(),
+            self._augmentation(targets).choose(),
             options.temperature or _TEMPERATURE,
             *(1 if w is None else w for w in (options.teacher_weight, options.label_weight)),
         )
@@ -81,6 +82,15 @@ class _Distilling:
         classes = options.teacher.manifest.classes
         model = tuned.as_model(classes, self.plan, options, len(samples))
         return Answering(model, options.precision, device)
+
+    def _augmentation(self, targets: np.ndarray) -> AugmentationChoice:
+        """Let the teacher's answers stand in for the labels that are missing."""
+        lessons, classes = self.lessons[: len(targets)], self.intake.classes
+        samples = [
+            replace(sample, label=classes[answer]) if sample.label is None else sample
+            for sample, answer in zip(lessons.samples, targets.argmax(1), strict=True)
+        ]
+        return AugmentationChoice(self.options, samples, self.intake.window, lessons.groups)
 
 
 def distill_classifier(intake: Intake, options: Options, folder: Path, deadline: float) -> Outcome:

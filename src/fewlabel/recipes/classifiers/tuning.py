@@ -5,7 +5,8 @@ from pathlib import Path
 from fewlabel.backbones.assemble import network_of
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.trunk import build_trunk
-from fewlabel.classify.finetune import TrainableHead
+from fewlabel.classify.finetune import Classification, TrainableHead
+from fewlabel.classify.imitation import Imitation
 from fewlabel.devices import trains_in_bf16
 from fewlabel.recipes.classifiers.candidate import Candidate
 from fewlabel.recipes.costs import Cost
@@ -14,13 +15,13 @@ from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.network import Network
 from fewlabel.training.checkpoint import Checkpoint
 from fewlabel.training.loop import train
-from fewlabel.training.task import Learner, Task
+from fewlabel.training.task import Learner
 
 
 def tune(
     network: Network,
     head: TrainableHead,
-    task: Task,
+    task: Classification | Imitation,
     stage: Stage,
     options: Options,
     device: str,
@@ -47,4 +48,6 @@ def tune(
         may_fork=True,
     )
     embedder = Embedder(network_of(trunk, network), options.precision, device)
-    return Candidate(stage, embedder, head.plain(), losses=tuple(losses))
+    return Candidate(
+        stage, embedder, head.plain(), losses=tuple(losses), augmentation=task.augmentation
+    )

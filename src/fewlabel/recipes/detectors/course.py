@@ -9,10 +9,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from fewlabel.cache import digest
+from fewlabel.data.annotation import BACKGROUND
 from fewlabel.detect.objects import objects_of
 from fewlabel.detect.pseudo_boxes import doubts_of
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import log
+from fewlabel.progress import listed, log
+from fewlabel.recipes.augmentation import AugmentationChoice, recorded
 from fewlabel.recipes.detectors.fitted import Fitted, method_for
 from fewlabel.recipes.detectors.job import Job, Method, part_way
 from fewlabel.recipes.detectors.teacher import Mirrored, Page, Teacher
@@ -30,6 +32,7 @@ _SURPLUS = 1.2  # of boxes over the labeled images': a missed object harms more 
 _CERTAIN = 2.5
 _ELDER_BAR, _LEAST_BAR = 0.5, 0.2  # the first as a share of the model's own threshold
 _FEWEST_EXAMPLES = 10  # boxes
+_MOST_PREVIEWED, _PREVIEW_SHARE = 60, 0.05  # images, and of what a budget leaves
 _SCORING_SHARE, _OPINION_SHARE, _ANSWERING_SHARE = 0.1, 0.15, 0.35  # of what a budget leaves
 
 
@@ -49,6 +52,7 @@ class BoxCourse:
         self._fitted: Fitted | None = None
         self._lasting: list[Page] = []  # that every student learns
         self._latest: list[Page] = []
+        self.first_student: Model | None = None
 
     def give(self, teacher: Model) -> Fitted | None:
         """The last student, or None where the teacher had nothing to teach."""
@@ -72,6 +76,16 @@ class BoxCourse:
         for objects in (objects_of(page.sample) for page in self.learned):
             counts.update(objects[doubts_of(objects) <= 1 - rule.threshold].labels)
         return counts
+
+    def note_supplied(self, by: str) -> None:
+        """Say which of the elder's classes some labeled images lack."""
+        job = self._job
+        assert job.options.elder
+        labeled = {sample.name for sample in job.train + job.spare}
+        missing = set().union(*(p.missing for p in self._pages if p.sample.name in labeled))
+        known = job.classes[: len(job.options.elder.manifest.classes)]
+        if supplied := [name for class_id, name in enumerate(known) if class_id in missing]:
+            log.info(f"Where the labels lack them, {by} supplies: {listed(supplied)}.")
 
     def barely_shown(self, classes: list[str]) -> list[str]:
         examples = self.examples
@@ -112,7 +126,8 @@ class BoxCourse:
             self._latest, job = targets, replace(self._job, taught=images)
         elif any(map(objects_of, images)):
             self._lasting, spare = targets, [page.sample for page in targets if page.spare]
-            self._job = job = replace(self._job, train=images, spare=spare)
+            choice = self._augmentation_for(targets)
+            self._job = job = replace(self._job, train=images, spare=spare, augmentation=choice)
         else:
             raise FewlabelError(
                 "the model finds nothing in these images, so it has nothing to teach. "
@@ -125,19 +140,39 @@ class BoxCourse:
         if not self._method:
             log.info(str(self._fitted.plan))
         self._method = self._fitted.method
+        self.first_student = self.first_student or self._fitted.first
         return self._fitted.first
 
     def _elder(self) -> Teacher:
         elder = self._job.options.elder
         assert elder
         assert elder.manifest.suppression
-        looks = [(elder, self.elder_engine)]
-        learned_flips = elder.manifest.training.get("options", {}).get("flips", True)
-        if self._job.options.augmentation().flips and learned_flips and not elder.manifest.regions:
-            looks.append((elder, Mirrored(self.elder_engine)))
         threshold = elder.manifest.suppression.threshold
         bar = min(threshold, max(_LEAST_BAR, _ELDER_BAR * threshold))
-        return Teacher(looks, (bar, bar))
+        plain = Teacher([(elder, self.elder_engine)], (bar, bar))
+        if elder.manifest.regions or not self._may_mirror(plain, recorded(elder.manifest, "flips")):
+            return plain
+        return replace(plain, looks=[*plain.looks, (elder, Mirrored(self.elder_engine))])
+
+    def _may_mirror(self, teacher: Teacher, learned_flips: bool | None) -> bool:
+        """Return whether a given model's boxes on a mirrored image have the right classes."""
+        job = self._job
+        if False in (learned_flips, job.options.flips):
+            return False
+        if learned_flips or job.options.flips:
+            return True
+        # An imported model has no history, so its own boxes on some images must tell.
+        everything = frozenset(range(len(job.classes)))
+        blank = [
+            Page(replace(page.sample, annotation=BACKGROUND), everything)
+            for page in self._pages[:_MOST_PREVIEWED]
+        ]
+        pages = teacher.fill(blank, job.classes, part_way(job.deadline, _PREVIEW_SHARE))
+        return not self._augmentation_for(pages).cause("flips")
+
+    def _augmentation_for(self, pages: list[Page]) -> AugmentationChoice:
+        samples = [page.sample for page in pages]
+        return AugmentationChoice(self._job.options, samples, self._job.window)
 
     def _own(self, model: Model) -> Teacher:
         job = self._job
@@ -145,10 +180,10 @@ class BoxCourse:
         if self._careful and self._method:
             other = self._method.second_opinion(model, part_way(job.deadline, _OPINION_SHARE))
             engine = looks[0][1] if other is model else uncompiled(other, job.options, job.device)
-            if job.options.augmentation().flips or other is not model:
-                looks.append(
-                    (other, Mirrored(engine) if job.options.augmentation().flips else engine)
-                )
+            if job.augmentation.choose().flips:
+                looks.append((other, Mirrored(engine)))
+            elif other is not model:
+                looks.append((other, engine))
         objects = sum(len(objects_of(sample)) for sample in job.train)
         return Teacher(looks, _BARS, _SURPLUS * objects / len(job.train), _CERTAIN)
 

@@ -1,4 +1,4 @@
-"""Which classes an image's labels speak for, when a model is extended."""
+"""Which classes an image's labels speak for, when a model is extended or distilled."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,8 @@ def coverage_of(samples: Sequence[Sample], classes: Sequence[str], known: int) -
     """An image covers the classes that have a box anywhere in its folder.
 
     The classes from `known` on are new. They go together, and a folder without any box is their
-    background. Where two label files list one image, neither covers what only the other marks.
+    background; with no new class, it is that of all that are labeled elsewhere. Where two label
+    files list one image, neither covers what only the other marks.
     """
     id_of = {name: class_id for class_id, name in enumerate(classes)}
     own = [{id_of[label] for label in sample.labels if label in id_of} for sample in samples]
@@ -29,13 +30,24 @@ def coverage_of(samples: Sequence[Sample], classes: Sequence[str], known: int) -
     for sample, class_ids in zip(samples, own, strict=True):
         in_folder[_folder(sample)] |= class_ids
         in_picture[sample.surveyed.digest] |= class_ids
+    new = set(range(known, len(classes)))
+    sought = new or set().union(*own) or set(id_of.values())
     for class_ids in in_folder.values():
-        if max(class_ids, default=known) >= known:
-            class_ids.update(range(known, len(classes)))
+        if not class_ids:
+            class_ids |= sought
+        elif class_ids & new:
+            class_ids |= new
     return {
         s.name: frozenset(in_folder[_folder(s)] - (in_picture[s.surveyed.digest] - class_ids))
         for s, class_ids in zip(samples, own, strict=True)
     }
+
+
+def partly_labeled_note(findings: Findings | None, covered: Coverage, classes: int) -> str:
+    """Return what the source of a score must add if these images do not cover every class."""
+    if findings and any(len(covered[sample.name]) < classes for sample in findings.samples):
+        return ", for the classes that are labeled there"
+    return ""
 
 
 def where_covered(findings: Findings, covered: Coverage, classes: Sequence[str]) -> Findings:

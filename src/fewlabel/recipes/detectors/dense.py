@@ -120,7 +120,7 @@ class Dense(Method):
         strong = stream == _TAUGHT
         sources = [
             DenseViews(
-                samples, job.classes, geometry, job.options.augmentation(), job.window, strong
+                samples, job.classes, geometry, job.augmentation.choose(), job.window, strong
             )
             for samples in parts
             if samples

@@ -5,19 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import listed, log
+from fewlabel.progress import listed
 from fewlabel.recipes.detectors.course import BoxCourse
-from fewlabel.recipes.detectors.coverage import Coverage, completed, coverage_of, where_covered
+from fewlabel.recipes.detectors.coverage import (
+    Coverage,
+    completed,
+    coverage_of,
+    partly_labeled_note,
+    where_covered,
+)
 from fewlabel.recipes.detectors.job import Job
 from fewlabel.recipes.detectors.run import DetectorRun
-from fewlabel.recipes.detectors.teacher import Page, blank_pages
+from fewlabel.recipes.detectors.teacher import Page, blank_pages, labeled_pages
+from fewlabel.recipes.detectors.with_pool import ap_score, gain_in_ap
 from fewlabel.recipes.detectors.yolo_start import is_yolo
-from fewlabel.recipes.findings import Findings, against, paired
+from fewlabel.recipes.findings import Findings, against, find_all, paired, uncompiled
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.outcome import Outcome
 from fewlabel.runtime.manifest import DenseDetector
 from fewlabel.runtime.model import Model
-from fewlabel.teaching.records import ClassChange, Extension
+from fewlabel.teaching.records import ClassChange, Extension, PoolUse
 
 
 def extend_detector(run: DetectorRun) -> Outcome:
@@ -29,12 +36,13 @@ def extend_detector(run: DetectorRun) -> Outcome:
             f"no training image has a box of the new classes: {listed(classes[known:])}."
         )
     covered = coverage_of(intake.train.samples + intake.val.samples, classes, known)
-    job, pages = _starting_from(old, run.job), _pages(run, covered)
-    if supplied := [c for n, c in enumerate(classes[:known]) if any(n in p.missing for p in pages)]:
-        log.info(f"Where the labels lack them, the old model supplies: {listed(supplied)}.")
+    job, pages = _starting_from(old, run.job), labeled_pages(run.job, covered)
+    # In a random order, and before the pool: a budget may cut the list short.
+    pages = [pages[row] for row in np.random.default_rng(run.options.seed).permutation(len(pages))]
+    pool = blank_pages(run.pool_for(old), len(classes)) if intake.unlabeled else []
     # A first student supplies the new classes in the images that do not label them.
-    gaps = any(max(page.missing, default=0) >= known and not page.spare for page in pages)
-    course = BoxCourse(job, pages, rounds=1 + gaps)
+    course = BoxCourse(job, pages + pool, rounds=2 if _lack_new(pages + pool, known) else 1)
+    course.note_supplied("the old model")
     old_judged, old_tested = course.elder_finds(run.judges), course.elder_finds(intake.test)
     fitted = course.give(old)
     assert fitted
@@ -44,7 +52,12 @@ def extend_detector(run: DetectorRun) -> Outcome:
     if judged and old_judged:  # one threshold serves the old classes too
         old_judged, judged = paired(old_judged, judged)
         judged = completed(judged, against(judged, old_judged, old, classes), covered, classes)
-    shown, note, scores = None, "", _Scores(classes)
+    use = None
+    if intake.unlabeled:
+        # That first student is the labels-only model, if it lacked nothing but the pool.
+        is_fair = _lack_new(pool, known) and not _lack_new(pages, known)
+        use = _pool_use(run, course, pool, course.first_student if is_fair else None, judged)
+    shown, scores = None, _Scores(classes)
     if before and after:
         before, after = paired(before, after)
         covered = coverage_of(intake.test.samples, classes, known) if tested else covered
@@ -52,10 +65,8 @@ def extend_detector(run: DetectorRun) -> Outcome:
         shown = where_covered(after, covered, classes)
         scores.measure(where_covered(before, covered, classes), shown)
         scores.agree(against(after, before, old, classes))
-        if any(len(covered[sample.name]) < len(classes) for sample in after.samples):
-            note = ", for the classes that are labeled there"
 
-    outcome = run.outcome(fitted, judged, shown, note)
+    outcome = run.outcome(fitted, judged, shown, partly_labeled_note(shown, covered, len(classes)))
     examples = course.examples
     extension = Extension(
         metric="AP50",
@@ -72,7 +83,9 @@ def extend_detector(run: DetectorRun) -> Outcome:
         unprotected=tuple(course.barely_shown(classes[:known])),
     )
     model = replace(outcome.model, learned=old.learned)
-    return replace(outcome, model=model, pseudo_labels=course.pseudo_labels, extension=extension)
+    return replace(
+        outcome, model=model, pool=use, pseudo_labels=course.pseudo_labels, extension=extension
+    )
 
 
 def _starting_from(old: Model, job: Job) -> Job:
@@ -87,18 +100,37 @@ def _starting_from(old: Model, job: Job) -> Job:
     return replace(job, start=old) if as_it_was and rebuilt else job
 
 
-def _pages(run: DetectorRun, covered: Coverage) -> list[Page]:
-    """The labeled images in a random order, then the pool: a budget may cut the list short."""
-    job, seed, everything = run.job, run.options.seed, frozenset(range(len(run.job.classes)))
-    pages = [
-        Page(sample, everything - covered[sample.name], spare=spare)
-        for samples, spare in ((job.train, False), (job.spare, True))
-        for sample in samples
-    ]
-    pages = [pages[row] for row in np.random.default_rng(seed).permutation(len(pages))]
-    if not run.intake.unlabeled:
-        return pages
-    return pages + blank_pages(run.pool_for(run.options.extend), len(everything))
+def _lack_new(pages: list[Page], known: int) -> bool:
+    """Return whether some image to learn from has no labels for the new classes."""
+    return any(max(page.missing, default=0) >= known and not page.spare for page in pages)
+
+
+def _pool_use(
+    run: DetectorRun,
+    course: BoxCourse,
+    pool: list[Page],
+    labels_only: Model | None,
+    judged: Findings | None,
+) -> PoolUse:
+    """Compare with the labels-only model. The old model's boxes complete the truths of `judged`."""
+    job, before = run.job, None
+    if labels_only and judged:
+        engine = uncompiled(labels_only, run.options, job.device)
+        before, judged = paired(find_all(labels_only, engine, judged.part, job.deadline), judged)
+        before = replace(before, truths=judged.truths)
+    names = {page.sample.name for page in pool}
+    learned = [page for page in course.learned if page.sample.name in names]
+    source = "held-out images, with the old model's boxes for the classes that are not labeled"
+    return PoolUse(
+        offered=len(run.intake.unlabeled),
+        used=len(learned),
+        taught=sum(bool(page.given) for page in learned),
+        labels_only=ap_score(before, job.classes, source),
+        with_pool=ap_score(judged, job.classes, source),
+        evidence=gain_in_ap(before, judged, job.classes),
+        kept=True,
+        extends=True,
+    )
 
 
 def _without_learned(covered: Coverage, findings: Findings, old: Model) -> Coverage:

@@ -11,6 +11,7 @@ from typing import Self
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images import Window
 from fewlabel.devices import trains_in_bf16
+from fewlabel.recipes.augmentation import AugmentationChoice
 from fewlabel.recipes.options import Options
 from fewlabel.recipes.plan import Stage
 from fewlabel.runtime.model import Model
@@ -28,6 +29,7 @@ class Job:
     scored: int  # the images that will be predicted once the method is done
     window: Window | None
     options: Options
+    augmentation: AugmentationChoice
     device: str
     speed: float  # of this machine, as a multiple of the reference in `costs`
     folder: Path  # for checkpoints

@@ -102,7 +102,7 @@ class Rcnn(Method):
         assert stage.schedule
         batch_size, deadline = stage.schedule.batch_size, job.deadline - work.after_training
         task = RegionClassification(
-            scenes, np.arange(images), batch_size, job.options.augmentation()
+            scenes, np.arange(images), batch_size, job.augmentation.choose()
         )
         schedule = stage.schedule.model_copy(update={"batch_size": 1})  # an example is a batch
         self._train(Learner(trunk, head), task, schedule, self._start.key, deadline)

@@ -8,6 +8,7 @@ from fewlabel.data.splits import assign_folds
 from fewlabel.detect.geometry import tiles_in
 from fewlabel.detect.metrics import best_threshold
 from fewlabel.devices import choose_device
+from fewlabel.recipes.augmentation import AugmentationChoice
 from fewlabel.recipes.costs import machine_speed
 from fewlabel.recipes.detectors.fitted import Fitted
 from fewlabel.recipes.detectors.job import Job
@@ -42,6 +43,7 @@ class DetectorRun:
             len(judges) + len(intake.test),
             intake.window,
             options,
+            AugmentationChoice(options, intake.train.samples, intake.window, intake.train.groups),
             device,
             machine_speed(device, options.precision),
             folder,
@@ -89,6 +91,8 @@ class DetectorRun:
         if options.budget and metrics and metrics.images < len(intake.test or intake.val):
             source += ", as many as the budget allowed"
         history = {"options": options.as_history(), "plan": fitted.plan.model_dump(mode="json")}
+        if augmentation := fitted.method.job.augmentation.latest:
+            history["augmentation"] = augmentation.model_dump(mode="json")
         inherited = options.elder.manifest.category_ids if options.elder else {}
         model = model.with_manifest(
             suppression=model.manifest.suppression.model_copy(update={"threshold": threshold}),

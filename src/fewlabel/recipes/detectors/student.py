@@ -11,8 +11,14 @@ from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log
 from fewlabel.recipes.costs import MOBILENET, Cost, known_cost
 from fewlabel.recipes.detectors.course import BoxCourse
+from fewlabel.recipes.detectors.coverage import (
+    completed,
+    coverage_of,
+    partly_labeled_note,
+    where_covered,
+)
 from fewlabel.recipes.detectors.run import FEWEST_TO_HOLD_OUT, DetectorRun
-from fewlabel.recipes.detectors.teacher import Page, blank_pages
+from fewlabel.recipes.detectors.teacher import blank_pages, labeled_pages
 from fewlabel.recipes.detectors.yolo_start import is_yolo
 from fewlabel.recipes.findings import Findings, against, headline, paired
 from fewlabel.recipes.intake import Intake, Part
@@ -48,9 +54,9 @@ def distill_detector(intake: Intake, options: Options, folder: Path, deadline: f
     witnesses = run.judges or Part(unlabeled, pool[held].groups)
 
     job = replace(run.job, scored=len(witnesses) + len(intake.test), tested=True)
-    pages = [Page(sample, frozenset()) for sample in job.train]
-    pages += [Page(sample, frozenset(), spare=True) for sample in job.spare]
-    course = BoxCourse(job, pages + blank_pages(pool[~held], len(classes)))
+    covered = coverage_of(intake.train.samples + intake.val.samples, classes, len(classes))
+    course = BoxCourse(job, labeled_pages(job, covered) + blank_pages(pool[~held], len(classes)))
+    course.note_supplied("the teacher")
     told, old_tested = course.elder_finds(witnesses), course.elder_finds(intake.test)
     student = course.give(teacher)
     assert student
@@ -63,10 +69,14 @@ def distill_detector(intake: Intake, options: Options, folder: Path, deadline: f
         told, seen = paired(told, seen)
         agreed = against(seen, told, teacher, classes)
     old, new = (told, seen) if run.judges else (None, None)
+    judged = completed(new, agreed, covered, classes) if new and agreed else agreed
     if intake.test:
         old, new = old_tested, run.test(student)
-    old, new = _fairly(old, new, teacher)
-    outcome = run.outcome(student, seen if run.judges else agreed, new)
+        covered = coverage_of(intake.test.samples, classes, len(classes))
+    old, new = (
+        each and where_covered(each, covered, classes) for each in _fairly(old, new, teacher)
+    )
+    outcome = run.outcome(student, judged, new, partly_labeled_note(new, covered, len(classes)))
 
     model, timed = outcome.model, [page.sample for page in course.learned]
     old_score = (
@@ -84,8 +94,8 @@ def _refuse_classifiers_options(options: Options) -> None:
     for name in ("temperature", "teacher_weight", "label_weight"):
         if getattr(options, name) is not None:
             raise FewlabelError(
-                f"--{name.replace('_', '-')} is for classifiers. A detector's student learns an "
-                "image's labels where it has some, and else the teacher's boxes."
+                f"--{name.replace('_', '-')} is for classifiers. A detector's student learns the "
+                "labels, and the teacher's boxes of the classes that they lack."
             )
 
 

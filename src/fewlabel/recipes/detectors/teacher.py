@@ -16,6 +16,8 @@ from fewlabel.data.preprocess import Prepared
 from fewlabel.detect.fusion import fuse
 from fewlabel.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
 from fewlabel.progress import track
+from fewlabel.recipes.detectors.coverage import Coverage
+from fewlabel.recipes.detectors.job import Job
 from fewlabel.recipes.outcome import PseudoLabel
 from fewlabel.recipes.pool import Pool
 from fewlabel.runtime.detection import detections
@@ -39,6 +41,16 @@ class Page:
     missing: frozenset[int]  # the classes that nobody has looked for in it
     given: tuple[PseudoLabel, ...] = ()  # those of its boxes that come from a teacher
     spare: bool = False  # held out until the last steps
+
+
+def labeled_pages(job: Job, covered: Coverage) -> list[Page]:
+    """Return the job's labeled images, which miss the classes that their labels do not cover."""
+    everything = frozenset(range(len(job.classes)))
+    return [
+        Page(sample, everything - covered[sample.name], spare=spare)
+        for samples, spare in ((job.train, False), (job.spare, True))
+        for sample in samples
+    ]
 
 
 def blank_pages(pool: Pool, classes: int) -> list[Page]:

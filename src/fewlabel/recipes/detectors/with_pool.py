@@ -48,13 +48,13 @@ def learn_from_pool(run: DetectorRun, alone: Fitted) -> Outcome:
     outcome, with_pool, evidence, kept = labels_only, None, None, False
     if student := course.give(alone.first):
         rejudged, with_pool = run.judge(student), run.test(student)
-        evidence = _weighed(judged, rejudged, job.classes)
+        evidence = gain_in_ap(judged, rejudged, job.classes)
         if kept := not (evidence and evidence.is_against):
             # A student is surer than its teacher, so the usual threshold would be too low for it.
             judging = rejudged or student.find(intake.train)
             outcome = run.outcome(student, judging, with_pool or rejudged)
         if tested:
-            evidence = _weighed(tested, with_pool, job.classes)
+            evidence = gain_in_ap(tested, with_pool, job.classes)
         with_pool = with_pool or rejudged
     shown, source = tested or judged, run.source(alone)
     if shown and with_pool:
@@ -63,8 +63,8 @@ def learn_from_pool(run: DetectorRun, alone: Fitted) -> Outcome:
         offered=len(intake.unlabeled),
         used=len(course.learned) or len(pool),
         taught=sum(bool(page.given) for page in course.learned),
-        labels_only=_ap(shown, job.classes, source),
-        with_pool=_ap(with_pool, job.classes, source),
+        labels_only=ap_score(shown, job.classes, source),
+        with_pool=ap_score(with_pool, job.classes, source),
         evidence=evidence,
         kept=kept,
     )
@@ -75,7 +75,7 @@ def _seconds(rounds: int, careful: bool, labels_only: float) -> float:
     return rounds * (_CAREFUL_ROUND if careful else 1) * labels_only
 
 
-def _weighed(old: Findings | None, new: Findings | None, classes: list[str]) -> Evidence | None:
+def gain_in_ap(old: Findings | None, new: Findings | None, classes: list[str]) -> Evidence | None:
     if not (old and new):
         return None
     old, new = paired(old, new)
@@ -83,7 +83,7 @@ def _weighed(old: Findings | None, new: Findings | None, classes: list[str]) -> 
     return weigh(lambda weights: after(weights) - before(weights), old.groups)
 
 
-def _ap(findings: Findings | None, classes: list[str], source: str) -> Score:
+def ap_score(findings: Findings | None, classes: list[str], source: str) -> Score:
     metrics = findings.measure(classes, threshold=1) if findings else None
     score = headline(metrics, source)
     value = metrics.ap if metrics and score.value is not None else None

@@ -47,7 +47,7 @@ class Yolo(Method):
             raise FewlabelError("a Darknet cfg has no place for --normalize dataset.")
         self._start = find_start(options, len(job.classes))
         start, size = self._start, _input_size(self._start.spec, options.size)
-        self._variety = Variety(augmentation=job.options.augmentation())
+        self._variety = Variety(augmentation=job.augmentation.choose())
         sides = fitted_sizes(job.train, size, stretch=start.fit == "stretch")
         if not len(sides):
             raise FewlabelError("the training images have no box to fit anchors to.")
