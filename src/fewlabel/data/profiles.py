@@ -42,5 +42,5 @@ def _transform(profile: bytes) -> ImageCms.ImageCmsTransform | None:
         return None
     colours = np.array(list(product(range(0, 256, 51), repeat=Image.getmodebands(mode))), np.uint8)
     chart = Image.frombytes(mode, (len(colours), 1), colours.tobytes())
-    change = np.subtract(transform.apply(chart), chart.convert("RGB"), dtype=int)
+    change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"))
     return transform if abs(change).mean() > _SRGB_TOLERANCE else None
