@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 import torch
 from torch.nn import functional
 
+import fewlabel
 from fewlabel.backbones.to_onnx import to_onnx, torch_answers
 from fewlabel.data.preprocess import Preprocessing
 from fewlabel.runtime.samples import sample_pictures
@@ -32,3 +35,10 @@ def test_grid_sample_goes_back_to_opset_19_with_the_same_answers(gelu, mode):
     assert not any(a.s in (b"linear", b"cubic") for n in model.graph.node for a in n.attribute)
     answers = onnxruntime_session(model.SerializeToString(), 1)(list(sample_pictures(rule)))
     assert np.array(answers)[:, 0] == pytest.approx(torch_answers(module, rule)[0], abs=1e-4)
+
+
+def test_an_exported_detector_is_in_opset_19(tmp_path):
+    fewlabel.export(Path(__file__).parents[1] / "fixtures/format-2/dense", tmp_path / "a.onnx")
+    model = onnx.load(tmp_path / "a.onnx")
+    assert "GridSample" in {node.op_type for node in model.graph.node}
+    assert model.opset_import[0].version == 19
