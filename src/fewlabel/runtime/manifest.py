@@ -12,6 +12,9 @@ MAX_SIDE = 4096  # of a network's input
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
 Pooling = Literal["class", "mean", "max"]
+WeightsField = Literal[  # of `darknet.layout.WeightsRecord`
+    "major", "minor", "revision", "seen", "seen_bytes", "batchnorm_bias", "layer_count"
+]
 
 
 class Record(BaseModel):
@@ -22,7 +25,7 @@ class DarknetSource(Record):
     """What it takes, beside the tensors, to write Darknet's files again."""
 
     cfg: str  # a character for each byte, since comments come in any encoding
-    weights: dict[str, Any]  # the fields of a `WeightsRecord`
+    weights: dict[WeightsField, Any]
 
     @property
     def text(self) -> str:

@@ -64,7 +64,7 @@ def darknet_model(
     """Without classes, it is only a backbone."""
     spec = net.spec
     task = "backbone" if not classes else "detect" if spec.kind == "detector" else "classify"
-    source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))
+    source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))  # type: ignore[arg-type]
     settings = {"width": spec.width, "height": spec.height, "fit": fit or _own_fit(spec)}
     decoding = {"window": window, "colour_profiles": colour_profiles}
     manifest = Manifest(
