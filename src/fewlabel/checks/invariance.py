@@ -16,11 +16,12 @@ from fewlabel.data.splits import assign_folds
 
 FEWEST_EXAMPLES = 3  # of a class
 _FOLDS, _PENALTY = 10, 0.5
-_FALSE_ALARMS = 0.01  # over all pairs of classes
+_FALSE_ALARMS = 0.02  # over all pairs of classes
 _DEPENDENCE = 1.3  # folds share training examples, which spreads t more widely than Student's
 # How many times better the disturbed features must separate a pair. Colour is a useful cue in most
 # photos, and these shape features are weak beside a network's, so it takes more.
 _MIRROR_LEAD, _COLOUR_LEAD = 1.5, 4
+_NOISE = 2.5  # a t under this shows no difference in shape
 _MORE_MISTAKES = 0.02  # among recoloured examples
 
 Pair = tuple[int, int]
@@ -74,8 +75,9 @@ class Examples:
         counts = self._counts
         chance = _FALSE_ALARMS / (len(counts) * (len(counts) - 1) / 2)
         by_chance = -_DEPENDENCE * stdtrit(counts[:, None] + counts - 2, chance)
-        otherwise = lead * self._separations(self._cross_validated([kept])[0])
-        clear = np.triu(separations * (separations > np.maximum(by_chance, otherwise)), 1)
+        by_shape = self._separations(self._cross_validated([kept])[0])
+        otherwise = np.where(by_shape > _NOISE, lead * by_shape, 0)
+        clear = np.triu(np.where(separations > np.maximum(by_chance, otherwise), separations, 0), 1)
         return divmod(int(clear.argmax()), len(counts)) if clear.any() else None
 
     def _cross_validated(self, views: list[Blocks]) -> np.ndarray:

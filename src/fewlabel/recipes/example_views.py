@@ -59,11 +59,19 @@ def example_views(
     views: DenseViews | Views
     if isinstance(manifest.architecture, DenseDetector) and any(s.labels for s in few):
         geometry = choose_geometry(samples, options.size, light=bool(options.teacher))
-        views = DenseViews(few, classes, geometry, augmentation, rule.window)
+        views = DenseViews(
+            few, classes, geometry, augmentation, rule.window, colour_profiles=rule.colour_profiles
+        )
     else:
         variety = Variety(augmentation=augmentation)
         views = Views(
-            few, classes, size, variety, stretch=rule.fit == "stretch", window=rule.window
+            few,
+            classes,
+            size,
+            variety,
+            stretch=rule.fit == "stretch",
+            window=rule.window,
+            colour_profiles=rule.colour_profiles,
         )
     made = (views.view(turn, random) for turn in turns)
     return [(pixels, targets[targets[:, STATE] == OBJECT, :4]) for pixels, targets in made]

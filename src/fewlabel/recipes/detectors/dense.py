@@ -120,7 +120,13 @@ class Dense(Method):
         strong = stream == _TAUGHT
         sources = [
             DenseViews(
-                samples, job.classes, geometry, job.augmentation.choose(), job.window, strong
+                samples,
+                job.classes,
+                geometry,
+                job.augmentation.choose(),
+                job.window,
+                strong,
+                job.colour_profiles,
             )
             for samples in parts
             if samples

@@ -43,6 +43,12 @@ class Job:
         return self.deadline - time.monotonic()
 
     @property
+    def colour_profiles(self) -> bool:
+        """Whether embedded colour profiles are applied. An extended model keeps its own rule."""
+        old = self.options.extend
+        return old is None or old.manifest.preprocessing.colour_profiles
+
+    @property
     def bf16(self) -> bool:
         return trains_in_bf16(self.device, self.options.precision)
 

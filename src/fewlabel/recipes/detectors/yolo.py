@@ -137,7 +137,15 @@ class Yolo(Method):
         epoch = np.arange(len(samples)).repeat(max(1, repeats))
         epoch = np.append(epoch, len(samples) + np.arange(len(job.taught)))
         samples = samples + job.taught
-        views = Views(samples, job.classes, size, variety, stretch=stretch, window=job.window)
+        views = Views(
+            samples,
+            job.classes,
+            size,
+            variety,
+            stretch=stretch,
+            window=job.window,
+            colour_profiles=job.colour_profiles,
+        )
         task = YoloTask(views, max(len(sample.annotation or ()) for sample in samples), epoch)
         name = self._model(learner.net).network.key
         self._losses += self._train(learner, task, schedule, name, deadline)
@@ -151,7 +159,14 @@ class Yolo(Method):
             "losses": loss_curve(self._losses),
         }
         return darknet_model(
-            net, WeightsRecord(), start.name, job.classes, history, start.fit, job.window
+            net,
+            WeightsRecord(),
+            start.name,
+            job.classes,
+            history,
+            start.fit,
+            job.window,
+            job.colour_profiles,
         )
 
     @property
