@@ -1,18 +1,19 @@
 """Scoring a model on labeled images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.classify.metrics import ClassifierMetrics, measure
-from fewlabel.data.dataset import Dataset, ImageInfo, Sample
+from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.read_options import MissingLabels, ReadOptions
+from fewlabel.data.related import find_related
 from fewlabel.data.splits import split_groups
-from fewlabel.data.survey import Unreadable, content_digest, survey
+from fewlabel.data.survey import Unreadable, survey
 from fewlabel.detect.metrics import FLOOR, DetectorMetrics
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import listed, log, track
@@ -83,12 +84,9 @@ def evaluate(
             f"Its own are {listed(names)}."
         )
 
-    # Boxes need their image's size, and a report its fingerprint. Otherwise one decoding will do.
-    unreadable = []
-    if detects or report:
-        surveyed = survey(Dataset(test=samples, task=dataset.task))
-        note_mended_boxes(surveyed)
-        samples, unreadable = surveyed.dataset.test, surveyed.unreadable
+    surveyed = survey(Dataset(test=samples, task=dataset.task))
+    note_mended_boxes(surveyed)
+    samples, unreadable = surveyed.dataset.test, surveyed.unreadable
 
     scored: Guesses | Findings
     metrics: ClassifierMetrics | DetectorMetrics
@@ -126,12 +124,10 @@ def _classify(
         if answer.error is not None:
             unreadable.append(Unreadable(sample.name, answer.error))
             continue
-        assert answer.size and answer.probabilities is not None
+        assert answer.probabilities is not None
         if with_probabilities:
             np.maximum.at(chances[len(scored)], columns, answer.probabilities)
-        deep = predictor.manifest.preprocessing.window is not None
-        info = sample.info or ImageInfo(content_digest(sample.source), *answer.size, deep)
-        scored.append(replace(sample, info=info))
+        scored.append(sample)
         guesses.append(index[answer.label])
     part = _grouped(scored)
     metrics = measure(part.ids(names), np.array(guesses), part.groups, names)
@@ -141,4 +137,4 @@ def _classify(
 def _grouped(samples: list[Sample]) -> Part:
     if not samples:
         raise FewlabelError("the model can read none of these images; `predict` says why.")
-    return Part(samples, split_groups(samples, np.arange(len(samples))))
+    return Part(samples, split_groups(samples, find_related(samples)))

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-import numpy as np
-
 from fewlabel.checks.records import Checks, Twins
 from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import SPLITS, Dataset
+from fewlabel.data.related import find_related
 
 
-def check_twins(dataset: Dataset, copies: np.ndarray | None = None) -> Checks:
-    """Of a surveyed dataset. `copies` saves finding them again."""
+def check_twins(dataset: Dataset) -> Checks:
+    """Return the duplicates and leaks of a surveyed dataset. An edited copy can only be a leak."""
     samples = list(dataset.samples())
     splits: list[str] = [split for split in SPLITS for _ in dataset.split(split)]
-    copies = find_copies(samples) if copies is None else copies
+    copies = find_copies(samples)
+    related = find_related(samples, copies) if _leaks(splits) else copies
 
     def twins(rows: list[int], group: str | None = None) -> Twins:
         names, labels = [samples[row].name for row in rows], [samples[row].label for row in rows]
@@ -22,9 +22,10 @@ def check_twins(dataset: Dataset, copies: np.ndarray | None = None) -> Checks:
 
     pictures = [twins(rows) for rows in _shared(copies.tolist())]
     groups = [twins(rows, samples[rows[0]].group) for rows in _shared(s.group for s in samples)]
-    duplicates = [found for found in pictures if not _leaks(found)]
+    duplicates = [found for found in pictures if not _leaks(found.splits)]
     duplicates.sort(key=lambda found: (not found.disagree, -len(found.names)))
-    return Checks(duplicates, list(filter(_leaks, pictures + groups)))
+    tied = [twins(rows) for rows in _shared(related.tolist())] + groups
+    return Checks(duplicates, [found for found in tied if _leaks(found.splits)])
 
 
 def _shared(keys: Iterable[Hashable | None]) -> list[list[int]]:
@@ -35,6 +36,5 @@ def _shared(keys: Iterable[Hashable | None]) -> list[list[int]]:
     return [found for key, found in rows.items() if key is not None and len(found) > 1]
 
 
-def _leaks(twins: Twins) -> bool:
-    splits = set(twins.splits)
-    return len(splits) > 1 and not splits.isdisjoint(("val", "test"))
+def _leaks(splits: list[str]) -> bool:
+    return len(set(splits)) > 1 and ("val" in splits or "test" in splits)

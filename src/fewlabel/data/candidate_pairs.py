@@ -15,7 +15,34 @@ _ORIENTATIONS = 3  # of the eight, under which each image is indexed
 _PER_VIEW = 4
 _PER_IMAGE = 5
 _LEAST_COSINE = 0.5
-_CHUNK = 20_000  # images whose views are held at once
+_CHUNK = 5000  # images whose views are held at once
+_PER_CENTRE = 500  # descriptors in the index
+_LISTS = 4  # in which each of them is filed
+
+
+class _Index:
+    """An inverted file: each descriptor is listed under its nearest centres, a query reads one.
+
+    With dozens of queries an image, this is several times faster than a graph index.
+    """
+
+    def __init__(self, descriptors: np.ndarray) -> None:
+        count = len(descriptors) // _PER_CENTRE
+        rows = np.random.default_rng(0).choice(len(descriptors), count if count > _LISTS else 1)
+        self._descriptors, self._centres = descriptors, descriptors[rows]
+        filed = nearest(descriptors, _LISTS, self._centres)[0]
+        self._lists = [np.flatnonzero(filed == i) // filed.shape[1] for i in range(len(rows))]
+
+    def search(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return for each hit the row of its query, the row of its descriptor, and their cosine."""
+        centres, found = nearest(queries, 1, self._centres)[0][:, 0], []
+        for centre in np.unique(centres):
+            asking, listed = np.flatnonzero(centres == centre), self._lists[centre]
+            hits, cosines = nearest(queries[asking], _PER_VIEW, self._descriptors[listed])
+            close = cosines > _LEAST_COSINE
+            found.append((asking[np.nonzero(close)[0]], listed[hits[close]], cosines[close]))
+        query, hit, cosine = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        return query, hit, cosine
 
 
 def candidate_pairs(
@@ -32,14 +59,12 @@ def candidate_pairs(
     # The symmetry that applies one and undoes another, for each two.
     products = np.einsum("aij,bkj->abik", _symmetries(), _symmetries())
     relative = np.einsum("abij,cij->abc", products, _symmetries()).argmax(axis=2)
-    found = []
+    index, found = _Index(whole), []
     for rows in np.array_split(sought, 1 + len(sought) // _CHUNK):
         part = coarse[rows]
         oriented = [_oriented(part @ reader, 1) for reader in _readers()]
         queries, turns = (np.concatenate(arrays) for arrays in zip(*oriented, strict=True))
-        hits, cosines = nearest(queries, _PER_VIEW, whole)
-        query, rank = np.nonzero(cosines > _LEAST_COSINE)
-        hit, cosine = hits[query, rank], cosines[query, rank]
+        query, hit, cosine = index.search(queries)
         view, row = np.divmod(query, len(part))
         pairs = np.column_stack([rows[row], among[hit // _ORIENTATIONS]])
         symmetry = relative[turns[query], whole_turns[hit]]

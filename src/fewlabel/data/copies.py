@@ -13,7 +13,7 @@ from fewlabel.data.same_picture import has_related_grain, reproduces, resembles,
 
 Pair = tuple[int, int]
 
-_TABLE = "copies-3"  # a change to any test needs a new name
+_TABLE = "copies-4"  # a change to any test needs a new name
 _NEIGHBOURS = 12
 _CLEARLY = 2.5  # times nearer
 _RESAVED = 0.5  # grey levels by which saving again with the same settings moves a fingerprint

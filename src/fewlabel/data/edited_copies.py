@@ -59,7 +59,7 @@ def _search(thumbnails: np.ndarray, labels: list[str | None]) -> np.ndarray:
     matches, searched = np.zeros(0, _MATCH), set()
     for _ in range(_ROUNDS):
         matches = np.concatenate([matches, _matches(thumbnails, sought, among)])
-        groups = _groups(np.sort(matches, order="mismatch"), labels)
+        groups = _groups(matches[np.argsort(matches["mismatch"], kind="stable")], labels)
         _, among, sizes = np.unique(groups, return_index=True, return_counts=True)
         new = set(zip(among[sizes > 2].tolist(), sizes[sizes > 2].tolist(), strict=True)) - searched
         if not new:
@@ -128,8 +128,9 @@ def _groups(matches: np.ndarray, labels: list[str | None]) -> np.ndarray:
     def accept_if_clear(cluster: int, nearest_outsider: float) -> None:
         rows = members[cluster]
         if 1 < len(rows) <= LARGEST_GROUP and nearest_outsider > needed[cluster]:
-            label, count = Counter(labels[row] for row in rows).most_common(1)[0]
-            if count <= _CLASS_SHARE * class_sizes[label]:
+            counts = Counter(labels[row] for row in rows)
+            label = max(counts, key=lambda label: (label is not None, counts[label]))
+            if counts[label] <= _CLASS_SHARE * class_sizes[label]:
                 for row in rows:
                     group_of[row] = cluster
 

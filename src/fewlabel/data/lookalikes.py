@@ -7,16 +7,14 @@ from PIL import Image
 
 _SIDE = 8
 _STEPS = 256  # to a grey level: flat pictures differ by less than one
+FINGERPRINT_BYTES = 2 * _SIDE**2
 _LEAF = 1024  # fingerprints that are compared all with all
 _TREES = 4  # a pair that one tree parts meets in another
 
 
-def fingerprint(image: Image.Image) -> bytes:
-    """The picture in 8 by 8 greys."""
-    grey = image.convert("L")
-    if min(grey.size) >= 1024:
-        grey = grey.reduce(min(grey.size) // 256)
-    small = grey.convert("F").resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+def fingerprint(shrunken: Image.Image) -> bytes:
+    """Return 8 by 8 greys of what `thumbnails.shrink` made of a picture."""
+    small = shrunken.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
     return np.rint(np.asarray(small) * _STEPS).astype("<u2").tobytes()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images import Loaded, decode, load
+from fewlabel.data.images import Loaded, load
 
 _FILTERS = (
     Image.Resampling.BICUBIC,
@@ -75,8 +75,9 @@ def _side_by_side(a: Sample, b: Sample) -> list[Image.Image]:
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     levels = [level for info in infos for level in info.levels or ()]
     window = (min(levels), max(levels)) if levels else None
-    images = (decode(s.source, window=window, at_least=(2 * size[0], 2 * size[1])) for s in (a, b))
-    return [one.image.resize(size, Image.Resampling.BICUBIC).convert("YCbCr") for one in images]
+    # Colour profiles are not applied, since a copy has usually lost its own.
+    images = (load(s.source, (2 * size[0], 2 * size[1])).rgb(window) for s in (a, b))
+    return [image.resize(size, Image.Resampling.BICUBIC).convert("YCbCr") for image in images]
 
 
 def _difference(a: Image.Image, b: Image.Image) -> tuple[float, float]:

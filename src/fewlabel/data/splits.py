@@ -8,9 +8,9 @@ from fewlabel.data.clusters import cluster_ids, link_equal
 from fewlabel.data.dataset import Sample
 
 
-def split_groups(samples: Sequence[Sample], copies: np.ndarray) -> np.ndarray:
-    """An id a sample, shared by all that the user's groups or copies tie together."""
-    links = link_equal(sample.group for sample in samples) + link_equal(copies.tolist())
+def split_groups(samples: Sequence[Sample], related: np.ndarray) -> np.ndarray:
+    """Return an id a sample, shared by all that a group or an id in `related` ties together."""
+    links = link_equal(sample.group for sample in samples) + link_equal(related.tolist())
     return cluster_ids(len(samples), links)
 
 

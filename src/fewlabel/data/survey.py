@@ -13,17 +13,19 @@ from fewlabel import cache
 from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
 from fewlabel.data.depth import Levels, Window, measure_levels
 from fewlabel.data.images import Source, UnreadableImage, cause_of, load
-from fewlabel.data.lookalikes import fingerprint
+from fewlabel.data.lookalikes import FINGERPRINT_BYTES, fingerprint
 from fewlabel.data.placement import Placer
 from fewlabel.data.remembering import attempt_each, remembered
+from fewlabel.data.thumbnails import pack, shrink
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 # What a network of the default size asks of a JPEG, so that one decoding serves both.
 SURVEY_SIZE = (448, 448)
 
-_TABLE = "survey-2"  # a change to the decoder or the record needs a new name
-_RECORD = struct.Struct("<II?I4d")  # width, height, deep, encoding, levels; then the fingerprint
+_TABLE = "survey-3"  # a change to the decoder or the record needs a new name
+# Width, height, deep, encoding, levels and fingerprint. The thumbnail follows.
+_RECORD = struct.Struct(f"<II?I4d{FINGERPRINT_BYTES}s")
 _LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "JPEG2000", "GIF")
 
 
@@ -90,8 +92,10 @@ def fit_window(samples: Sequence[Sample]) -> Window | None:
 
 def content_digest(source: Source) -> str:
     if not isinstance(source, Path):
-        pixels = np.asarray(load(source).pixels)
-        return cache.digest(f"{pixels.shape} {pixels.dtype}", pixels.tobytes())
+        loaded = load(source)
+        pixels = np.asarray(loaded.pixels)
+        profile = [loaded.profile] if loaded.profile else []
+        return cache.digest(f"{pixels.shape} {pixels.dtype}", pixels.tobytes(), *profile)
     try:
         return cache.file_digest(source)
     except (OSError, ValueError) as error:
@@ -104,11 +108,12 @@ def _describe(source: Source, keep: bool) -> bytes:
     image = loaded.rgb(levels and (levels.minimum, levels.maximum))
     lossy = loaded.jpeg or loaded.format in _LOSSY_FORMATS
     encoding = zlib.crc32(repr(loaded.jpeg or loaded.format).encode()) if lossy else 0
-    record = _RECORD.pack(*loaded.size, bool(levels), encoding, *(levels or (0, 0, 0, 0)))
-    return record + fingerprint(image)
+    small = shrink(image)
+    fields = (*loaded.size, bool(levels), encoding, *(levels or (0, 0, 0, 0)), fingerprint(small))
+    return _RECORD.pack(*fields) + pack(image, small)
 
 
 def _unpack(digest: str, record: bytes) -> ImageInfo:
-    width, height, deep, encoding, *values = _RECORD.unpack_from(record)
+    width, height, deep, encoding, *values, greys = _RECORD.unpack_from(record)
     levels = Levels(*values) if deep else None
-    return ImageInfo(digest, width, height, deep, levels, encoding, record[_RECORD.size :])
+    return ImageInfo(digest, width, height, deep, levels, encoding, greys, record[_RECORD.size :])

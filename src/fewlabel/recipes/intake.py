@@ -7,11 +7,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.groups import assign_groups
 from fewlabel.data.images import Window
 from fewlabel.data.read import Data, read_dataset
+from fewlabel.data.related import find_related
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
@@ -109,24 +109,40 @@ def take_in(
     classes_of(dataset.train)
 
     samples = list(dataset.samples())
-    everything = Part(samples, split_groups(samples, find_copies(samples)))
+    related = find_related(samples)
+    everything = Part(samples, split_groups(samples, related))
     ends = np.cumsum([len(dataset.train), len(dataset.val)])
     train, val, held = everything[: ends[0]], everything[ends[0] : ends[1]], everything[ends[1] :]
     leaks = np.isin(train.groups, everything.groups[ends[0] :])
     if leaked := [sample.name for sample in train[leaks].samples]:
         log.warning(
-            f"Kept out of training, since the test or validation data holds a copy or the same "
-            f"group: {listed(leaked)}."
+            "Kept out of training, since the test or validation data holds a copy, edited or not, "
+            f"or the same group: {listed(leaked)}."
         )
-    train, val = train[~leaks], val[~np.isin(val.groups, held.groups)]
+    if leaked and leaks.all() and not options.teacher:
+        raise FewlabelError(
+            "no image is left to train on, since each has a copy, edited or not, or its group in "
+            "the test or validation data. Test on other photos, or give only the training images, "
+            "which are then scored on held-out ones among them."
+        )
+    repeats = np.isin(val.groups, held.groups)
+    if repeated := [sample.name for sample in val[repeats].samples]:
+        log.info(
+            "Kept out of validation, since the test data holds a copy, edited or not, or the same "
+            f"group: {listed(repeated)}."
+        )
+    train, val = train[~leaks], val[~repeats]
+    _note_related(train.samples, related[: ends[0]][~leaks])
     classes = classes_of(train.samples, ", once copies of the test images are left out")
     val, held = _known(val, classes, "validation"), _known(held, classes, "test")
-    spoiled = np.isin(marks_of(train.samples), learned)
+    spoiled = np.isin(marks_of(train.samples), _with_related(learned, samples, related))
     learned = np.union1d(learned, elder.learned) if elder else learned
+    learned = _with_related(learned, samples, related)
     in_splits = [np.isin(marks_of(part.samples), learned) for part in (val, held)]
     if count := sum(int(flags.sum()) for flags in (spoiled, *in_splits)):
         log.info(
-            f"The given model was trained on {count:,} of these images, so they give no score."
+            f"The given model was trained on {count:,} of these images or their copies, "
+            "so they give no score."
         )
     val, held, ids = val[~in_splits[0]], held[~in_splits[1]], dataset.category_ids
     parts, scoring = (train, val, held), samples[ends[0] :]
@@ -156,6 +172,23 @@ def held_out_samples(dataset: Dataset) -> tuple[str, list[Sample]]:
         if samples := dataset.split(split):
             return split, samples
     raise FewlabelError("these images have no labels. Give a folder per class, or a CSV file.")
+
+
+def _note_related(samples: list[Sample], related: np.ndarray) -> None:
+    ids, counts = np.unique(related, return_counts=True)
+    if len(shared := ids[counts > 1]):
+        example = [samples[row].name for row in np.flatnonzero(related == shared[0])[:2]]
+        log.info(
+            f"{counts[counts > 1].sum():,} training images are copies, edits or near frames of "
+            f"one another, such as {' and '.join(example)}. Each such group stays on one side of "
+            "every split."
+        )
+
+
+def _with_related(hashes: np.ndarray, samples: list[Sample], related: np.ndarray) -> np.ndarray:
+    """Return the hashes of the samples that are related to one whose hash is among `hashes`."""
+    own = marks_of(samples)
+    return own[np.isin(related, related[np.isin(own, hashes)])]
 
 
 def _pool(dataset: Dataset, given: list[Sample] | None, options: Options) -> list[Sample]:

@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.cache import digest
 from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.related import find_related
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import survey
 from fewlabel.progress import listed, log
@@ -48,12 +49,12 @@ def draw_pool(intake: Intake, most: int, seed: int) -> Pool:
     samples = [*intake.train.samples, *intake.scoring, *drawn]
     trained, first = len(intake.train), len(samples) - len(drawn)
     copies = find_copies(samples)
-    groups = split_groups(samples, copies)
+    groups = split_groups(samples, find_related(samples, copies))
     leaks = np.isin(groups[first:], groups[trained:first])
     if leaked := [drawn[row].name for row in np.flatnonzero(leaks)]:
         log.warning(
-            "Kept out of the pool, since the test or validation data holds a copy or the same "
-            f"group: {listed(leaked)}."
+            "Kept out of the pool, since the test or validation data holds a copy, edited or not, "
+            f"or the same group: {listed(leaked)}."
         )
         intake.leaked.extend(leaked)
     is_new = np.zeros(len(samples), bool)

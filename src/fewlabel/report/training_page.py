@@ -50,9 +50,7 @@ def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
     score, train, detects = manifest.score, intake.train.samples, manifest.task == "detect"
     assert score
     checks, checked, curve = _examined(outcome, intake, options.seed)
-    # Without groups of the user's, those of a split are its copies.
-    copies = None if any(sample.group for sample in train) else intake.train.groups
-    twins = check_twins(Dataset(train=train), copies)
+    twins = check_twins(Dataset(train=train))
     found = replace(checks, duplicates=twins.duplicates)
     seconds = _PICTURE_SECONDS + _PICTURE_SHARE * (options.budget or math.inf)
     album = Album(intake.window, time.monotonic() + seconds)

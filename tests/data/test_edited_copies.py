@@ -1,0 +1,178 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+
+import fewlabel
+from fewlabel.data import candidate_pairs
+from fewlabel.data.read import read_dataset
+from fewlabel.data.related import find_related
+from fewlabel.data.survey import survey
+from fewlabel.errors import FewlabelError
+from fewlabel.recipes.intake import take_in
+from fewlabel.recipes.learned import marks_of
+from fewlabel.recipes.options import Options
+from fewlabel.recipes.pool import draw_pool
+
+
+def photo(seed):
+    """A random picture with detail at every scale."""
+    random = np.random.default_rng(seed)
+    layers = [
+        Image.fromarray(random.integers(20, 200, (side, side, 3), np.uint8)).resize((120, 90))
+        for side in (4, 10, 30)
+    ]
+    return Image.fromarray(np.mean(layers, axis=0).astype(np.uint8))
+
+
+def noisy(image, seed):
+    noise = np.random.default_rng(seed).normal(0, 2, np.shape(image))
+    return Image.fromarray((image + noise).clip(0, 255).astype(np.uint8))
+
+
+def brighter(image):
+    return ImageEnhance.Brightness(image).enhance(1.15)
+
+
+EDITS = [
+    ImageOps.mirror,
+    ImageOps.flip,
+    ImageOps.grayscale,
+    brighter,
+    lambda image: image.rotate(90, expand=True),
+    lambda image: image.rotate(-10, Image.Resampling.BILINEAR),
+    lambda image: image.crop((12, 0, 120, 81)),
+    lambda image: image.crop((12, 9, 108, 81)),
+    lambda image: brighter(ImageOps.mirror(image).crop((3, 6, 110, 88)).rotate(5)).resize((99, 99)),
+]
+
+
+def related(*classes):
+    data = {str(label): images for label, images in enumerate(classes)}
+    return find_related(survey(read_dataset([data])).dataset.train).tolist()
+
+
+def write(folder, images):
+    for name, image in images.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        image.save(folder / name)
+    return folder
+
+
+def intake_of(folder, learned=()):
+    return take_in([folder], None, Options(), np.array(learned, np.uint64))
+
+
+def test_every_edit_joins_its_original():
+    photos = [photo(seed) for seed in range(len(EDITS))]
+    copies = [edit(image) for edit, image in zip(EDITS, photos, strict=True)]
+    assert related(photos + copies) == 2 * list(range(len(EDITS)))
+
+
+def test_many_edits_form_one_group_without_their_original():
+    copies = [edit(photo(seed)) for seed in range(4) for edit in EDITS]
+    assert related(copies) == np.arange(4).repeat(len(EDITS)).tolist()
+
+
+def test_copies_are_found_through_an_index_of_many_lists(monkeypatch):
+    monkeypatch.setattr(candidate_pairs, "_PER_CENTRE", 20)
+    photos = [photo(seed) for seed in range(100, 160)]
+    assert related(photos + [EDITS[6](image) for image in photos]) == 2 * list(range(60))
+
+
+def test_the_frames_of_a_burst_form_one_group():
+    def frame(seed, time):
+        image = photo(seed)
+        ImageDraw.Draw(image).ellipse((20 + 2 * time, 40, 30 + 2 * time, 50), "white")
+        return noisy(image.crop((time // 4, 0, 110 + time // 4, 85)), time)
+
+    frames = [frame(seed, time) for seed in range(4) for time in range(20)]
+    assert related(frames) == np.arange(4).repeat(20).tolist()
+
+
+@pytest.mark.parametrize("count", [2, 12, 100])
+def test_shots_of_one_part_a_class_stay_distinct(count):
+    classes = [[noisy(photo(part), seed) for seed in range(count)] for part in range(4)]
+    assert related(*classes) == list(range(4 * count))
+
+
+def test_a_fixed_camera_gives_distinct_images_among_which_a_mirrored_copy_is_found():
+    def shot(seed):
+        image = photo(0)
+        x, y = 15 + 15 * (seed % 6), 15 + 15 * (seed // 6)
+        image.paste(photo(seed + 1).resize((12, 12)), (x, y))
+        return noisy(image, seed)
+
+    shots = [shot(seed) for seed in range(24)]
+    assert related([*shots, ImageOps.mirror(shots[5])]) == [*range(24), 5]
+
+
+def test_drawings_that_share_a_shape_stay_distinct():
+    def drawing(seed, shift):
+        shape = photo(seed).convert("L").point(lambda shade: 255 * (shade > 110))
+        return shape.crop((shift, 0, shift + 110, 90))
+
+    drawings = [drawing(seed, shift) for seed in range(4) for shift in (0, 6)]
+    assert related([*drawings, ImageOps.mirror(drawings[0])]) == [*range(8), 0]
+
+
+def test_blank_and_tiny_images_are_not_related():
+    blanks = [Image.new("RGB", (side, side), (9 * side,) * 3) for side in range(1, 12)]
+    assert related(blanks) == list(range(11))
+
+
+def test_roboflow_names_tie_images_unless_most_share_one(tmp_path):
+    names = ["a_jpg.rf.01.jpg", "a_jpg.rf.02_jpg.rf.03.jpg", "b_jpg.rf.01.jpg", "a_jpg.jpg"]
+    names += [f"image_jpg.rf.{number}.jpg" for number in range(5)]
+    write(tmp_path, {name: photo(seed) for seed, name in enumerate(names)})
+    assert related([tmp_path / name for name in names]) == [0, *range(8)]
+
+
+@pytest.fixture
+def leaky(tmp_path):
+    images = {f"train/{'ab'[seed % 2]}/{seed}.png": photo(seed) for seed in range(16)}
+    images |= {
+        "train/b/edit.png": ImageOps.mirror(photo(2)),
+        "test/a/edit.png": EDITS[6](photo(0)),
+        "test/b/own.png": photo(50),
+        "unlabeled/of_test.png": ImageOps.flip(photo(50)),
+        "unlabeled/of_train.png": brighter(photo(3)),
+    }
+    return write(tmp_path, images)
+
+
+def test_edited_copies_stay_on_one_side_and_the_run_says_so(leaky, notes):
+    intake = intake_of(leaky)
+    assert intake.leaked == ["train/a/0.png"]
+    group = {s.name: g for s, g in zip(intake.train.samples, intake.train.groups, strict=True)}
+    assert group["train/a/2.png"] == group["train/b/edit.png"] and len(set(group.values())) == 15
+    assert any("train/a/2.png and train/b/edit.png" in line for line in notes)
+    pool = draw_pool(intake, 10, 0)
+    assert [sample.name for sample in pool.samples] == ["unlabeled/of_train.png"]
+    assert pool.groups.tolist() == [group["train/b/3.png"]]
+
+
+def test_inspect_lists_edited_copies_as_leaks_but_not_as_duplicates(leaky):
+    checks = fewlabel.inspect(leaky, check_images=0).checks
+    assert not checks.duplicates
+    assert [leak.names for leak in checks.leaks] == [
+        ["train/a/0.png", "test/a/edit.png"],
+        ["test/b/own.png", "unlabeled/of_test.png"],
+    ]
+
+
+def test_an_edit_of_an_image_that_the_given_model_learned_gives_no_score(leaky):
+    learned = survey(read_dataset([{"a": [leaky / "train/a/0.png"]}])).dataset.train
+    intake = intake_of(leaky, marks_of(learned))
+    assert [sample.name for sample in intake.test.samples] == ["test/b/own.png"]
+
+
+def test_the_roboflow_case_has_one_group_a_photo(shared):
+    train = intake_of(shared / "cases/roboflow_copies").train
+    photos = [sample.source.name.split(".rf.")[0] for sample in train.samples]
+    assert len(set(zip(photos, train.groups, strict=True))) == len(set(train.groups)) == 60
+
+
+def test_the_mirrored_case_leaves_out_all_that_the_test_images_mirror(shared, notes):
+    with pytest.raises(FewlabelError, match="no image is left to train on"):
+        intake_of(shared / "cases/mirrored_test")
+    assert any(line.startswith("Kept out of training") and "train/a/0" in line for line in notes)
