@@ -34,6 +34,7 @@ def dense_outline(job: Job, geometry: Geometry) -> Network:
     width, height = geometry.size
     fit = "stretch" if geometry.stretch else "letterbox"
     changes = {"width": width, "height": height, "fit": fit, "interpolation": "bilinear"}
+    changes["colour_profiles"] = job.colour_profiles
     preprocessing = backbone.preprocessing.model_copy(update=changes)
     architecture = DenseDetector(
         sources=_sources(backbone, geometry),
