@@ -56,7 +56,7 @@ def read_text(path: Path, *, quiet: bool = False) -> str:
         raise _wrong_encoding(path, declared) from None
     if "\0" in text and not quiet:  # UTF-16 without its mark is valid UTF-8
         raise _wrong_encoding(path, declared)
-    return text
+    return text.replace("\0", "")
 
 
 def _declared_encoding(content: bytes) -> str | None:

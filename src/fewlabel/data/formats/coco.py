@@ -10,14 +10,11 @@ from typing import Any
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import BoxLabels, at
+from fewlabel.data.formats.json_source import JsonSource, Record
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage
-from fewlabel.data.formats.places import locate, locator_for, split_of_file
 from fewlabel.data.text import declared_size, number
 from fewlabel.errors import FewlabelError
-
-Record = dict[str, Any]
 
 _KEYS = ("images", "annotations", "categories")
 
@@ -29,31 +26,27 @@ def has_boxes(content: Any) -> bool:
     return not items or any(isinstance(item, dict) and "bbox" in item for item in items)
 
 
-def read_coco(content: Record, file: Path, root: Folder | None, labels: BoxLabels) -> None:
-    locator, split = locator_for(file, root), split_of_file(file, root)
-    with labels.reading(file):
-        try:
-            paths: dict[str, Path] = {}
-            for image in content["images"]:
-                recorded = file.parent / str(image.get("path") or "")
-                written = str(recorded if recorded.is_file() else image["file_name"])
-                path = locate(locator, written, split)
-                if paths.setdefault(_key(image["id"]), path) != path:
-                    raise FewlabelError(f"two images have the id {image['id']}.")
-                labels.origins.setdefault(path, file)
-            names = _categories(content, labels)
-            items = defaultdict(list)
-            for index, item in enumerate(content["annotations"], 1):
-                with at(f"annotation {item.get('id', index)}"):
-                    items[_known(item, "image_id", paths)].append(_box(item, names))
-            for image in content["images"]:
-                key = _key(image["id"])
-                labels.add(paths[key], _annotation(image, items[key]), file)
-        except KeyError as error:
-            raise FewlabelError(f"an entry lacks {error}.") from None
-        except (TypeError, AttributeError):
-            raise FewlabelError("an entry is not in the form that COCO gives it.") from None
-        labels.assign(split, paths.values())
+def read_coco(source: JsonSource, labels: BoxLabels) -> None:
+    """Read the boxes. In a folder, our own predictions are passed over."""
+    content, file = source.content, source.path
+    if not source.alone and CREDIT in str(content.get("info")):
+        return
+    paths: dict[str, Path] = {}
+    for image in content["images"]:
+        recorded = file.parent / str(image.get("path") or "")
+        path = source.image(str(recorded if recorded.is_file() else image["file_name"]))
+        if paths.setdefault(_key(image["id"]), path) != path:
+            raise FewlabelError(f"two images have the id {image['id']}.")
+        labels.origins.setdefault(path, file)
+    names = _categories(content, labels)
+    items = defaultdict(list)
+    for index, item in enumerate(content["annotations"], 1):
+        with at(f"annotation {item.get('id', index)}"):
+            items[_known(item, "image_id", paths)].append(_box(item, names))
+    for image in content["images"]:
+        key = _key(image["id"])
+        labels.add(paths[key], _annotation(image, items[key]), file)
+    labels.assign(source.split, paths.values())
 
 
 def _key(identifier: object) -> str:
@@ -79,7 +72,8 @@ def _categories(content: Record, labels: BoxLabels) -> dict[str, str]:
         children[category.get("supercategory")].add(_key(category["id"]))
     for key, name in names.items():
         if key in used or not children[name] - {key}:
-            labels.classes += [name] * (name not in labels.classes)
+            if name not in labels.classes:
+                labels.classes.append(name)
             if key.isdecimal():
                 labels.category_ids.setdefault(name, int(key))
     labels.classes.sort(key=lambda name: labels.category_ids.get(name, -1))

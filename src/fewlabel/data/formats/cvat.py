@@ -14,9 +14,11 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_labels import GUESSES, MARKER, BoxLabels, at, enclosing
+from fewlabel.data.formats.box_labels import GUESSES, MARKER, BoxLabels, at
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, write_lines
 from fewlabel.data.formats.places import files_of_many, locate, locator_for, split_of_file
+from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
+from fewlabel.data.formats.tags import values_of
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
 from fewlabel.data.split_names import split_named
 from fewlabel.data.text import declared_size, number, read_text
@@ -42,7 +44,11 @@ def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
     """In a folder, what `suggest` wrote is passed over."""
     locator = locator_for(file, root)
     with labels.reading(file):
-        tree = parse_xml(read_text(file).strip(), "annotations")
+        try:
+            tree = parse_xml(read_text(file).strip(), "annotations")
+        except FewlabelError:
+            labels.damaged |= holds_tag(file, "image")
+            raise
         if CREDIT in tree.findtext("meta/source", ""):
             if root is None:
                 raise FewlabelError(GUESSES)
@@ -63,16 +69,26 @@ def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
                 path = locate(locator, image.attrib["name"], split)
                 labels.origins.setdefault(path, file)
                 labels.assign(split or "train", [path])
-                shapes = [shape for shape in image if shape.tag in _SHAPES]
-                if MARKER in names or any(shape.get("source") != "auto" for shape in shapes):
-                    labels.add(path, _annotation(image, shapes), file)
-                elif shapes:
-                    labels.unaccepted.add(path)
+                _read_image(image, path, file, MARKER in names, labels)
     if labels.unaccepted:
         labels.notes.append(
             f'{file}: images whose boxes all have source="auto" count as unlabeled, since nobody '
             'is known to have checked them. If somebody has, change that to source="manual".'
         )
+
+
+def _read_image(image: Element, path: Path, file: Path, marked: bool, labels: BoxLabels) -> None:
+    """Read an image's tags and shapes. In a `marked` task, the marker tells what was checked."""
+    tags = [tag.get("label") for tag in image.findall("tag") if tag.get("source") != "auto"]
+    labels.tag(path, {"tags": values_of(tags)}, file)
+    for shape in image:
+        if shape.tag not in (*_SHAPES, "tag"):
+            labels.skip_shape(path, shape.tag, shape.get("label", "").strip())
+    shapes = [shape for shape in image if shape.tag in _SHAPES]
+    if marked or any(shape.get("source") != "auto" for shape in shapes):
+        labels.add(path, _annotation(image, shapes), file)
+    elif shapes:
+        labels.unaccepted.add(path)
 
 
 def _annotation(image: Element, shapes: list[Element]) -> Annotation:
@@ -88,21 +104,15 @@ def _box(shape: Element) -> list[float]:
         return [number(shape.get(name)) for name in names]
 
     if shape.tag == "polygon":
-        points = [point.partition(",")[::2] for point in shape.get("points", "").split(";")]
-        return enclosing([(number(x), number(y)) for x, y in points])
+        return enclosing(point.split(",") for point in shape.get("points", "").split(";"))
     if shape.tag == "mask":
         left, top, width, height = values("left", "top", "width", "height")
         return [left, top, left + width, top + height]
     angle = math.radians(number(shape.get("rotation") or 0))  # about the centre
-    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
     if shape.tag == "ellipse":
-        x, y, a, b = values("cx", "cy", "rx", "ry")
-        across, down = math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos)
-    else:
-        x1, y1, x2, y2 = values(*_CORNERS)
-        x, y, a, b = (x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1) / 2, abs(y2 - y1) / 2
-        across, down = a * cos + b * sin, a * sin + b * cos
-    return [x - across, y - down, x + across, y + down]
+        return ellipse_box(*values("cx", "cy", "rx", "ry"), angle)
+    x1, y1, x2, y2 = values(*_CORNERS)
+    return rectangle_box((x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1), abs(y2 - y1), angle)
 
 
 def write_cvat(folder: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:

@@ -1,48 +1,133 @@
-"""Telling COCO's JSON from Label Studio's, and from any other."""
+"""Telling the format of a JSON file, and handing it to that format's reader."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from fewlabel.data.files import Folder
+from fewlabel.data.files import Folder, is_image_name
 from fewlabel.data.formats.box_labels import BoxLabels
 from fewlabel.data.formats.coco import has_boxes, read_coco
+from fewlabel.data.formats.createml import is_createml, read_createml
+from fewlabel.data.formats.datumaro import is_datumaro, read_datumaro
+from fewlabel.data.formats.json_source import JsonSource
 from fewlabel.data.formats.label_studio import holds_tasks, read_tasks
-from fewlabel.data.formats.labeled_image import CREDIT
-from fewlabel.data.formats.places import files_of_many
-from fewlabel.data.text import EncodingError, load_json
+from fewlabel.data.formats.labelme import is_labelme, read_labelme
+from fewlabel.data.formats.places import (
+    files_in,
+    files_of_many,
+    locator_for,
+    pair_files,
+    sniffed,
+    split_of_file,
+)
+from fewlabel.data.formats.via import is_via, read_via
+from fewlabel.data.locator import Locator
+from fewlabel.data.split_names import split_named
+from fewlabel.data.text import load_json, read_text
 from fewlabel.errors import FewlabelError
 
-_USUAL_NAME = re.compile(r"coco|instances|annotation|^project-\d", re.IGNORECASE)
+_USUAL_NAME = re.compile(r"coco|instances|annotation|^project-\d|^via_", re.IGNORECASE)
+_LABEL_KEY = re.compile(r'"(annotations?|annotation_id|shapes|regions|categories|images)"\s*:')
+_LABEL_FOLDERS = ("annotations", "Annotations", "labels", "Labels")
 
 
-def read_json_folder(root: Folder, images: Sequence[Path]) -> list[BoxLabels]:
-    """In each of the two formats. Other JSON files, and our own predictions, are passed over."""
-    coco, tasks = BoxLabels("COCO"), BoxLabels("Label Studio")
-    files = files_of_many(root, ".json", images)
-    # The original keeps captions, keypoints and stuff beside its instances.
-    for file in [file for file in files if file.name.startswith("instances")] or files:
+@dataclass(frozen=True)
+class _Format:
+    name: str
+    fits: Callable[[Any], bool]
+    read: Callable[[JsonSource, BoxLabels], None]
+
+
+_FORMATS = (
+    _Format("COCO", has_boxes, read_coco),
+    _Format("Label Studio", holds_tasks, read_tasks),
+    _Format("LabelMe", is_labelme, read_labelme),
+    _Format("Create ML", is_createml, read_createml),
+    _Format("VIA", is_via, read_via),
+    _Format("Datumaro", is_datumaro, read_datumaro),
+)
+
+
+def read_json_folder(
+    root: Folder, images: Sequence[Path], label_column: str | None
+) -> list[BoxLabels]:
+    """Read a folder's JSON files, in each format. Those about something else are passed over."""
+    readings = {form: BoxLabels(form.name, label_column) for form in _FORMATS}
+    files, pairs = _candidates(root, images)
+    locators: dict[Path, Locator] = {}
+    for file in files:
         try:
             content = load_json(file)
         except FewlabelError as error:
-            if isinstance(error, EncodingError) or _USUAL_NAME.search(file.name):
-                coco.errors.append(error)
+            _keep_error(error, file, pairs.get(file, []), list(readings.values()))
             continue
-        if holds_tasks(content):
-            read_tasks(content, file, root, tasks)
-        elif has_boxes(content) and CREDIT not in str(content.get("info")):
-            read_coco(content, file, root, coco)
-    return [coco, tasks]
+        if form := _format_of(content):
+            if file.parent not in locators:
+                locators[file.parent] = locator_for(file, root)
+            split = None if file in pairs else split_of_file(file, root)
+            namesakes = pairs.get(file, [])
+            source = JsonSource(file, content, locators[file.parent], split, namesakes=namesakes)
+            _read(form, source, readings[form])
+    return list(readings.values())
 
 
-def read_json_file(file: Path) -> BoxLabels:
-    if holds_tasks(content := load_json(file)):
-        read_tasks(content, file, None, labels := BoxLabels("Label Studio"))
-    elif has_boxes(content):
-        read_coco(content, file, None, labels := BoxLabels("COCO"))
-    else:
+def read_json_file(file: Path, label_column: str | None) -> BoxLabels:
+    content = load_json(file)
+    if (form := _format_of(content)) is None:
         raise FewlabelError(
-            f"{file} is not a COCO file of boxes, nor Label Studio's export. COCO needs the lists "
-            "'images', 'categories' and 'annotations', with a 'bbox' in each annotation."
+            f"{file} is in none of the formats {', '.join(form.name for form in _FORMATS)}. COCO "
+            "needs the lists 'images', 'categories' and 'annotations', with a 'bbox' in each "
+            "annotation."
         )
+    labels = BoxLabels(form.name, label_column)
+    _read(form, JsonSource(file, content, locator_for(file, None), alone=True), labels)
     return labels
+
+
+def _candidates(root: Folder, images: Sequence[Path]) -> tuple[list[Path], dict[Path, list[Path]]]:
+    """Return the files that may hold labels, and the images of those that are named after one."""
+    of_many = files_of_many(root, ".json", images)
+    of_one = sorted(set(files_in(root, ".json")).difference(of_many))
+    # The original COCO keeps captions, keypoints and stuff beside its instances.
+    of_many = [file for file in of_many if file.name.startswith("instances")] or of_many
+    if not any(_LABEL_KEY.search(_peek(file)) for file in sniffed(of_one)):
+        return of_many, {}  # cameras and photo libraries also write a file for each image
+    return [*of_many, *of_one], pair_files(images, ".json", _LABEL_FOLDERS, of_one)
+
+
+def _format_of(content: Any) -> _Format | None:
+    return next((form for form in _FORMATS if form.fits(content)), None)
+
+
+def _read(form: _Format, source: JsonSource, labels: BoxLabels) -> None:
+    with labels.reading(source.path):
+        try:
+            form.read(source, labels)
+        except KeyError as error:
+            raise FewlabelError(f"an entry lacks {error}.") from None
+        except (TypeError, AttributeError, ValueError, RecursionError):
+            raise FewlabelError(f"an entry is not as {form.name} writes it.") from None
+
+
+def _keep_error(
+    error: FewlabelError, file: Path, namesakes: list[Path], readings: list[BoxLabels]
+) -> None:
+    """Give the error of a file that cannot be parsed to every format, if it looks like labels."""
+    text = _peek(file)
+    has_keys = bool(_LABEL_KEY.search(text))
+    names_images = any(map(is_image_name, text.split('"')))
+    if has_keys or names_images or namesakes or _has_usual_name(file):
+        for labels in readings:
+            labels.errors.append(error)
+            if has_keys and (names_images or namesakes):
+                labels.damaged = True
+
+
+def _has_usual_name(file: Path) -> bool:
+    return bool(_USUAL_NAME.search(file.name) or split_named(file.stem))
+
+
+def _peek(file: Path) -> str:
+    return read_text(file, quiet=True) if file.is_file() else ""

@@ -16,6 +16,7 @@ from fewlabel.errors import FewlabelError
 
 _MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks")
 _LABEL_WORDS = ("ann", "label", "coco", "json", "csv")
+_SNIFFED = 20  # files
 
 
 def plain(path: Path) -> Path:
@@ -39,6 +40,11 @@ def files_of_many(root: Folder, suffix: str, images: Sequence[Path]) -> list[Pat
     files = files_in(root, suffix)
     sidecars = {name for image in images for name in (image.stem, image.name)} if files else ()
     return [file for file in files if file.stem not in sidecars]
+
+
+def sniffed(files: Sequence[Path]) -> Sequence[Path]:
+    """Return a few files from all over the list, which are enough to tell their format."""
+    return files[:: len(files) // _SNIFFED + 1]
 
 
 def name_key(name: str) -> str:

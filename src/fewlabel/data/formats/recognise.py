@@ -1,4 +1,4 @@
-"""Telling whether, and in which format, a folder or file holds boxes."""
+"""Telling whether, and in which format, a folder or file holds boxes or a tool's tags."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,10 +7,11 @@ from pathlib import Path
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_columns import box_columns
-from fewlabel.data.formats.box_labels import BoxLabels
+from fewlabel.data.formats.box_labels import MARKER, BoxLabels
 from fewlabel.data.formats.box_table import read_box_table, read_box_tables
 from fewlabel.data.formats.cvat import is_cvat, read_cvat_file, read_cvat_folder
 from fewlabel.data.formats.json_files import read_json_file, read_json_folder
+from fewlabel.data.formats.kitti import read_kitti
 from fewlabel.data.formats.places import files_in, locator_for, photos, plain
 from fewlabel.data.formats.voc import read_voc
 from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
@@ -18,57 +19,95 @@ from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES, is_names_file
 from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
 from fewlabel.data.split_names import split_named
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 
 
 class BoxFolder:
-    """The boxes in a folder, in the format that labels the most images."""
+    """The boxes or tags in a folder, in the format that labels the most images."""
 
     def __init__(self, folder: Folder, options: ReadOptions) -> None:
         self._root = root = _moved(folder, plain(folder.path))
         self._images = images = photos(root)
         self._known = set(images)
         named = images or _absent_images(root)
-        readings = [read_voc(root, named), *read_json_folder(root, images)]
-        readings += [read_yolo_folder(root, named), read_cvat_folder(root, images)]
-        readings.append(read_box_tables(root, options))
+        readings = [read_voc(root, named), *read_json_folder(root, images, options.label_column)]
+        readings.append(read_kitti(root, named) or read_yolo_folder(root, named))
+        readings += [read_cvat_folder(root, images), read_box_tables(root, options)]
         self.guess_files = [file for reading in readings for file in reading.guess_files]
-        readings.sort(
-            key=lambda r: (len(self._labeled(r)), bool(r.origins or r.errors)), reverse=True
-        )
-        self._labels = best = readings[0]
-        best.notes += [
-            f"{root.path} also holds {other.format} labels, such as {other.origins[found[0]]}. "
-            f"Only those in {best.format} are read."
-            for other in readings[1:]
-            if (found := self._labeled(other))
-        ]
+        readings.sort(key=self._rank, reverse=True)
+        self._labels = readings[0]
+        self._rivals = [other for other in readings[1:] if self._labeled(other)]
 
     @property
     def possible(self) -> bool:
-        """Whether there is any sign of boxes."""
+        """Whether there is any sign of labels."""
         return bool(self._labels.origins or self._labels.errors)
 
     @property
     def certain(self) -> bool:
-        """Whether most images of some folder have boxes, which no stray file explains."""
-        labeled = Counter(image.parent for image in self._labeled(self._labels))
+        """Whether no stray file explains the labels: they cover a folder, or are damaged."""
+        if self._labels.damaged:
+            return True
+        return self._fills_a_folder(self._labels) and not self._repeats_folders()
+
+    def dataset(self, missing: MissingLabels) -> Dataset:
+        dataset = self._labels.dataset(self._root.path, self._images, missing)
+        for rival in self._rivals:
+            self._pass_over(rival, dataset)
+        return dataset
+
+    def _pass_over(self, rival: BoxLabels, dataset: Dataset) -> None:
+        """Name the labels in another format, or stop if they hold classes that would be lost."""
+        best, images = self._labels, self._labeled(rival)
+        only_there = [i for i in images if i not in best.origins and rival.annotations.get(i)]
+        lost = {name for image in only_there for name in rival.annotations[image].labels}
+        lost.difference_update(dataset.classes, [MARKER])
+        if lost and len(only_there) > 1:
+            raise FewlabelError(
+                f"{self._root.path} holds {best.format} labels, and {rival.format} labels with "
+                f"other classes, such as '{min(lost)}' in {rival.origins[only_there[0]].parent}. "
+                "Give each format's folder as DATA of its own, or convert one of them."
+            )
+        log.warning(
+            f"{self._root.path} also holds {rival.format} labels, such as "
+            f"{rival.origins[images[0]]}. Only those in {best.format} are read."
+        )
+        dataset.passed_over += rival.label_files
+
+    def _rank(self, labels: BoxLabels) -> tuple[bool, int, bool, bool]:
+        """Boxes on most images of a folder come before any tags."""
+        boxed = self._fills_a_folder(labels) and not labels.classifies
+        signs = bool(labels.origins or labels.errors)
+        return boxed, len(self._labeled(labels)), labels.damaged, signs
+
+    def _fills_a_folder(self, labels: BoxLabels) -> bool:
+        labeled = Counter(image.parent for image in self._labeled(labels))
         sizes = Counter(image.parent for image in self._images) if labeled else Counter()
         return any(2 * count > sizes[folder] for folder, count in labeled.items())
 
-    def dataset(self, missing: MissingLabels) -> Dataset:
-        return self._labels.dataset(self._root.path, self._images, missing)
+    def _repeats_folders(self) -> bool:
+        """Whether tags only give some of the images the classes that their folders give to all."""
+        labels, depth = self._labels, len(self._root.path.parts)
+        if not labels.classifies or self._known <= labels.tags.keys():
+            return False
+        return all(
+            {*values} <= {*image.parts[depth:-1]}
+            for image, fields in labels.tags.items()
+            for values in fields.values()
+        )
 
     def _labeled(self, labels: BoxLabels) -> list[Path]:
         return [image for image in labels.origins if image in self._known]
 
 
 def read_box_file(path: Path, options: ReadOptions) -> Dataset | None:
-    """None if the file is of no format for boxes."""
+    """Read a file of boxes or a tool's export. None means that it is neither."""
     path, suffix = plain(path), path.suffix.lower()
     if suffix in CONFIG_SUFFIXES:
         return read_yolo_file(path).dataset(path.parent, (), options.missing_labels)
     if suffix == ".json":
-        labels = read_json_file(path)
+        labels = read_json_file(path, options.label_column)
     elif suffix == ".xml" and is_cvat(path):
         read_cvat_file(path, None, labels := BoxLabels("CVAT"))
     elif suffix in (*TABLE_SUFFIXES, ".txt") and box_columns(read_sheet(path, peek=True)):

@@ -11,26 +11,32 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
-from fewlabel.data.formats.places import files_in, name_key, only_image, orphan_notes, pair_files
+from fewlabel.data.formats.places import (
+    files_in,
+    name_key,
+    only_image,
+    orphan_notes,
+    pair_files,
+    sniffed,
+)
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
 from fewlabel.data.split_names import split_named
 from fewlabel.data.text import declared_size, number, read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_SNIFFED = 20  # files
 
 
 def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
     labels = BoxLabels("Pascal VOC")
     files = files_in(root, ".xml")
     pairs = pair_files(images, ".xml", ("Annotations", "annotations"), files)
-    if not any(holds_tag(file, "annotation") for file in [*pairs][:_SNIFFED]):
+    if not any(holds_tag(file, "annotation") for file in sniffed([*pairs])):
         return labels
     for file, candidates in pairs.items():
         labels.origins.setdefault(candidates[0], file)
-        text = read_text(file).strip()
         with labels.reading(file):
+            text = read_text(file).strip()
             tree = parse_xml(text, "annotation") if text else Element("annotation")
             named = [image for image in candidates if image.name == tree.findtext("filename")]
             labels.add(only_image(named or candidates), _annotation(tree), file)
@@ -57,6 +63,7 @@ def _read_image_sets(root: Folder, images: Sequence[Path], labels: BoxLabels) ->
     for file in files_in(root, ".txt"):
         sets = file.parent.parent if file.parent.name.lower() == "main" else file.parent
         if sets.name.lower() == "imagesets" and (split := split_named(file.stem)):
+            labels.files.append(file)
             lines = (line.strip('"').replace("\\", "/") for line in read_lines(file))
             names = {name_key(line) for line in lines}
             own = (image for image in images if image.is_relative_to(sets.parent))

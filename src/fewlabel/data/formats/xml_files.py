@@ -9,6 +9,8 @@ from fewlabel.data.formats.labeled_image import write_lines
 from fewlabel.data.text import read_text
 from fewlabel.errors import FewlabelError
 
+_MAX_DEPTH = 32
+
 
 def holds_tag(file: Path, tag: str) -> bool:
     return bool(re.search(rf"<{tag}\b", read_text(file, quiet=True)))
@@ -21,8 +23,14 @@ def parse_xml(text: str, top: str) -> Element:
         tree = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise FewlabelError(f"not valid XML: {error}.") from None
-    for element in tree.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
+    level = [tree]
+    for _ in range(_MAX_DEPTH):
+        for element in level:
+            element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
+        if not (level := [child for element in level for child in element]):
+            break
+    else:
+        raise FewlabelError("its XML is nested too deeply to be read.")
     if tree.tag != top:
         raise FewlabelError(f"it holds <{tree.tag}>, where its format has <{top}>.")
     return tree
@@ -30,5 +38,5 @@ def parse_xml(text: str, top: str) -> Element:
 
 def write_xml(file: Path, tree: Element, *, declared: bool = False) -> None:
     ElementTree.indent(tree)
-    head = ['<?xml version="1.0" encoding="utf-8"?>'] * declared
+    head = ['<?xml version="1.0" encoding="utf-8"?>'] if declared else []
     write_lines(file, [*head, ElementTree.tostring(tree, encoding="unicode")])

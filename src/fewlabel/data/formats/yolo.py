@@ -3,16 +3,24 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels, at, enclosing
+from fewlabel.data.files import Folder, is_image_name, scan
+from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
-from fewlabel.data.formats.places import files_in, only_image, orphan_notes, pair_files
+from fewlabel.data.formats.places import (
+    files_in,
+    only_image,
+    orphan_notes,
+    pair_files,
+    photos,
+    sniffed,
+)
 from fewlabel.data.formats.yolo_config import (
     CONFIG_SUFFIXES,
     Config,
@@ -22,12 +30,12 @@ from fewlabel.data.formats.yolo_config import (
     nearest_config,
     read_config,
 )
+from fewlabel.data.formats.yolo_rows import kind_of_rows, row_box, rows_in
 from fewlabel.data.split_names import split_named
-from fewlabel.data.text import number, read_lines, read_text
+from fewlabel.data.text import read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 _ROW = re.compile(r"^\W*\w[^\s,;]*([ \t,;]+[-+]?[\d.][-+\d.eE]*){4,}[ \t,;]*\r?$", re.MULTILINE)
-_SNIFFED = 20  # files
 
 
 def read_yolo_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
@@ -41,16 +49,17 @@ def read_yolo_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
         config = config_among(files_in(root, *CONFIG_SUFFIXES))
         # Lists and names may lie anywhere in Darknet's layouts.
         lists = [file for file in texts if file not in pairs and split_named(file.stem)]
+        labels.files += config.files if config else []
         if config and config.entries:
             _assign(config, labels, local=True)
         else:
             for file in lists:
                 if all(map(is_image_name, read_lines(file))):
                     labels.assign(split_named(file.stem), listed_images(file, local=True))
+                    labels.files.append(file)
         known = set(images)
         outside = [i for listed in labels.listed.values() for i in listed if i not in known]
-        config_of = cache(lambda folder: config or nearest_config(folder, root))
-        _read_pairs(pairs | _pairs(outside, []), config_of, labels)
+        _read_pairs(pairs | _pairs(outside, []), _config_finder(config, root), labels)
         labels.notes += orphan_notes(pairs, set(texts).difference(lists))
     except FewlabelError as error:
         labels.errors.append(error)
@@ -61,12 +70,14 @@ def read_yolo_file(path: Path) -> BoxLabels:
     """The images that a .yaml or .data file lists, and no others."""
     labels, config = BoxLabels("YOLO"), read_config(path)
     if config is None:
-        raise FewlabelError(f"{path} does not describe a YOLO dataset: it has no 'names'.")
+        raise FewlabelError(f"{path} does not describe a YOLO dataset: it has no 'names' or 'nc'.")
+    labels.files += config.files
     _assign(config, labels, local=False)
     images = list({image: None for listed in labels.listed.values() for image in listed})
     if not images:
         raise FewlabelError(f"{path} leads to no images. Mend its 'train', or give the folder.")
-    _read_pairs(_pairs(images, []), lambda _: config, labels)
+    config_of = _config_finder(config, scan(path.parent)) if config.numbered else lambda _: config
+    _read_pairs(_pairs(images, []), config_of, labels)
     return labels
 
 
@@ -77,63 +88,84 @@ def _pairs(images: Sequence[Path], loose: Sequence[Path]) -> dict[Path, list[Pat
 
 def _hold_boxes(files: list[Path]) -> bool:
     """Captions also lie beside images. Empty files count only in a folder for labels."""
-    filled = [file for file in files if file.is_file() and file.stat().st_size][:_SNIFFED]
-    texts = [text for file in filled if (text := read_text(file, quiet=True).strip())]
-    if not texts:
+    if not (texts := _texts(files)):
         return any("labels" in file.parts[-3:] for file in files)
     return 2 * sum(bool(_ROW.search(text.replace("\r", "\n"))) for text in texts) >= len(texts)
 
 
+def _texts(files: list[Path]) -> list[str]:
+    """Return the text of a few of the files that are not empty."""
+    filled = [file for file in files if file.is_file() and file.stat().st_size]
+    return [text for file in sniffed(filled) if (text := read_text(file, quiet=True).strip())]
+
+
+def _config_finder(config: Config | None, root: Folder) -> Callable[[Path], Config | None]:
+    """Return what gives the names for a folder of label files."""
+
+    @cache
+    def config_of(folder: Path) -> Config | None:
+        if config and not config.numbered:
+            return config
+        nearest = nearest_config(folder, root)
+        if config and nearest:
+            return replace(nearest, keypoints=config.keypoints)
+        return nearest or config
+
+    return config_of
+
+
 def _assign(config: Config, labels: BoxLabels, local: bool) -> None:
     for split, entry in config.entries:
-        if (images := config.images(entry, local)) is None:
+        if (place := config.place(entry, local)) is None:
             labels.notes.append(f"{config.path}: '{entry}', its {split} split, was not found.")
-        labels.assign(split, images or ())
+        elif place.is_dir():
+            labels.assign(split, photos(scan(place)))
+        else:
+            labels.assign(split, listed_images(place, local))
+            labels.files.append(place)
 
 
 def _read_pairs(
     pairs: dict[Path, list[Path]], config_of: Callable[[Path], Config | None], labels: BoxLabels
 ) -> None:
-    for file, images in pairs.items():
-        text, config = read_text(file), config_of(file.parent)
-        with labels.reading(file):
-            labels.add(only_image(images), _annotation(text, config), file)
     configs = [config_of(folder) for folder in sorted({file.parent for file in pairs})]
+    keypoints = any(config and config.keypoints for config in configs)
+    keypoints = keypoints or _hold_keypoints(list(pairs), labels)
+    for file, images in pairs.items():
+        with labels.reading(file):
+            annotation = _annotation(read_text(file), config_of(file.parent), keypoints)
+            labels.add(only_image(images), annotation, file)
     labels.classes = list({name: None for config in configs if config for name in config.names})
-    if None in configs:
-        labels.notes.append("No data.yaml or classes.txt was found, so classes go by number.")
+    labels.files += [file for config in configs if config for file in config.files]
+    if None in configs or any(config and config.numbered for config in configs):
+        labels.notes.append("No data.yaml or classes.txt names the classes, so they go by number.")
         used = {name for found in labels.annotations.values() for name in found.labels}
         labels.classes += sorted(used.difference(labels.classes), key=lambda n: (len(n), n))
 
 
-def _annotation(text: str, config: Config | None) -> Annotation:
+def _hold_keypoints(files: list[Path], labels: BoxLabels) -> bool:
+    """Tell a box with keypoints from a polygon where no data.yaml does, and say which it is."""
+    kind = kind_of_rows([cells[1:] for text in _texts(files) for _, cells in rows_in(text)])
+    if kind == "keypoints":
+        labels.notes.append(
+            f"The rows in {files[0].parent} are read as a box and its keypoints, not as a "
+            "polygon. Add kpt_shape to data.yaml to confirm that."
+        )
+    elif kind == "either":
+        labels.notes.append(
+            f"The rows in {files[0].parent} are read as polygons. If each is a box and its "
+            "keypoints, add kpt_shape to data.yaml."
+        )
+    return kind == "keypoints"
+
+
+def _annotation(text: str, config: Config | None, keypoints: bool) -> Annotation:
     boxes, names = [], []
-    for index, line in enumerate(text.splitlines(), 1):
-        if not (row := line.strip(" \t,;\ufeff\x1a\xa0")) or row.startswith("#"):
-            continue
-        cells = [cell.strip(",") for cell in re.split(r"[\s;]+", row) if cell.strip(",")]
-        if len(cells) < 5:  # the commas are not decimal
-            cells = re.split(r"[\s;,]+", row)
-        with at(f"line {index}"):
-            boxes.append(_box(cells[1:], bool(config and config.keypoints)))
+    for line, cells in rows_in(text):
+        with at(f"line {line}"):
+            boxes.append(row_box(cells[1:], keypoints))
             names.append(_class(cells[0], config))
     return Annotation(np.array(boxes), tuple(names), fractions=True)
-
-
-def _box(cells: list[str], keypoints: bool) -> list[float]:
-    if len(cells) < 4:
-        raise FewlabelError("too few values. A row is: class, centre x, centre y, width, height.")
-    # An odd value at the end is a confidence or a track.
-    values = [number(cell) for cell in cells[: 4 if keypoints else len(cells) // 2 * 2]]
-    if abs(largest := max(values, key=abs)) > LARGEST_FRACTION:
-        raise FewlabelError(
-            f"{largest:g} looks like pixels, which could be corners or a centre and size. "
-            "Write centre x, centre y, width and height as fractions of the image."
-        )
-    if len(values) > 4:  # a polygon
-        return enclosing(list(zip(values[::2], values[1::2], strict=True)))
-    x, y, width, height = values
-    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
 
 
 def _class(cell: str, config: Config | None) -> str:

@@ -3,20 +3,23 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fewlabel.data.dataset import Split
-from fewlabel.data.files import Folder, scan
+from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import distinct
-from fewlabel.data.formats.places import files_in, photos, plain
+from fewlabel.data.formats.places import files_in, plain
+from fewlabel.data.formats.yaml_files import load_yaml
 from fewlabel.data.split_names import means_images, split_mentioned, split_named
-from fewlabel.data.text import read_lines, read_text
+from fewlabel.data.text import load_json, read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
-_NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels")
+_NAMES_FILES = ("classes.txt", "labels.txt", "names.txt", "_darknet.labels", "notes.json")
+_NULLS = ("null", "Null", "NULL", "~")
+_NUMBER = re.compile(r"[0-9]{1,5}")
 _LARGEST = 1_000_000  # bytes; other programs keep their data in .data files
 
 
@@ -27,13 +30,12 @@ class Config:
     entries: list[tuple[Split, str]] = field(default_factory=list)  # folders or lists, as written
     base: str = ""  # of the entries
     keypoints: bool = False  # follow the box in each row
+    numbered: bool = False  # it gives the count of classes, and no names
+    files: tuple[Path, ...] = ()  # all that were read for it
 
-    def images(self, entry: str, local: bool) -> list[Path] | None:
-        """Those of a folder or a list. None if it is not there."""
-        place = find(str(Path(self.base, entry)), self.path.parent, local)
-        if place is None:
-            return None
-        return photos(scan(place)) if place.is_dir() else listed_images(place, local)
+    def place(self, entry: str, local: bool) -> Path | None:
+        """Return the folder or the list that an entry means, if it is there."""
+        return find(str(Path(self.base, entry)), self.path.parent, local)
 
 
 def is_names_file(path: Path) -> bool:
@@ -41,18 +43,37 @@ def is_names_file(path: Path) -> bool:
 
 
 def config_among(files: list[Path]) -> Config | None:
-    """Files with splits come before lists of names, and data.yaml before its variants."""
+    """Return the config that counts: data.yaml, else its variants, else a list of names."""
     described = [file for file in files if file.suffix.lower() in CONFIG_SUFFIXES]
     usual = [file for file in files if file.name == "data.yaml"]
+    numbered = []
     for rivals in (usual, described, list(filter(is_names_file, files))):
-        if configs := [config for file in rivals if (config := read_config(file))]:
-            if other := next((c for c in configs if c.names != configs[0].names), None):
-                raise FewlabelError(
-                    f"{configs[0].path} and {other.path} name the classes differently. Give the "
-                    "right .yaml or .data file as DATA, or move the wrong file away."
-                )
-            return configs[0]
-    return None
+        configs = [config for file in rivals if (config := read_config(file))]
+        numbered += [config for config in configs if config.numbered]
+        if named := [config for config in configs if not config.numbered]:
+            if other := next((c for c in named if c.names != named[0].names), None):
+                raise _disagreement(named[0], other)
+            agreeing = [*named, *_lists_beside(named[0])]
+            return replace(named[0], files=tuple(file for c in agreeing for file in c.files))
+    return numbered[0] if numbered else None
+
+
+def _lists_beside(config: Config) -> list[Config]:
+    """Return the lists of names beside a config. They may rename a class, but not renumber it."""
+    files = (config.path.with_name(name) for name in _NAMES_FILES)
+    lists = [other for file in files if (other := read_config(file))]
+    numbers = {name: index for index, name in enumerate(config.names)}
+    for other in lists:
+        if any(numbers.get(name, index) != index for index, name in enumerate(other.names)):
+            raise _disagreement(config, other)
+    return lists
+
+
+def _disagreement(config: Config, other: Config) -> FewlabelError:
+    return FewlabelError(
+        f"{config.path} and {other.path} name the classes differently. Move the wrong file away, "
+        "or give the right .yaml or .data file as DATA."
+    )
 
 
 def nearest_config(folder: Path, root: Folder) -> Config | None:
@@ -65,38 +86,55 @@ def nearest_config(folder: Path, root: Folder) -> Config | None:
         top = top.parent
     places = [place for place in (folder, *folder.parents) if place.is_relative_to(top)]
     listings = [sorted(place.glob("[!.]*.*")) for place in places]
-    return next(filter(None, map(config_among, [*listings, files_in(root, "")])), None)
+    configs = map(config_among, [*listings, files_in(root, "")])
+    return next((config for config in configs if config and not config.numbered), None)
 
 
 def read_config(path: Path) -> Config | None:
-    """None if the file is about something else."""
+    """Read a file that describes a dataset or names its classes. None if it does neither."""
     if not path.is_file() or path.stat().st_size > _LARGEST:
         return None
     if is_names_file(path):
-        return Config(path, distinct(names)) if (names := read_lines(path)) else None
-    if not re.search(r"\bnames\W*[:=]", read_text(path, quiet=True)):
+        names = _noted_names(path) if path.suffix == ".json" else read_lines(path)
+        return Config(path, distinct(names), files=(path,)) if names else None
+    if not re.search(r"\b(names|nc)\W*[:=]", read_text(path, quiet=True)):
         return None
-    content = _darknet_data(path) if path.suffix.lower() == ".data" else _yaml(path)
-    if not isinstance(content, dict) or not content.get("names"):
+    content = _darknet_data(path) if path.suffix.lower() == ".data" else load_yaml(path)
+    if not isinstance(content, dict):
         return None
+    content = {key: value for key, value in content.items() if value and value not in _NULLS}
     entries = [
         (split, entry)
         for key, value in content.items()
-        if (split := split_named(str(key)))
+        if (split := split_named(key))
         for entry in (value if isinstance(value, list) else [value])
         if isinstance(entry, str) and entry
     ]
-    names = distinct(_names(content["names"], path))
-    return Config(path, names, entries, str(content.get("path") or ""), "kpt_shape" in content)
+    files, given = [path], content.get("names")
+    if isinstance(given, str):
+        if (file := find(given, path.parent, local=True)) is None:
+            raise FewlabelError(f"{path}: the file of names, {given}, was not found.")
+        files.append(file)
+        names = read_lines(file)
+    elif given:
+        names = _names(given, path)
+    elif _NUMBER.fullmatch(str(content.get("nc"))) and (entries or path.name == "data.yaml"):
+        names = [str(index) for index in range(int(content["nc"]))]  # a network's YAML has nc too
+    else:
+        return None
+    base, keypoints = str(content.get("path", "")), "kpt_shape" in content
+    return Config(path, distinct(names), entries, base, keypoints, not given, tuple(files))
 
 
-def _yaml(path: Path) -> Any:
-    import yaml
-
+def _noted_names(path: Path) -> list[str]:
+    """Read the names in the notes.json of Label Studio's YOLO export. Other notes give none."""
+    if '"categories"' not in read_text(path, quiet=True):
+        return []
     try:
-        return yaml.safe_load(read_text(path))
-    except (yaml.YAMLError, ValueError) as error:
-        raise FewlabelError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        by_id = {str(c["id"]): str(c["name"]) for c in load_json(path)["categories"]}
+    except (KeyError, TypeError):
+        return []
+    return _names(by_id, path) if by_id else []
 
 
 def _darknet_data(path: Path) -> dict[str, str]:
@@ -105,19 +143,15 @@ def _darknet_data(path: Path) -> dict[str, str]:
 
 
 def _names(names: Any, path: Path) -> list[str]:
-    if isinstance(names, str):
-        if (file := find(names, path.parent, local=True)) is None:
-            raise FewlabelError(f"{path}: the file of names, {names}, was not found.")
-        return read_lines(file)
-    if isinstance(names, dict) and all(re.fullmatch(r"\d{1,5}", str(key)) for key in names):
+    if isinstance(names, dict) and all(map(_NUMBER.fullmatch, names)):
         by_id = {int(key): name for key, name in names.items()}
         names = [by_id.get(index, str(index)) for index in range(max(by_id) + 1)]
     if not isinstance(names, list):
         raise FewlabelError(f"{path}: 'names' must list the classes, or map numbers to them.")
     for index, name in enumerate(names):
-        if type(name) not in (str, int, float):  # YAML reads `no` and `off` as False
-            raise FewlabelError(f"{path}: class {index} reads as {name}. Put its name in quotes.")
-    return [str(name).strip() for name in names]
+        if not (isinstance(name, str) and name.strip()):
+            raise FewlabelError(f"{path}: class {index} has no name. Write one, in quotes.")
+    return [name.strip() for name in names]
 
 
 def listed_images(file: Path, local: bool) -> list[Path]:

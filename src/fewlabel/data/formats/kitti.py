@@ -1,0 +1,58 @@
+"""KITTI: a text file for each image, with a row of a class and 14 numbers for each object."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.files import Folder
+from fewlabel.data.formats.box_labels import BoxLabels, at
+from fewlabel.data.formats.places import files_in, only_image, pair_files, sniffed
+from fewlabel.data.text import number, read_text
+from fewlabel.errors import FewlabelError
+
+# The class, its truncation, its level of occlusion, an angle, the box in pixels, seven numbers of
+# the box in space, and perhaps a confidence.
+_ROW = re.compile(
+    r"(?P<name>[^\W\d][^:]*?)\s+-?[01](\.\d*)?\s+-?[0-3](\.0*)?\s+\S+"
+    r"(?P<box>(\s+[-\d.]+){4})(\s+[-+\d.e]+){7,8}"
+)
+_NO_CLASS = "DontCare"
+
+
+def read_kitti(root: Folder, images: Sequence[Path]) -> BoxLabels | None:
+    """Read a folder of KITTI's labels. None means that it holds none."""
+    files = files_in(root, ".txt")
+    # The original's calib/ also has a file for each image.
+    files = [file for file in files if "label" in file.parent.name.lower()] or files
+    texts = (read_text(file, quiet=True) for file in sniffed(files) if file.is_file())
+    if not any(_row(text.strip().partition("\n")[0]) for text in texts):
+        return None
+    labels = BoxLabels("KITTI")
+    for file, candidates in pair_files(images, ".txt", ("labels", "Labels"), files).items():
+        labels.origins.setdefault(candidates[0], file)
+        with labels.reading(file):
+            _read_file(file, only_image(candidates), labels)
+    return labels if labels.origins else None
+
+
+def _row(line: str) -> re.Match[str] | None:
+    return _ROW.fullmatch(" ".join(line.split())) if len(line) < 1000 else None
+
+
+def _read_file(file: Path, image: Path, labels: BoxLabels) -> None:
+    boxes, names = [], []
+    for index, line in enumerate(read_text(file).splitlines(), 1):
+        if not line.strip():
+            continue
+        with at(f"line {index}"):
+            if (row := _row(line)) is None:
+                raise FewlabelError("a row of KITTI is a class and 14 numbers.")
+            if row["name"] == _NO_CLASS:
+                labels.skip_shape(image, _NO_CLASS)
+            else:
+                boxes.append([number(cell) for cell in row["box"].split()])
+                names.append(row["name"])
+    labels.add(image, Annotation(np.array(boxes), tuple(names)), file)
