@@ -106,7 +106,8 @@ def evaluate(
     if report:
         from fewlabel.report.evaluation_page import evaluation_page
 
-        evaluation_page(predictor.manifest, metrics, scored, split, **vars(caveats)).write(report)
+        page = evaluation_page(predictor.manifest, metrics, scored, split, **vars(caveats))
+        page.write(report, overwrite)
     kind = DetectorEvaluation if detects else ClassifierEvaluation
     return kind(**vars(metrics), **vars(caveats))
 

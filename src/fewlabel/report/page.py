@@ -120,7 +120,7 @@ class Page:
         """Return the page with links in place of all that shows or names the user's images."""
         return replace(self, sections=list(map(_without_images, self.sections)), links_private=True)
 
-    def write(self, path: Path, overwrite: bool = True) -> None:
+    def write(self, path: Path, overwrite: bool = False) -> None:
         with replacing_files(path, overwrite=overwrite) as (draft,):
             draft.write_bytes(self.html())
 
