@@ -177,9 +177,11 @@ def _from_jpeg(
     jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
     stored, size = image.size, turned(image.size, image)
     box = _reduce(image, at_least) if at_least else None
-    reusable = image.size != stored and image.mode != "CMYK"  # only RGB pixels are kept
+    profile = embedded_profile(image)
+    # Only RGB pixels are kept, which are of no use to a CMYK profile.
+    reusable = image.size != stored and not (profile and image.mode == "CMYK")
     if reusable and not keep and (pixels := _recent.find(file, image.size)):
-        return Loaded(pixels, size, jpeg, image.format, box, embedded_profile(image))
+        return Loaded(pixels, size, jpeg, image.format, box, profile)
     image.load()
     loaded = _loaded(upright(image))
     if reusable and keep:
@@ -255,5 +257,5 @@ def _loaded(image: Image.Image) -> Loaded:
     if (values := deep_values(image)) is not None:
         return Loaded(values, image.size)
     profile = embedded_profile(image)
-    cmyk = image if image.mode == "CMYK" else None
+    cmyk = image if profile and image.mode == "CMYK" else None
     return Loaded(to_rgb(image), image.size, profile=profile, cmyk=cmyk)
