@@ -30,8 +30,7 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
         check_unread(root, dataset, given, "option")
         return dataset
     dataset, origin = _read_labels(root, options, given)
-    if dataset.label_files or dataset.task != "detect":
-        check_unread(root, dataset, given, origin)
+    check_unread(root, dataset, given, origin)
     return dataset
 
 
