@@ -20,7 +20,7 @@ from fewlabel.progress import track
 LARGEST_GROUP = 64  # more images that match are taken for the shots of a fixed camera
 _CLASS_SHARE = 1 / 3  # as are more than this share of a class
 
-_TABLE = "edited-copies-1"  # a change to the search, the alignment or the rules needs a new name
+_TABLE = "edited-copies-2"  # a change to the search, the alignment or the rules needs a new name
 _MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4")])
 _BATCH = 64  # pairs
 _ROUNDS = 4
@@ -72,6 +72,8 @@ def _search(thumbnails: np.ndarray, labels: list[str | None]) -> np.ndarray:
 def _matches(thumbnails: np.ndarray, sought: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Return the candidate pairs that can be aligned."""
     pairs, maps = candidate_pairs(thumbnails["pixels"], sought, among)
+    alike = _similar_colour(thumbnails["colour"][pairs.T])
+    pairs, maps = pairs[alike], maps[alike]
     matches = np.zeros(len(pairs), _MATCH)
     matches["pair"] = pairs
 
@@ -91,28 +93,30 @@ def _clearances(
     first: np.ndarray, second: np.ndarray, maps: np.ndarray, mismatches: np.ndarray
 ) -> np.ndarray:
     """Return the mismatch that outsiders must exceed for each pair to be related, or infinity."""
-    colours = np.stack([first["colour"], second["colour"]]) + 1
     zooms = np.linalg.svdvals(maps[:, :2, :2])
-    possible = (mismatches < _MOST_MISMATCH) & _similar_hue(colours)
+    possible = mismatches < _MOST_MISMATCH
     possible &= (zooms[:, 0] < _MOST_ZOOM) & (zooms[:, 1] > 1 / _MOST_ZOOM)
-    # Distinct drawings share whole shapes, so they must match in place, but for a symmetry.
+    # Distinct drawings share whole shapes, so only a mirroring or a quarter turn may part them.
     in_place = np.abs(maps - np.rint(maps)).max(axis=(1, 2)) < 0.01
     exact = in_place & (mismatches < _MOST_TWO_TONE_MISMATCH)
+    exact &= np.abs(first["colour"] - second["colour"]).max(axis=1) < 10
     possible &= exact | ~(first["two_tone"] & second["two_tone"])
     # Two shots from a tripod match as well as copies do, but show no sign of an edit.
-    brightness = colours.mean(axis=2)
+    brightness = np.stack([first["colour"], second["colour"]]).mean(axis=2)
     edited = np.ptp(brightness, axis=0) > 0.05 * brightness.max(axis=0)
     edited |= np.abs(maps - np.eye(3)).max(axis=(1, 2)) > 0.05
     margins = np.where(edited, _EDITED_MARGIN, _UNEDITED_MARGIN)
     return np.where(possible, _CLEARLY * mismatches + margins, np.inf)
 
 
-def _similar_hue(colours: np.ndarray) -> np.ndarray:
-    """Return whether (2, n, 3) mean colours differ no more than by a mild edit, or one is grey."""
-    tints = colours / colours.mean(axis=2, keepdims=True) - 1
+def _similar_colour(colours: np.ndarray) -> np.ndarray:
+    """Return whether (2, n, 3) mean colours differ by no more than a mild edit, or turning grey."""
+    brightness = colours.mean(axis=2) + 1
+    tints = (colours + 1) / brightness[..., None] - 1
     strengths = np.linalg.norm(tints, axis=2)
-    difference = np.linalg.norm(tints[0] - tints[1], axis=1)
-    return (difference < 0.08 + 0.5 * strengths.max(axis=0)) | (strengths.min(axis=0) < 0.001)
+    close = np.linalg.norm(tints[0] - tints[1], axis=1) < 0.08 + 0.5 * strengths.max(axis=0)
+    grey = strengths.min(axis=0) < 0.001
+    return (close | grey) & (brightness.max(axis=0) < 2 * brightness.min(axis=0))
 
 
 def _groups(matches: np.ndarray, labels: list[str | None]) -> np.ndarray:
