@@ -95,11 +95,12 @@ def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Origi
             log.info(f"Not read as labels: {unread}: it holds a model's output.")
         elif has_shapes or values or is_label_file(unread.files[0]):
             found = {image: labels.get(os.path.abspath(image), "") for image in unread.images}  # noqa: PTH100
+            classes = [label or "" for label in found.values()]
             affected = [image for image, label in found.items() if label == ""]
-            if origin == "folders" and (has_shapes or not _repeat(values, list(found.values()))):
+            if origin == "folders" and (has_shapes or not _repeat(values, classes)):
                 affected = list(found)
             if origin != "option" and index.are_many(affected):
-                raise _refusal(unread, len(affected), has_shapes, any(found.values()))
+                raise _refusal(unread, len(affected), has_shapes, any(classes))
             log.warning(f"Not read as labels: {unread}. The labels come from {_ORIGINS[origin]}.")
         elif split_mentioned(unread.files[0].stem) and not (dataset.val or dataset.test):
             log.warning(f"Not read as a split: {unread}. Use folders, or a table's split column.")
