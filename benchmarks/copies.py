@@ -99,7 +99,9 @@ def score(data, given):
                 (folder := Path(scratch, "ab"[number % 2])).mkdir(exist_ok=True)
                 for edit in [lambda image, _: image, *chance.sample(list(EDITS.values()), 3)]:
                     save_edited(path, edit, chance, folder / f"{chance.getrandbits(48)}.jpg")
-            trained = fewlabel.train(scratch, backbone=given.backbone, size=given.size)
+            trained = fewlabel.train(
+                scratch, method="probe", backbone=given.backbone, size=given.size
+            )
         row(name, 100 * trained.score.value)
 
 

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import fewlabel
 from fewlabel.data import candidate_pairs
+from fewlabel.data.annotation import Annotation
 from fewlabel.data.read import read_dataset
 from fewlabel.data.related import find_related
 from fewlabel.data.survey import survey
@@ -104,6 +107,20 @@ def test_a_fixed_camera_gives_distinct_images_among_which_a_mirrored_copy_is_fou
 
     shots = [shot(seed) for seed in range(24)]
     assert related([*shots, ImageOps.mirror(shots[5])]) == [*range(24), 5]
+
+
+def test_shots_of_a_few_boards_whose_labels_differ_stay_distinct():
+    shots = [noisy(photo(board), seed) for seed in range(4) for board in range(6)]
+    assert related(shots[:12], shots[12:]) == list(range(24))
+    samples = survey(read_dataset([{"a": shots}])).dataset.train
+
+    def groups(step):
+        boxes = [Annotation([[step * i, 0, step * i + 4, 9]], ["flaw"]) for i in range(24)]
+        pairs = zip(samples, boxes, strict=True)
+        return find_related([replace(s, label=None, annotation=box) for s, box in pairs]).tolist()
+
+    assert groups(step=4) == list(range(24))
+    assert groups(step=0) == 4 * list(range(6))
 
 
 def test_drawings_that_share_a_shape_stay_distinct():

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.cache import Table, digest
 from fewlabel.data.alignment import align
 from fewlabel.data.candidate_pairs import candidate_pairs
@@ -20,8 +21,9 @@ from fewlabel.progress import track
 LARGEST_GROUP = 64  # more images that match are taken for the shots of a fixed camera
 _CLASS_SHARE = 1 / 3  # as are more than this share of a class
 
-_TABLE = "edited-copies-2"  # a change to the search, the alignment or the rules needs a new name
-_MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4")])
+_TABLE = "edited-copies-3"  # a change to the search, the alignment or the rules needs a new name
+# A pair counts only if no outsider matches its group with a mismatch under its clearance.
+_MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4"), ("edited", "?")])
 _BATCH = 64  # pairs
 _ROUNDS = 4
 
@@ -40,25 +42,30 @@ def find_edited_copies(samples: Sequence[Sample]) -> np.ndarray:
     if len(samples) < 2:
         return np.arange(len(samples))
     table = Table("data", _TABLE)
-    key = digest(*(f"{sample.surveyed.digest} {sample.label!r}" for sample in samples))
+    key = digest(*(f"{s.surveyed.digest} {s.labels} {_boxes(s).tolist()}" for s in samples))
     if stored := table.get([key]).get(key):
         return np.frombuffer(stored, "<i4")
-    thumbnails = unpack([sample.surveyed.thumbnail for sample in samples])
-    groups = _search(thumbnails, [sample.label for sample in samples])
+    groups = _search(samples)
     table.put({key: groups.astype("<i4").tobytes()})
     return groups
 
 
-def _search(thumbnails: np.ndarray, labels: list[str | None]) -> np.ndarray:
+def _search(samples: Sequence[Sample]) -> np.ndarray:
     """Return an id an image.
 
     The members of a group can fill one another's few candidates, and hide both further members
     and outsiders. So each new group is looked up again, with one image standing for each group.
     """
+    thumbnails = unpack([sample.surveyed.thumbnail for sample in samples])
+    labels = [sample.label for sample in samples]
     sought = among = np.arange(len(labels))
     matches, searched = np.zeros(0, _MATCH), set()
     for _ in range(_ROUNDS):
-        matches = np.concatenate([matches, _matches(thumbnails, sought, among)])
+        found = _matches(thumbnails, sought, among)
+        for row in np.flatnonzero(~found["edited"]):
+            if _labels_disagree(*(samples[end] for end in found["pair"][row])):
+                found["clearance"][row] = np.inf
+        matches = np.concatenate([matches, found])
         groups = _groups(matches[np.argsort(matches["mismatch"], kind="stable")], labels)
         _, among, sizes = np.unique(groups, return_index=True, return_counts=True)
         new = set(zip(among[sizes > 2].tolist(), sizes[sizes > 2].tolist(), strict=True)) - searched
@@ -82,17 +89,20 @@ def _matches(thumbnails: np.ndarray, sought: np.ndarray, among: np.ndarray) -> n
         first, second = thumbnails[pairs[rows].T]
         refined, mismatches = align(first["pixels"], second["pixels"], maps[rows])
         matches["mismatch"][rows] = mismatches
-        matches["clearance"][rows] = _clearances(first, second, refined, mismatches)
+        matches["edited"][rows] = edited = _shows_an_edit(first, second, refined)
+        clearances = _CLEARLY * mismatches + np.where(edited, _EDITED_MARGIN, _UNEDITED_MARGIN)
+        possible = _may_be_related(first, second, refined, mismatches)
+        matches["clearance"][rows] = np.where(possible, clearances, np.inf)
 
     starts = range(0, len(pairs), _BATCH)
     list(track(thread_map(fill, starts), "Looking for edited copies", len(starts), "blocks"))
     return matches[matches["mismatch"] < 1]
 
 
-def _clearances(
+def _may_be_related(
     first: np.ndarray, second: np.ndarray, maps: np.ndarray, mismatches: np.ndarray
 ) -> np.ndarray:
-    """Return the mismatch that outsiders must exceed for each pair to be related, or infinity."""
+    """Return whether each aligned pair of thumbnails matches as a picture and its edit would."""
     zooms = np.linalg.svdvals(maps[:, :2, :2])
     possible = mismatches < _MOST_MISMATCH
     possible &= (zooms[:, 0] < _MOST_ZOOM) & (zooms[:, 1] > 1 / _MOST_ZOOM)
@@ -100,13 +110,30 @@ def _clearances(
     in_place = np.abs(maps - np.rint(maps)).max(axis=(1, 2)) < 0.01
     exact = in_place & (mismatches < _MOST_TWO_TONE_MISMATCH)
     exact &= np.abs(first["colour"] - second["colour"]).max(axis=1) < 10
-    possible &= exact | ~(first["two_tone"] & second["two_tone"])
-    # Two shots from a tripod match as well as copies do, but show no sign of an edit.
+    return possible & (exact | ~(first["two_tone"] & second["two_tone"]))
+
+
+def _shows_an_edit(first: np.ndarray, second: np.ndarray, maps: np.ndarray) -> np.ndarray:
+    """Return whether each pair differs in position or brightness, as shots from a tripod do not."""
     brightness = np.stack([first["colour"], second["colour"]]).mean(axis=2)
-    edited = np.ptp(brightness, axis=0) > 0.05 * brightness.max(axis=0)
-    edited |= np.abs(maps - np.eye(3)).max(axis=(1, 2)) > 0.05
-    margins = np.where(edited, _EDITED_MARGIN, _UNEDITED_MARGIN)
-    return np.where(possible, _CLEARLY * mismatches + margins, np.inf)
+    brightened = np.ptp(brightness, axis=0) > 0.05 * brightness.max(axis=0)
+    return brightened | (np.abs(maps - np.eye(3)).max(axis=(1, 2)) > 0.05)
+
+
+def _labels_disagree(a: Sample, b: Sample) -> bool:
+    """Return whether two images have different classes, or boxes of which they share none."""
+    if not (a.labels and b.labels):
+        return False
+    same = np.array(a.labels)[:, None] == np.array(b.labels)
+    if a.annotation and b.annotation:
+        same &= pairwise_iou(_boxes(a), _boxes(b)) > 0
+    return not same.any()
+
+
+def _boxes(sample: Sample) -> np.ndarray:
+    """Return an image's boxes as fractions of its size."""
+    boxes = sample.annotation.boxes if sample.annotation else np.zeros((0, 4))
+    return boxes / np.tile([sample.surveyed.width, sample.surveyed.height], 2)
 
 
 def _similar_colour(colours: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from fewlabel.checks.twins import check_twins
 from fewlabel.classify.weighting import parts_of
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.images import Window
+from fewlabel.data.related import find_related
 from fewlabel.data.splits import split_groups
 from fewlabel.errors import DownloadError, FewlabelError
 from fewlabel.neighbours import Axes
@@ -78,5 +79,5 @@ def _check_boxes(embedder: PatchEmbedder, samples: list[Sample]) -> Checks:
         patches = embedder.embed(chunk).reshape(len(chunk) * side**2, -1)
         axes = axes or Axes.fit(patches, _PATCH_WIDTH)
         maps.append(axes.project(patches).reshape(len(chunk), side, side, -1))
-    groups = split_groups(samples, np.arange(len(samples)))
+    groups = split_groups(samples, find_related(samples))
     return check_patches(np.concatenate(maps), samples, groups)
