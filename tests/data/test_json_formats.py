@@ -154,10 +154,11 @@ def test_tags_that_repeat_class_folders_lose_no_image(make):
     assert labels(root) == {"a.jpg": "cat", "b.jpg": "dog", "c.jpg": "dog"}
 
 
-def test_the_field_of_the_class_is_never_guessed(make):
+def test_the_field_of_the_class_is_never_guessed(make, notes):
     task = studio("a.jpg", pet={"choices": ["cat"]}, mood={"choices": ["calm", "fed"]})
     root = make("a.jpg", {"x.json": [task]})
     assert labels(root, label_column="pet") == {"a.jpg": "cat"}
+    assert any("not from mood" in note for note in notes)
     with pytest.raises(FewlabelError, match=r"pet, mood.*--label-column"):
         labels(root)
     with pytest.raises(FewlabelError, match=r"a\.jpg has several labels: calm, fed"):

@@ -135,6 +135,11 @@ class BoxLabels:
         """Return the field that holds the classes, and the class of each image that has one."""
         with at(self.origins[next(iter(self.tags))]):
             chosen = class_field(self.tags.values(), self.label_column) or ""
+        if unused := sorted({name for fields in self.tags.values() for name in fields} - {chosen}):
+            self.notes.append(
+                f"The classes come from the field '{chosen}', and not from {', '.join(unused)}. "
+                "--label-column picks another."
+            )
         classes = {}
         for image, fields in self.tags.items():
             if fields.get(chosen):

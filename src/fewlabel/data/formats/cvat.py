@@ -110,7 +110,8 @@ def _box(shape: Element) -> list[float]:
         return [left, top, left + width, top + height]
     angle = math.radians(number(shape.get("rotation") or 0))  # about the centre
     if shape.tag == "ellipse":
-        return ellipse_box(*values("cx", "cy", "rx", "ry"), angle)
+        x, y, a, b = values("cx", "cy", "rx", "ry")
+        return ellipse_box(x, y, a, b, angle)
     x1, y1, x2, y2 = values(*_CORNERS)
     return rectangle_box((x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1), abs(y2 - y1), angle)
 

@@ -104,7 +104,7 @@ def _choices(task: Record) -> Fields:
     """Return what was chosen for the whole image, by the name of the control."""
     if "data" in task:
         results = _results(task) or []
-        given = {result.get("from_name", "choice"): result.get("value") for result in results}
+        given = {str(r.get("from_name") or "choice"): r.get("value") for r in results}
     else:
         given = {key: value for key, value in task.items() if key not in _BOOKKEEPING}
     chosen = {name: _chosen(value) for name, value in given.items()}

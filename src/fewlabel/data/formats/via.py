@@ -78,5 +78,6 @@ def _box(shape: Record) -> list[float] | None:
         case "circle":
             return ellipse_box(*values("cx", "cy", "r", "r"))
         case "ellipse":
-            return ellipse_box(*values("cx", "cy", "rx", "ry"), number(shape.get("theta") or 0))
+            x, y, a, b = values("cx", "cy", "rx", "ry")
+            return ellipse_box(x, y, a, b, number(shape.get("theta") or 0))
     return None

@@ -67,5 +67,5 @@ def kind_of_rows(rows: Sequence[list[str]]) -> Literal["keypoints", "polygons", 
     if (in_box(points) & in_image).mean() < 0.9:
         return "polygons"
     # A small polygon fits as well. But its first vertex is on its outline, and the second is near.
-    surrounded = ((points < centres).any(axis=1) & (points > centres).any(axis=1)).all(axis=1)
+    surrounded = np.all((points < centres).any(axis=1) & (points > centres).any(axis=1), axis=1)
     return "keypoints" if (surrounded | ~in_box(sizes)).mean() >= 0.5 else "either"
