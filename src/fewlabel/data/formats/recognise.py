@@ -13,6 +13,7 @@ from fewlabel.data.formats.cvat import is_cvat, read_cvat_file, read_cvat_folder
 from fewlabel.data.formats.json_files import read_json_file, read_json_folder
 from fewlabel.data.formats.kitti import read_kitti
 from fewlabel.data.formats.places import files_in, locator_for, photos, plain
+from fewlabel.data.formats.to_dataset import to_dataset
 from fewlabel.data.formats.voc import read_voc
 from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
 from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES, is_names_file
@@ -52,7 +53,7 @@ class BoxFolder:
         return self._fills_a_folder(self._labels) and not self._repeats_folders()
 
     def dataset(self, missing: MissingLabels) -> Dataset:
-        dataset = self._labels.dataset(self._root.path, self._images, missing)
+        dataset = to_dataset(self._labels, self._root.path, self._images, missing)
         for rival in self._rivals:
             self._pass_over(rival, dataset)
         return dataset
@@ -105,7 +106,7 @@ def read_box_file(path: Path, options: ReadOptions) -> Dataset | None:
     """Read a file of boxes or a tool's export. None means that it is neither."""
     path, suffix = plain(path), path.suffix.lower()
     if suffix in CONFIG_SUFFIXES:
-        return read_yolo_file(path).dataset(path.parent, (), options.missing_labels)
+        return to_dataset(read_yolo_file(path), path.parent, (), options.missing_labels)
     if suffix == ".json":
         labels = read_json_file(path, options.label_column)
     elif suffix == ".xml" and is_cvat(path):
@@ -115,7 +116,7 @@ def read_box_file(path: Path, options: ReadOptions) -> Dataset | None:
     else:
         return None
     labels.format += f", {path.name}"
-    return labels.dataset(locator_for(path, None).base, (), options.missing_labels)
+    return to_dataset(labels, locator_for(path, None).base, (), options.missing_labels)
 
 
 def _absent_images(root: Folder) -> list[Path]:

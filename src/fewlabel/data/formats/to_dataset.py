@@ -1,0 +1,168 @@
+"""From what a reader gathered to a dataset, with a note on whatever is odd in the labels."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.data.annotation import BACKGROUND, Annotation
+from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.files import relative_name
+from fewlabel.data.formats.box_labels import LARGEST_FRACTION, MARKER, BoxLabels, at
+from fewlabel.data.formats.tags import class_field, only_class
+from fewlabel.data.read_options import MissingLabels
+from fewlabel.data.split_names import split_mentioned, split_named
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+
+
+def to_dataset(
+    labels: BoxLabels, root: Path, others: Iterable[Path], missing: MissingLabels
+) -> Dataset:
+    """Return the dataset of the labeled images and of `others`, named relative to `root`."""
+    if labels.errors:
+        more = f" ({len(labels.errors) - 1:,} more to mend.)" if labels.errors[1:] else ""
+        raise FewlabelError(f"{labels.errors[0]}{more}")
+    stated = _stated_splits(labels)
+    images = sorted({*labels.annotations, *labels.tags, *stated, *others}, key=os.fspath)
+    names = {image: relative_name(image, root) for image in images}
+    by_folder = _folder_splits({name.rpartition("/")[0] for name in names.values()})
+    place = labels.format
+    if labels.classifies:
+        tag_field, classes = _image_classes(labels)
+        dataset, annotations, place = Dataset(), {}, f"{place}, {tag_field}"
+    else:
+        classes, annotations = {}, _usable_annotations(labels, images, missing)
+        dataset = Dataset(task="detect", declared=[c for c in labels.classes if c != MARKER])
+        dataset.category_ids = {c: i for c, i in labels.category_ids.items() if c != MARKER}
+    for note in dict.fromkeys(labels.notes):
+        log.warning(note)
+    found: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
+    for image, name in names.items():
+        split = stated.get(image) or by_folder[name.rpartition("/")[0]] or "train"
+        label, annotation = classes.get(image), annotations.get(image)
+        if (label is None and annotation is None) or split == "unlabeled":
+            split, label, annotation = "unlabeled", None, None
+        found[split].append(Sample(image, name, label, labels.groups.get(image), None, annotation))
+    for split, samples in found.items():
+        dataset.add(f"{root} ({place})", split, samples)
+    dataset.label_files = labels.label_files
+    return dataset
+
+
+def _image_classes(labels: BoxLabels) -> tuple[str, dict[Path, str]]:
+    """Return the field that holds the classes, and the class of each image that has one."""
+    with at(labels.origins[next(iter(labels.tags))]):
+        chosen = class_field(labels.tags.values(), labels.label_column) or ""
+    if unused := sorted({name for fields in labels.tags.values() for name in fields} - {chosen}):
+        labels.notes.append(
+            f"The classes come from the field '{chosen}', and not from {', '.join(unused)}. "
+            "--label-column picks another."
+        )
+    classes = {}
+    for image, fields in labels.tags.items():
+        if fields.get(chosen):
+            with at(labels.origins[image]):
+                classes[image] = only_class(fields[chosen], image.name)
+    return chosen, classes
+
+
+def _usable_annotations(
+    labels: BoxLabels, images: Iterable[Path], missing: MissingLabels
+) -> dict[Path, Annotation]:
+    """Return the annotations that can be trained on, and note what is odd about them."""
+    annotations = labels.annotations | _in_fractions(labels)
+    _note_backward_boxes(labels)
+    if missing == "background":  # a folder without any labels is a pool even so
+        folders = {image.parent for image in annotations}
+        annotations = {i: BACKGROUND for i in images if i.parent in folders} | annotations
+    left_out = labels.unaccepted | _marked(labels) | _incomplete(labels)
+    return {image: found for image, found in annotations.items() if image not in left_out}
+
+
+def _marked(labels: BoxLabels) -> set[Path]:
+    marked = {image for image, found in labels.annotations.items() if MARKER in found.labels}
+    if marked:
+        labels.notes.append(
+            f"{len(marked):,} of the images, such as {min(marked).name}, count as unlabeled: "
+            f"they still have the box {MARKER}. Delete it from each image that is done."
+        )
+    return marked
+
+
+def _incomplete(labels: BoxLabels) -> set[Path]:
+    """Return the images in which an object with a skipped shape would pass for background."""
+    boxed = {name for found in labels.annotations.values() for name in found.labels}
+    incomplete = set()
+    for image, names in labels.skipped.items():
+        own = labels.annotations.get(image, BACKGROUND).labels
+        if not own or (names & boxed).difference(own):
+            incomplete.add(image)
+    if labels.skipped:
+        note = (
+            f"Shapes that give no box ({', '.join(sorted(labels.skipped_kinds))}) are skipped "
+            f"in {len(labels.skipped):,} of the images."
+        )
+        if incomplete:
+            note += (
+                f" {len(incomplete):,} of them, such as {min(incomplete).name}, count as "
+                "unlabeled, so that those objects are not learned as background."
+            )
+        labels.notes.append(note)
+    return incomplete
+
+
+def _in_fractions(labels: BoxLabels) -> dict[Path, Annotation]:
+    """Return the annotations of the files that hold fractions where their format has pixels."""
+    by_file: dict[Path, dict[Path, Annotation]] = defaultdict(dict)
+    for image, found in labels.annotations.items():
+        if found and not found.fractions:
+            by_file[labels.origins[image]][image] = found
+    mended: dict[Path, Annotation] = {}
+    for annotations in by_file.values():
+        if all(found.boxes.max() <= LARGEST_FRACTION for found in annotations.values()) and any(
+            (found.boxes % 1).any() for found in annotations.values()
+        ):
+            mended |= {i: replace(found, fractions=True) for i, found in annotations.items()}
+    if mended:
+        labels.notes.append(
+            f"The boxes in {labels.origins[min(mended)]} are read as fractions of the image, "
+            "since as pixels they would all lie in its first one."
+        )
+    return mended
+
+
+def _note_backward_boxes(labels: BoxLabels) -> None:
+    counts = {
+        image: int((found.boxes[:, 2:] < found.boxes[:, :2]).any(axis=1).sum())
+        for image, found in labels.annotations.items()
+    }
+    if backward := [image for image, count in counts.items() if count]:
+        labels.notes.append(
+            f"{sum(counts.values()):,} of the boxes, as in {labels.origins[backward[0]]}, end "
+            "before they start, and are turned round. Check that a width and height were not "
+            "written in place of the second corner."
+        )
+
+
+def _stated_splits(labels: BoxLabels) -> dict[Path, Split]:
+    """Held-out lists win, except one that repeats all of training for want of another."""
+    train = labels.listed.get("train", {}).keys()
+    return {
+        image: split
+        for split in SPLITS
+        if split == "train" or not (train and train <= labels.listed.get(split, {}).keys())
+        for image in labels.listed.get(split, ())
+    }
+
+
+def _folder_splits(folders: set[str]) -> dict[str, Split | None]:
+    """`obj_test_data` is a split only beside another, such as `obj_train_data`."""
+    mentions = {split_mentioned(part) for folder in folders for part in folder.split("/")}
+    split_of = split_mentioned if len(mentions - {None}) > 1 else split_named
+
+    def split_in(folder: str) -> Split | None:
+        return next(filter(None, map(split_of, reversed(folder.split("/")))), None)
+
+    return {folder: None if folder.startswith("..") else split_in(folder) for folder in folders}
