@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from fewlabel.data.thumbnails import detail, grid, sample
+from fewlabel.data.thumbnails import blur, detail, grid, sample
 from fewlabel.neighbours import nearest, unit
 
-_SIDE = 16  # of the detail that descriptors are read from
+_SIDE = 20  # of the image that views are cut from
 _POINTS = 10  # a side of a descriptor
-_SPAN = 0.85  # of the image; the rim is what crops and turns change most
+_SPAN = 0.8  # of the image; the rim is what crops and turns change most
 _ORIENTATIONS = 3  # of the eight, under which each image is indexed
 _PER_VIEW = 4
 _PER_IMAGE = 5
@@ -53,16 +53,16 @@ def candidate_pairs(
     Crops and small turns of the rows `sought` are looked up among the whole images of the rows
     `among`. To save trying all eight orientations, each descriptor is first turned to face one way.
     """
-    coarse = np.vstack([detail(pixels[i : i + 256], _SIDE) for i in range(0, len(pixels), 256)])
+    coarse = np.vstack([blur(pixels[i : i + 256], _SIDE, 1) for i in range(0, len(pixels), 256)])
     coarse = coarse.reshape(len(coarse), -1)
-    whole, whole_turns = _oriented(coarse[among] @ _readers()[0], _ORIENTATIONS)
+    whole, whole_turns = _descriptors(coarse[among] @ _readers()[0], _ORIENTATIONS)
     # The symmetry that applies one and undoes another, for each two.
     products = np.einsum("aij,bkj->abik", _symmetries(), _symmetries())
     relative = np.einsum("abij,cij->abc", products, _symmetries()).argmax(axis=2)
     index, found = _Index(whole), []
     for rows in np.array_split(sought, 1 + len(sought) // _CHUNK):
         part = coarse[rows]
-        oriented = [_oriented(part @ reader, 1) for reader in _readers()]
+        oriented = [_descriptors(part @ reader, 1) for reader in _readers()]
         queries, turns = (np.concatenate(arrays) for arrays in zip(*oriented, strict=True))
         query, hit, cosine = index.search(queries)
         view, row = np.divmod(query, len(part))
@@ -89,8 +89,9 @@ def _best_of_each(pairs: np.ndarray, symmetry: np.ndarray, cosines: np.ndarray) 
     return order[np.sort(np.unique(keys[order], return_index=True)[1])]
 
 
-def _oriented(descriptors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each in the `count` orientations that best fit a fixed pattern, and which they are."""
+def _descriptors(views: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the views' detail in the `count` orientations that best fit a pattern, and those."""
+    descriptors = detail(views.reshape(-1, _POINTS, _POINTS), _POINTS).reshape(views.shape)
     orders, patterns = _permutations()
     turns = np.argsort(descriptors @ patterns, axis=1)[:, :count].ravel()
     rows = np.arange(len(descriptors)).repeat(count)
@@ -130,7 +131,7 @@ def _views() -> np.ndarray:
 
 @cache
 def _readers() -> np.ndarray:
-    """Return for each view the matrix that reads its descriptor from an image's coarse detail."""
+    """Return for each view the matrix that cuts it from a coarse image."""
     pixels = np.eye(_SIDE**2, dtype=np.float32).reshape(-1, _SIDE, _SIDE)
     points = grid(_POINTS) * np.array([[_SPAN], [_SPAN], [1]], np.float32)
     return np.stack([sample(pixels, (view @ points)[None, :2]) for view in _views()])

@@ -21,7 +21,7 @@ from fewlabel.progress import track
 LARGEST_GROUP = 64  # more images that match are taken for the shots of a fixed camera
 _CLASS_SHARE = 1 / 3  # as are more than this share of a class
 
-_TABLE = "edited-copies-3"  # a change to the search, the alignment or the rules needs a new name
+_TABLE = "edited-copies-4"  # a change to the search, the alignment or the rules needs a new name
 # A pair counts only if no outsider matches its group with a mismatch under its clearance.
 _MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4"), ("edited", "?")])
 _BATCH = 64  # pairs

@@ -48,9 +48,9 @@ def detail(images: np.ndarray, side: int) -> np.ndarray:
 
     Brightness and contrast drop out, and faint texture counts as much as a strong edge.
     """
-    small = _blur(images - images.mean((1, 2), np.float32, keepdims=True), side, 0.7)
-    band = small - _blur(small, side, 1.5)
-    power = _blur(band**2, side, 2)
+    small = blur(images - images.mean((1, 2), np.float32, keepdims=True), side, 0.7)
+    band = small - blur(small, side, 1.5)
+    power = blur(band**2, side, 2)
     return band / np.sqrt(power + _FAINT**2 * power.mean(axis=(1, 2), keepdims=True) + 1e-3)
 
 
@@ -78,7 +78,8 @@ def sample(images: np.ndarray, points: np.ndarray) -> np.ndarray:
     return top + down * (bottom - top)
 
 
-def _blur(images: np.ndarray, side: int, sigma: float) -> np.ndarray:
+def blur(images: np.ndarray, side: int, sigma: float) -> np.ndarray:
+    """Return square images resized to `side`, blurred by `sigma` pixels of that size."""
     weights = _gaussian(images.shape[-1], side, sigma)
     return weights.T @ images @ weights
 
