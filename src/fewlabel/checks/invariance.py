@@ -20,7 +20,7 @@ _FALSE_ALARMS = 0.02  # over all pairs of classes
 _DEPENDENCE = 1.3  # folds share training examples, which spreads t more widely than Student's
 # How many times better the disturbed features must separate a pair. Colour is a useful cue in most
 # photos, and these shape features are weak beside a network's, so it takes more.
-_MIRROR_LEAD, _COLOUR_LEAD = 1.5, 4
+_MIRROR_LEAD, _COLOUR_LEAD = 1.5, 3
 _NOISE = 2.5  # a t under this shows no difference in shape
 _MORE_MISTAKES = 0.02  # among recoloured examples
 
