@@ -59,7 +59,8 @@ def _search(samples: Sequence[Sample]) -> np.ndarray:
     thumbnails = unpack([sample.surveyed.thumbnail for sample in samples])
     labels = [sample.label for sample in samples]
     sought = among = np.arange(len(labels))
-    matches, searched = np.zeros(0, _MATCH), set()
+    matches = np.zeros(0, _MATCH)
+    searched: set[tuple[int, int]] = set()  # the first row and the size of each group
     for _ in range(_ROUNDS):
         found = _matches(thumbnails, sought, among)
         for row in np.flatnonzero(~found["edited"]):
