@@ -197,9 +197,11 @@ def test_a_report_replaces_nothing_without_leave(colour_model, colours, tmp_path
     assert "100.0%" in report.read_text()
 
 
-def test_evaluate_decodes_a_new_image_once(colour_model, tmp_path, monkeypatch):
+def test_evaluate_decodes_a_known_image_once(colour_model, tmp_path, monkeypatch):
     data, decoded, decode = write_classes(tmp_path, 2, first_seed=900), [], images._from_file
     monkeypatch.setattr(images, "_from_file", lambda *given: decoded.append(1) or decode(*given))
+    fewlabel.evaluate(colour_model, data)  # this one also surveys them, to find copies
+    decoded.clear()
     assert fewlabel.evaluate(colour_model, data).images == len(decoded) == 6
 
 
