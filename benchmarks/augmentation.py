@@ -16,10 +16,10 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import fewlabel
 from fewlabel.data.files import is_image_name
+from fewlabel.pipeline.augmentation import AugmentationChoice
+from fewlabel.pipeline.config import Options
+from fewlabel.pipeline.splits import load_splits
 from fewlabel.progress import log
-from fewlabel.recipes.augmentation import AugmentationChoice
-from fewlabel.recipes.intake import take_in
-from fewlabel.recipes.options import Options
 
 ORDINARY = (
     *("clothing", "beans", "intel", "cifar10", "textures", "eurosat", "leukocytes", "mnist"),
@@ -66,7 +66,7 @@ def write_set(source: Path, change: Callable[[Image.Image], Image.Image], folder
 
 def decide(name: str, data: Path) -> None:
     options = Options()
-    intake = take_in([data], None, options, np.zeros(0, np.uint64))
+    intake = load_splits([data], None, options, np.zeros(0, np.uint64))
     choice = AugmentationChoice(options, intake.train.samples, intake.window, intake.train.groups)
     start = time.process_time()
     reasons = choice.choose().reasons

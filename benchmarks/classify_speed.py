@@ -12,7 +12,7 @@ from script_peer import BACKBONE
 
 from fewlabel.backbones.engines import open_engine
 from fewlabel.backbones.request import Request, load_backbone
-from fewlabel.data.preprocess import prepare
+from fewlabel.data.images.preprocess import prepare
 
 ADDED = 50
 

@@ -52,7 +52,7 @@ def measure(train, test, foreign, given, seed):
     features = Embedder(model.network).embed(test + foreign)
     probabilities, caution = model.head.probabilities(features), model.manifest.caution
     confidences = probabilities.max(1)
-    unsure = confidences < caution.least_confidence
+    unsure = confidences < caution.min_confidence
     unsure |= model.exemplars.distances(features) > caution.farthest
     answers = np.array(model.manifest.classes)[probabilities[: len(test)].argmax(1)]
     right = answers == [sample.label for sample in test]

@@ -17,10 +17,10 @@ from measuring import parser, row
 from PIL import Image, ImageEnhance, ImageOps
 
 import fewlabel
-from fewlabel.data.edited_copies import find_edited_copies
+from fewlabel.data.duplicates.edited_copies import find_edited_copies
+from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.files import find_images
 from fewlabel.data.read import read_dataset
-from fewlabel.data.related import find_related
 from fewlabel.data.survey import survey
 
 SETS = ["clothing", "textures", "leukocytes", "beans", "intel"]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from measuring import row
 
-from fewlabel.detect.curves import Curves
-from fewlabel.detect.interval import ap_interval
-from fewlabel.detect.matching import HIT, MISS, Matches
+from fewlabel.tasks.detect.ap_interval import ap_interval
+from fewlabel.tasks.detect.average_precision import Curves
+from fewlabel.tasks.detect.matching import HIT, MISS, Matches
 
 _BOXES_AN_IMAGE, _VERY_MANY = 3, 20_000
 

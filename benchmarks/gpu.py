@@ -19,17 +19,17 @@ from scale_data import write_pictures
 from torchvision import datasets, transforms
 
 import fewlabel
-from fewlabel.classify.finetune import Classification
-from fewlabel.classify.labels import Labels
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
 from fewlabel.devices import autocast, needs_loss_scaling
 from fewlabel.parallel import cores
+from fewlabel.probing.labels import Labels
+from fewlabel.tasks.classify.objectives import CrossEntropy
 from fewlabel.training import workers
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.batches import batches
-from fewlabel.training.pictures import Pictures
+from fewlabel.training.images import TrainingImages
 from fewlabel.training.schedule import Schedule
 
 CLASSES = 10
@@ -94,8 +94,8 @@ def plain(folder, given):
 
 
 def ours(folder, test, given):
-    clock, loss = Clock(given), Classification.loss
-    Classification.loss = lambda *arguments: clock.tick() or loss(*arguments)
+    clock, loss = Clock(given), CrossEntropy.loss
+    CrossEntropy.loss = lambda *arguments: clock.tick() or loss(*arguments)
     names = ("backbone", "size", "batch_size", "epochs", "device")
     options = {name: getattr(given, name) for name in names}
     fewlabel.train(folder, test=test, method="finetune", pretrained=False, **options)
@@ -112,8 +112,8 @@ def supply(folder, given):
     workers.FEWEST = 2
 
     def own(may_fork):
-        pictures = Pictures(samples, Preprocessing(width=given.size, height=given.size))
-        task = Classification(pictures, labels, Augmentation())
+        pictures = TrainingImages(samples, Preprocessing(width=given.size, height=given.size))
+        task = CrossEntropy(pictures, labels, Augmentation())
         return batches(task, schedule, 0, given.device, may_fork=may_fork)
 
     for stream in (chain(*[plain_loader(folder, given)] * given.epochs), own(True), own(False)):

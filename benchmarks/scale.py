@@ -109,27 +109,27 @@ def features(count):
 
 def on_vectors(job, count):
     """What `train --unlabeled` or `suggest` does once it has the features."""
-    from fewlabel.choosing.picks import choose
-    from fewlabel.choosing.space import Space
-    from fewlabel.classify.labels import Labels
-    from fewlabel.classify.probe import fit_probe
-    from fewlabel.classify.spreading import Spreading
-    from fewlabel.classify.weighting import parts_of
+    from fewlabel.active_learning.reduced_features import ReducedFeatures
+    from fewlabel.active_learning.selection import choose
+    from fewlabel.pipeline.self_training import self_train
+    from fewlabel.probing.feature_weighting import feature_blocks
+    from fewlabel.probing.labels import Labels
+    from fewlabel.probing.probe import fit_probe
     from fewlabel.runtime.manifest import Tower
-    from fewlabel.teaching.rounds import last_round
+    from fewlabel.tasks.classify.methods.label_propagation import LabelPropagation
 
     vectors, ids = features(LABELS + count)
-    parts = parts_of([Tower(source="timm", name="made-up", size=(1, 1), widths=(WIDTH,))])
+    parts = feature_blocks([Tower(source="timm", name="made-up", size=(1, 1), widths=(WIDTH,))])
     start = time.perf_counter()
     if job == "spread":
         known, pool = vectors[:LABELS], vectors[LABELS:]
         labels = Labels(ids[:LABELS], np.arange(LABELS), CLASSES)
         first = fit_probe(known, labels, parts, "linear", 0).head
-        last, _ = last_round(Spreading(known, labels, pool, parts, "linear", 0), first, 2)
+        last, _ = self_train(LabelPropagation(known, labels, pool, parts, "linear", 0), first, 2)
         before, after = ((h.logits(pool).argmax(1) == ids[LABELS:]).mean() for h in (first, last))
         outcome = f"accuracy from {before:.1%} to {after:.1%}"
     else:
-        space = Space(parts)
+        space = ReducedFeatures(parts)
         for row_number in range(0, len(vectors), 2048):
             space.add(vectors[row_number : row_number + 2048])
         picks = choose(space.vectors(), 1000, np.arange(len(vectors)) < LABELS)

@@ -12,17 +12,17 @@ import numpy as np
 from measuring import parser, row
 from protocol import SETS
 
+from fewlabel.active_learning.reduced_features import ReducedFeatures
+from fewlabel.active_learning.selection import choose
+from fewlabel.active_learning.uncertainty import ClassUncertainty
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.request import Request, load_backbone
-from fewlabel.choosing.doubts import ClassDoubts
-from fewlabel.choosing.picks import choose
-from fewlabel.choosing.space import Space
-from fewlabel.classify.labels import Labels
-from fewlabel.classify.probe import fit_probe
-from fewlabel.classify.weighting import parts_of
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
-from fewlabel.recipes.costs import PAIR
+from fewlabel.pipeline.costs import PAIR
+from fewlabel.probing.feature_weighting import feature_blocks
+from fewlabel.probing.labels import Labels
+from fewlabel.probing.probe import fit_probe
 
 POOL_SHARE = 0.9  # of train/, so that each seed has another pool
 LARGEST_CLASS = 200
@@ -35,7 +35,7 @@ def main():
     arguments.add_argument("--features", type=Path, help="SET_train.npz and SET_test.npz: x and y")
     given = arguments.parse_args()
     network = load_backbone(Request(PAIR, 224))
-    parts, seeds = parts_of(network.towers), range(given.seeds)
+    parts, seeds = feature_blocks(network.towers), range(given.seeds)
     accuracies, tails = {}, {}
     for name in given.sets:
         train, test = (features(given, network, name, split) for split in ("train", "test"))
@@ -70,14 +70,14 @@ def probe(x, y, parts):
 
 def rounds(x, y, parts, batch):
     """The labeled rows, in the order of their suggestion, after each round."""
-    space, rows = Space(parts), []
+    space, rows = ReducedFeatures(parts), []
     space.add(x)
     vectors = space.vectors()
     while len(rows) < len(y):
         doubts = None
         if len(set(y[rows])) > 1:
             classes, head = probe(x[rows], y[rows], parts)
-            opinions = ClassDoubts(classes)
+            opinions = ClassUncertainty(classes)
             opinions.add(head.probabilities(x))
             doubts, _ = opinions.weights()
         labeled = np.isin(np.arange(len(y)), rows)

@@ -18,10 +18,10 @@ import numpy as np
 from measuring import FEWLABEL, parser, row
 from PIL import Image
 
-from fewlabel.choosing.doubts import probe_doubts
-from fewlabel.choosing.picks import choose
-from fewlabel.choosing.space import WIDTH
-from fewlabel.recipes.costs import MOBILENET
+from fewlabel.active_learning.reduced_features import WIDTH
+from fewlabel.active_learning.selection import choose
+from fewlabel.active_learning.uncertainty import probe_uncertainty
+from fewlabel.pipeline.costs import MOBILENET
 
 
 def main():
@@ -81,7 +81,7 @@ def choosing_seconds(count):
     vectors = random.standard_normal((count, WIDTH), np.float32)
     vectors += random.standard_normal((100, WIDTH), np.float32)[classes]
     start = time.perf_counter()
-    doubts, _ = probe_doubts(vectors, {i: str(classes[i]) for i in range(1000)}).weights()
+    doubts, _ = probe_uncertainty(vectors, {i: str(classes[i]) for i in range(1000)}).weights()
     choose(vectors, 100, np.arange(count) < 1000, doubts=doubts)
     return time.perf_counter() - start
 

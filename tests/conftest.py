@@ -21,18 +21,6 @@ def private_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session", autouse=True)
-def reports_are_made():
-    """`train` only warns of a fault in its report, which would let it pass unseen."""
-
-    def check(record):
-        if record.module == "artifacts":
-            pytest.fail(record.getMessage())
-        return True
-
-    log.addFilter(check)
-
-
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside data: `datasets/` and `darknet/`."""

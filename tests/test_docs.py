@@ -16,7 +16,7 @@ from fewlabel.darknet.layout import WeightsRecord
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import write_weights
-from fewlabel.recipes import sides
+from fewlabel.pipeline import model_stats as sides
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from fewlabel.api.training import train as train
     from fewlabel.boxes.detections import Detections as Detections
     from fewlabel.cache import clear_cache as clear_cache
-    from fewlabel.detect.rcnn.sampling import sample_regions as sample_regions
     from fewlabel.errors import FewlabelError as FewlabelError
     from fewlabel.runtime.prediction import Prediction as Prediction
+    from fewlabel.tasks.detect.methods.rcnn.sampling import sample_regions as sample_regions
     from fewlabel.transplanting.comparison import TransplantError as TransplantError
 
 # A name's module is imported on first use, so that no command pays for another's libraries.
@@ -52,7 +52,7 @@ _HOMES = {
     "label": "api.labeling",
     "load": "api.models",
     "predict_to": "api.predicting",
-    "sample_regions": "detect.rcnn.sampling",
+    "sample_regions": "tasks.detect.methods.rcnn.sampling",
     "suggest": "api.suggesting",
     "train": "api.training",
     "transplant": "api.porting",

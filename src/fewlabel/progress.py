@@ -3,14 +3,13 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
 
-_NAMED = 10  # in one note
 
 _showing = threading.Lock()
 
@@ -60,8 +59,3 @@ def _bar(items: Iterable[T], description: str, total: int, unit: str) -> Iterabl
         mininterval=0.2 if sys.stderr.isatty() else 10,
         disable=not log.isEnabledFor(logging.INFO),
     )
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

@@ -6,8 +6,8 @@ from made_up import COLOURS, QUICK, SmallNet, picture, python, write_classes
 from PIL import Image
 
 import fewlabel
-from fewlabel.recipes.classifiers.planner import Planner
-from fewlabel.recipes.plan import Plan, Stage
+from fewlabel.pipeline.plan import Plan, Stage
+from fewlabel.tasks.classify.planner import Planner
 from fewlabel.training import loop
 from fewlabel.training.schedule import Schedule
 
@@ -191,7 +191,7 @@ def wrecked(monkeypatch):
             weight.data.zero_()
         return [1.0]
 
-    monkeypatch.setattr("fewlabel.recipes.classifiers.tuning.train", wrecking)
+    monkeypatch.setattr("fewlabel.tasks.classify.methods.tuning.train", wrecking)
 
 
 def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours, wrecked):

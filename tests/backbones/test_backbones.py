@@ -17,7 +17,7 @@ from fewlabel.backbones.request import Request, load_backbone
 from fewlabel.backbones.torch_engine import TorchEngine
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.cache import cache_folder
-from fewlabel.data.preprocess import prepare
+from fewlabel.data.images.preprocess import prepare
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
 from fewlabel.runtime import sessions

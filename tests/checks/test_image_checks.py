@@ -5,10 +5,10 @@ from sklearn.linear_model import Ridge
 from fewlabel.checks import wrong_labels
 from fewlabel.checks.images import check_images
 from fewlabel.checks.label_curve import label_curve
-from fewlabel.checks.sketch import Sketch
-from fewlabel.classify.labels import Labels
-from fewlabel.classify.weighting import Part
+from fewlabel.checks.nystrom import NystromFeatures
 from fewlabel.data.dataset import Sample
+from fewlabel.probing.feature_weighting import FeatureBlock
+from fewlabel.probing.labels import Labels
 
 
 def blobs(counts, noise=1.0, width=48, seed=0):
@@ -19,7 +19,7 @@ def blobs(counts, noise=1.0, width=48, seed=0):
 
 
 def sketch_of(features, ids):
-    return Sketch.of(features, ids, [Part(features.shape[1])])
+    return NystromFeatures.of(features, ids, [FeatureBlock(features.shape[1])])
 
 
 def checked(features, ids):

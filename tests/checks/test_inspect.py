@@ -10,7 +10,7 @@ import fewlabel
 from fewlabel.backbones.request import Request
 from fewlabel.cli.summaries import data_text
 from fewlabel.errors import DownloadError
-from fewlabel.recipes import data_checks
+from fewlabel.pipeline import data_checks
 
 
 @pytest.fixture

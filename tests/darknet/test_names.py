@@ -1,7 +1,7 @@
 import pytest
 
 from fewlabel.darknet.names import read_names
-from fewlabel.data.text import text_encoding
+from fewlabel.data.text_files import text_encoding
 from fewlabel.errors import FewlabelError
 
 

@@ -13,7 +13,7 @@ import torch
 from fewlabel.boxes.suppression import suppress
 from fewlabel.darknet.names import read_names
 from fewlabel.darknet.weights import write_weights
-from fewlabel.data.preprocess import Preprocessing, boxes_to_source, prepare
+from fewlabel.data.images.preprocess import Preprocessing, boxes_to_source, prepare
 
 DETECTORS = ["yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yolo-fastest-1.1_body"]
 ZOO = [

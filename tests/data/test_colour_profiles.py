@@ -8,11 +8,11 @@ import pytest
 from PIL import Image, ImageCms
 
 import fewlabel
-from fewlabel.data.images import decode, load
-from fewlabel.data.preprocess import Preprocessing, prepare
+from fewlabel.data.images.decode import decode, load
+from fewlabel.data.images.preprocess import Preprocessing, prepare
 from fewlabel.data.survey import content_digest
-from fewlabel.runtime.manifest import Regions
-from fewlabel.runtime.regions import Warper
+from fewlabel.tasks.detect.methods.rcnn.predict import Warper
+from fewlabel.tasks.detect.postprocess import Regions
 
 D50 = (0.9642, 1.0, 0.8249)
 # Each row is a primary's X, Y and Z under D50.

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fewlabel.data import copies
+from fewlabel.data.duplicates import exact_copies as copies
+from fewlabel.data.duplicates.fingerprints import nearest
 from fewlabel.data.files import find_images
-from fewlabel.data.lookalikes import nearest
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
 

@@ -2,19 +2,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageEnhance, ImageOps
-
-import fewlabel
-from fewlabel.data import candidate_pairs
-from fewlabel.data.annotation import Annotation
-from fewlabel.data.read import read_dataset
-from fewlabel.data.related import find_related
-from fewlabel.data.survey import survey
-from fewlabel.errors import FewlabelError
 from fewlabel.recipes.intake import take_in
 from fewlabel.recipes.learned import marks_of
 from fewlabel.recipes.options import Options
-from fewlabel.recipes.pool import draw_pool
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+
+import fewlabel
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.duplicates import candidate_pairs
+from fewlabel.data.duplicates.related_images import find_related
+from fewlabel.data.read import read_dataset
+from fewlabel.data.survey import survey
+from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.pool import draw_pool
 
 
 def photo(seed):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from fewlabel.data.images import UnreadableImage, decode
+from fewlabel.data.images.decode import UnreadableImage, decode
 
 
 def pixels(source, **options):

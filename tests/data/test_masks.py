@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from fewlabel.data.masks import find_pictures
+from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.data.read import read_dataset
 
 

@@ -11,7 +11,7 @@ from made_up import picture as coloured
 from PIL import Image, ImageCms
 
 import fewlabel
-from fewlabel.data.images import UnreadableImage, decode, orientation_of
+from fewlabel.data.images.decode import UnreadableImage, decode, orientation_of
 
 TURNED = Image.Exif()
 TURNED[274] = 6

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from fewlabel.data.preprocess import Preprocessing, boxes_to_source, fit_image, prepare
+from fewlabel.data.images.preprocess import Preprocessing, boxes_to_source, fit_image, prepare
 
 FITS = ["stretch", "letterbox", "short_side_crop", "square_crop"]
 sizes = st.tuples(st.integers(1, 300), st.integers(1, 300))

@@ -5,16 +5,17 @@ import pytest
 from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 
-from fewlabel.data import images as images_module
-from fewlabel.data import recent, remembering
 from fewlabel.data import survey as survey_module
-from fewlabel.data.images import decode
-from fewlabel.data.preprocess import Preprocessing, prepare
+from fewlabel.data.channel_statistics import channel_statistics
+from fewlabel.data.images import cached_results as remembering
+from fewlabel.data.images import decode as images_module
+from fewlabel.data.images import decode_cache as recent
+from fewlabel.data.images.decode import decode
+from fewlabel.data.images.preprocess import Preprocessing, prepare
 from fewlabel.data.read import read_dataset
-from fewlabel.data.statistics import channel_statistics
 from fewlabel.data.survey import fit_window, survey
 from fewlabel.errors import FewlabelError
-from fewlabel.report.album import Album
+from fewlabel.report.thumbnails import Thumbnails
 
 
 def surveyed(images):
@@ -70,7 +71,7 @@ def test_a_large_photo_is_decoded_once_to_the_same_pixels(tmp_path, picture, unp
     photos = surveyed([path])
     decode(path, at_least=(448, 448)).image.paste(0, (0, 0, 99, 99))
     assert np.array_equal(prepare(path, rules[0]).pixels, expected[0])
-    assert Album(None).pictures(photos)[0] and len(unpacked) == 1
+    assert Thumbnails(None).pictures(photos)[0] and len(unpacked) == 1
     assert np.array_equal(prepare(path, rules[1]).pixels, expected[1])
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fewlabel.data.text import EncodingError, load_json, read_text, text_encoding
+from fewlabel.data.text_files import EncodingError, load_json, read_text, text_encoding
 from fewlabel.errors import FewlabelError
 from fewlabel.labeling.answers import Answers
 

@@ -153,7 +153,7 @@ def test_a_full_disk_gets_advice_and_keeps_the_old_output(folder, tmp_path):
 def test_a_failed_save_does_not_cost_the_training(colours, tmp_path, monkeypatch):
     options = {"method": "finetune", "backbone": MODELS / "darknet-classifier", "epochs": 1}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("fewlabel.api.finishing.save_model", lambda *_: 1 / 0)
+        patch.setattr("fewlabel.api.training_job.save_model", lambda *_: 1 / 0)
         fewlabel.train(colours, tmp_path / "model", **options)
     monkeypatch.delattr(loop, "batches")
     fewlabel.train(colours, tmp_path / "model", **options)

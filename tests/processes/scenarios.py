@@ -11,17 +11,17 @@ import torch
 from torch import nn
 from torchvision.ops import StochasticDepth
 
-from fewlabel.detect.dense_head import DenseHead
-from fewlabel.detect.dense_task import DenseDetection, SeenView
-from fewlabel.detect.views import OBJECT
 from fewlabel.errors import FewlabelError
 from fewlabel.processes.joining import together
 from fewlabel.processes.launch import is_helper
 from fewlabel.processes.spreading import Shared, spread
+from fewlabel.tasks.detect.augmented_views import OBJECT
+from fewlabel.tasks.detect.methods.dense.head import DenseHead
+from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, SeenView
 from fewlabel.training import loop
 from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
-from fewlabel.training.task import Learner
 
 SCHEDULE = Schedule(steps=6, batch_size=5, lr=0.05, backbone_lr=0.05, optimizer="sgd")
 
@@ -72,7 +72,7 @@ def detector():
         for n in range(9)
     ]
     schedule = SCHEDULE.model_copy(update={"batch_size": 4, "optimizer": "muon", "lr": 0.002})
-    return trained(Learner(nn.Identity(), DenseHead([5], 2, 8)), DenseDetection(views, 2), schedule)
+    return trained(Learner(nn.Identity(), DenseHead([5], 2, 8)), DenseObjective(views, 2), schedule)
 
 
 def error_of(work):

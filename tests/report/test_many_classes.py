@@ -2,9 +2,9 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
-from fewlabel.recipes.findings import Findings, headline
-from fewlabel.report.detector_blocks import class_table, curve_charts, matches_of
 from fewlabel.report.page import Page, Section
+from fewlabel.tasks.detect.held_out import BoxPredictions, headline
+from fewlabel.tasks.detect.report import class_table, curve_charts, matches_of
 
 CLASSES = [f"c{index}" for index in range(12)]
 
@@ -14,7 +14,7 @@ def test_classes_that_are_never_found_leave_no_chart_empty():
     boxes = np.array([[10 * i, 0, 10 * i + 8, 8] for i in range(12)])
     seen = [0, 8, 9, 10, 11]
     found = Detections(boxes[seen], [0.1, 0.9, 0.9, 0.9, 0.9], seen)
-    findings = Findings([Annotation(boxes, CLASSES)] * 3, [found] * 3, np.arange(3), [], [])
+    findings = BoxPredictions([Annotation(boxes, CLASSES)] * 3, [found] * 3, np.arange(3), [], [])
     metrics = findings.measure(CLASSES, 0.5)
     chart, _ = curve_charts(matches_of(findings, CLASSES), metrics)
     reach = {series.name: max(series.x) for series in chart.series}

@@ -10,18 +10,18 @@ from PIL import Image
 import fewlabel
 from fewlabel.api import artifacts
 from fewlabel.boxes.detections import Detections
-from fewlabel.classify.metrics import measure
-from fewlabel.data import images
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.images import decode as images
 from fewlabel.data.survey import survey
-from fewlabel.recipes.findings import Findings
-from fewlabel.recipes.intake import Part
-from fewlabel.recipes.outcome import Guesses
+from fewlabel.pipeline.records import Extension
+from fewlabel.pipeline.subset import Subset
 from fewlabel.report.advice import extension_step, model_step
 from fewlabel.report.evaluation_page import evaluation_page
 from fewlabel.runtime.manifest import Score
-from fewlabel.teaching.records import Extension
+from fewlabel.tasks.classify.held_out import ClassPredictions
+from fewlabel.tasks.classify.metrics import measure
+from fewlabel.tasks.detect.held_out import BoxPredictions
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -105,7 +105,7 @@ def test_a_thousand_classes_fit(opened, colour_model, tmp_path):
     ids = np.arange(2000) % 1000
     samples = [replace(few[n % 40], name=f"{n}", label=classes[i]) for n, i in enumerate(ids)]
     chances = random.dirichlet(np.full(1000, 0.01), 2000)
-    guesses = Guesses(Part(samples, np.arange(2000)), chances)
+    guesses = ClassPredictions(Subset(samples, np.arange(2000)), chances)
     metrics = measure(ids, chances.argmax(1), guesses.part.groups, classes)
     page = opened(page_of(colour_model, metrics, guesses, tmp_path / "r.html"))
     assert page.locator(".table:has-text('Each class') tr:has(td)").count() == 1000
@@ -121,7 +121,7 @@ def test_a_detector_marks_right_missed_and_false_boxes_in_their_places(
     found = Detections(
         [[0, 0, 50, 25], [150, 0, 200, 25], [0, 60, 20, 80]], [0.9, 0.9, 0.1], [0, 1, 1]
     )
-    findings = Findings([truth] * 5, [found] * 5, np.arange(5), [], samples)
+    findings = BoxPredictions([truth] * 5, [found] * 5, np.arange(5), [], samples)
     metrics = findings.measure(["a", "b", "unused"], 0.5)
     page = opened(page_of(colour_model, metrics, findings, tmp_path / "r.html"))
     figure = page.locator(".large figure").first

@@ -1,5 +1,5 @@
 from fewlabel.report.advice import model_step
-from fewlabel.report.scores import score_text
+from fewlabel.report.text import score_text
 from fewlabel.runtime.manifest import Score
 
 

@@ -6,7 +6,7 @@ from torch import nn
 
 from fewlabel.backbones.to_onnx import to_onnx
 from fewlabel.backbones.trunk import Normalize
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.runtime.samples import sample_pictures
 from fewlabel.runtime.sessions import onnxruntime_session
 from fewlabel.runtime.winograd import with_winograd

@@ -12,7 +12,7 @@ from nested_darknet53 import NestedDarknet53
 from PIL import Image
 
 import fewlabel
-from fewlabel.data.preprocess import prepare
+from fewlabel.data.images.preprocess import prepare
 
 PHOTOS = ("dog.jpg", "horses.jpg", "person.jpg")
 

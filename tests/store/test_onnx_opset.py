@@ -8,7 +8,7 @@ from torch.nn import functional
 
 import fewlabel
 from fewlabel.backbones.to_onnx import to_onnx, torch_answers
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.runtime.samples import sample_pictures
 from fewlabel.runtime.sessions import onnxruntime_session
 from fewlabel.store.onnx_opset import make_safe_for_tensorrt

@@ -13,8 +13,8 @@ from torch import nn
 import fewlabel
 from fewlabel import devices
 from fewlabel.training import loop, optimizers
+from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
-from fewlabel.training.task import Learner
 
 SCHEDULE = Schedule(steps=60, batch_size=4, lr=0.01, backbone_lr=0.01)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA card")

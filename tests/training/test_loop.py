@@ -10,8 +10,8 @@ from torch import nn
 from fewlabel.training import loop
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
-from fewlabel.training.task import Learner
 
 SCHEDULE = Schedule(steps=12, batch_size=4, lr=0.01, backbone_lr=0.001)
 

@@ -9,15 +9,15 @@ import pytest
 import torch
 
 from fewlabel import FewlabelError
-from fewlabel.classify.finetune import Classification
-from fewlabel.classify.labels import Labels
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
+from fewlabel.probing.labels import Labels
+from fewlabel.tasks.classify.objectives import CrossEntropy
 from fewlabel.training import workers
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.batches import batches
-from fewlabel.training.pictures import Pictures
+from fewlabel.training.images import TrainingImages
 from fewlabel.training.schedule import Schedule
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere nothing is forked")
@@ -32,8 +32,8 @@ def task(colours, tmp_path, monkeypatch):
     shutil.copytree(colours / "train", tmp_path / "data")
     samples = survey(read_dataset([tmp_path / "data"])).dataset.train
     rows = np.arange(len(samples))
-    pictures = Pictures(samples, Preprocessing(width=24, height=16))
-    return Classification(pictures, Labels(rows % 3, rows, 3), Augmentation())
+    pictures = TrainingImages(samples, Preprocessing(width=24, height=16))
+    return CrossEntropy(pictures, Labels(rows % 3, rows, 3), Augmentation())
 
 
 def test_they_equal_those_of_a_thread_and_leave_their_pictures_behind(task, tmp_path):

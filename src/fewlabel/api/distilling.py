@@ -4,17 +4,27 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from fewlabel.api.finishing import Recipe, Run, options_among
-from fewlabel.api.models import Images, PathLike, Predictor, as_predictor, paths_among, samples_of
+from fewlabel.api.models import (
+    Images,
+    PathLike,
+    Predictor,
+    as_backbone,
+    as_predictor,
+    paths_among,
+    samples_of,
+)
 from fewlabel.api.trained import Trained
+from fewlabel.api.training_job import TrainingJob, given_options
 from fewlabel.data.files import is_image_name
 from fewlabel.data.read import Data, as_sources
-from fewlabel.data.read_options import MissingLabels
-from fewlabel.errors import FewlabelError
-from fewlabel.recipes.intake import take_in
-from fewlabel.recipes.learned import in_backbone
+from fewlabel.data.read_options import MissingLabels, ReadOptions
+from fewlabel.pipeline.config import (
+    AugmentationConfig,
+    BackboneConfig,
+    Config,
+    OptimizerConfig,
+    RunConfig,
+)
 from fewlabel.runtime.manifest import Precision
 
 if TYPE_CHECKING:
@@ -55,20 +65,25 @@ def distill(
 
     The options are those of the command; see docs/distill.md.
     """
-    run = Run(output, overwrite, paths_among(model, images, test, student, weights))
+    job = TrainingJob(output, overwrite, paths_among(model, images, test, student, weights))
     teacher = as_predictor(model).model
-    if teacher.manifest.task == "backbone":
-        raise FewlabelError("this model has no trained head, so it has nothing to teach.")
-    options = options_among(locals() | {"backbone": student})
+    config = Config(
+        ReadOptions(group, missing_labels, label_column, label_pattern, encoding),
+        BackboneConfig.checked(
+            backbone=as_backbone(student), weights=weights, pretrained=pretrained, size=size
+        ),
+        OptimizerConfig.checked(lr=lr, epochs=epochs, batch_size=batch_size),
+        AugmentationConfig.checked(flips=flips, colour=colour),
+        RunConfig.checked(budget=budget, precision=precision, device=device, seed=seed),
+        given_options(
+            temperature=temperature, teacher_weight=teacher_weight, label_weight=label_weight
+        ),
+    )
     parts: Sequence[Any] = as_sources(images)  # type: ignore[arg-type]
     extra = [] if unlabeled is None else samples_of(unlabeled)
     if loose := [part for part in parts if not _is_data(part)]:
         extra += samples_of(loose if len(loose) > 1 else loose[0])
-    data = list(filter(_is_data, parts))
-    learned = in_backbone(options.backbone)
-    intake = take_in(data, test, options, learned, extra or None)
-    inherited = np.union1d(learned, teacher.learned)
-    return run.carry_out(_recipe(intake.task), intake, options, inherited)
+    return job.run(list(filter(_is_data, parts)), test, extra or None, config, teacher=teacher)
 
 
 def _is_data(part: object) -> bool:
@@ -76,13 +91,3 @@ def _is_data(part: object) -> bool:
     if isinstance(part, str | os.PathLike):
         return not is_image_name(str(part))
     return isinstance(part, Mapping)
-
-
-def _recipe(task: str) -> Recipe:
-    if task == "detect":
-        from fewlabel.recipes.detectors.student import distill_detector
-
-        return distill_detector
-    from fewlabel.recipes.classifiers.student import distill_classifier
-
-    return distill_classifier

@@ -1,45 +1,32 @@
 """Scoring a model on labeled images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
-from fewlabel.classify.metrics import ClassifierMetrics, measure
 from fewlabel.data.dataset import Dataset, Sample
-from fewlabel.data.formats.box_labels import distinct
+from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.read_options import MissingLabels, ReadOptions
-from fewlabel.data.related import find_related
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Unreadable, survey
-from fewlabel.detect.metrics import FLOOR, DetectorMetrics
 from fewlabel.errors import FewlabelError
-from fewlabel.progress import listed, log, track
-from fewlabel.recipes.classes import same_spelling, unknown_classes
-from fewlabel.recipes.findings import Findings, find_all
-from fewlabel.recipes.intake import Part, held_out_samples, note_mended_boxes
-from fewlabel.recipes.learned import marks_of
-from fewlabel.recipes.outcome import Guesses
+from fewlabel.pipeline.classes import same_spelling, unknown_classes
+from fewlabel.pipeline.image_hashes import image_hashes
+from fewlabel.pipeline.scoring import HeldOutPredictions, Metrics, ScoreSource
+from fewlabel.pipeline.splits import held_out_samples, note_mended_boxes
+from fewlabel.pipeline.subset import Subset
+from fewlabel.progress import log
 from fewlabel.report.page import report_path
+from fewlabel.runtime.manifest import ScoredOn
+from fewlabel.runtime.model import Model
+from fewlabel.tasks import get_task
+from fewlabel.text import listed
 
-
-@dataclass(frozen=True)
-class Caveats:
-    unknown_classes: dict[str, int]  # with their counts of images or boxes, which were not scored
-    unreadable: list[Unreadable]
-    learned: int  # images that the model was trained on. They were scored, and flatter it
-
-
-@dataclass(frozen=True)
-class ClassifierEvaluation(Caveats, ClassifierMetrics):
-    pass
-
-
-@dataclass(frozen=True)
-class DetectorEvaluation(Caveats, DetectorMetrics):
-    pass
+_SCORED_ON: dict[str, ScoredOn] = {"test": "test", "val": "validation", "train": "given"}
 
 
 def evaluate(
@@ -54,7 +41,7 @@ def evaluate(
     label_pattern: str | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
-) -> ClassifierEvaluation | DetectorEvaluation:
+) -> Metrics:
     """Score on the test split of `data`, else its validation split, else all of it.
 
     A detector's counts are taken at `threshold`, by default the model's own. `output` names
@@ -65,77 +52,76 @@ def evaluate(
     reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding)
     dataset = read_dataset(as_sources(data), reading)
     split, samples = held_out_samples(dataset)
-    engine, detects = predictor.engine, predictor.manifest.task == "detect"
-    if detects != (dataset.task == "detect"):
-        needed = "boxes" if detects else "a class for each image, not boxes"
-        raise FewlabelError(f"this model is scored on data that has {needed}.")
-    if threshold is not None and not (detects and 0 <= threshold <= 1):
-        raise FewlabelError("the threshold is a detector's confidence, from 0 to 1.")
+    loaded, task = predictor.model, predictor.model.task
+    if get_task(dataset.task) is not task:
+        raise FewlabelError(f"this model is scored on data that has {task.label_phrase}.")
+    if threshold is not None:
+        if not 0 <= threshold <= 1:
+            raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
+        loaded = loaded.with_manifest(
+            postprocess=loaded.manifest.postprocess.with_threshold(threshold)
+        )
     for role in dataset.roles:
         if role.role == split:
             log.info(f"Scoring on {role.place}: {role.count:,} images")
-    # A label cannot tell repeated names apart; files of boxes number them.
-    names = distinct(predictor.classes) if detects else list(dict.fromkeys(predictor.classes))
-    samples = same_spelling(samples, names)
-    unknown = unknown_classes(samples, names)
+    subset, unknown, unreadable = _scored_subset(samples, task.class_names(loaded))
+    if not (held_out := task.evaluate(loaded, predictor.engine, subset)):
+        raise FewlabelError("the model can read none of these images; `predict` says why.")
+    metrics = replace(
+        held_out.metrics(loaded.manifest.postprocess),
+        unknown_classes=unknown,
+        unreadable=unreadable + held_out.unreadable,
+        learned=int(np.isin(image_hashes(held_out.subset.samples), loaded.learned).sum()),
+    )
+    for file in metrics.unreadable:
+        log.warning(f"Skipped {file.name}: {file.reason}")
+    if report:
+        _write_report(
+            report,
+            loaded,
+            held_out.with_source(_source(split, metrics.learned)),
+            metrics,
+            overwrite,
+        )
+    return metrics
+
+
+def _scored_subset(
+    samples: list[Sample], classes: list[str]
+) -> tuple[Subset, dict[str, int], list[Unreadable]]:
+    """Return the images to score, the classes that the model lacks, and the unreadable files."""
+    samples = same_spelling(samples, classes)
+    unknown = unknown_classes(samples, classes)
     if unknown and all(label in unknown for sample in samples for label in sample.labels):
         raise FewlabelError(
             f"the model knows none of these classes: {listed(list(unknown))}. "
-            f"Its own are {listed(names)}."
+            f"Its own are {listed(classes)}."
         )
-
-    surveyed = survey(Dataset(test=samples, task=dataset.task))
+    surveyed = survey(Dataset(test=samples))
     note_mended_boxes(surveyed)
-    samples, unreadable = surveyed.dataset.test, surveyed.unreadable
-
-    scored: Guesses | Findings
-    metrics: ClassifierMetrics | DetectorMetrics
-    if detects:
-        assert predictor.manifest.suppression
-        threshold = predictor.manifest.suppression.threshold if threshold is None else threshold
-        scored = find_all(predictor.model, engine, _grouped(samples), floor=min(FLOOR, threshold))
-        metrics, refused = scored.measure(names, threshold), scored.unreadable
-    else:
-        known = [sample for sample in samples if sample.label not in unknown]
-        metrics, scored, refused = _classify(predictor, known, names, bool(report))
-        samples = scored.part.samples
-    learned = int(np.isin(marks_of(samples), predictor.model.learned).sum())
-    caveats = Caveats(unknown, unreadable + refused, learned)
-    for file in caveats.unreadable:
-        log.warning(f"Skipped {file.name}: {file.reason}")
-    if report:
-        from fewlabel.report.evaluation_page import evaluation_page
-
-        page = evaluation_page(predictor.manifest, metrics, scored, split, **vars(caveats))
-        page.write(report, overwrite)
-    kind = DetectorEvaluation if detects else ClassifierEvaluation
-    return kind(**vars(metrics), **vars(caveats))
+    samples = [sample for sample in surveyed.dataset.test if sample.label not in unknown]
+    return (
+        Subset(samples, split_groups(samples, find_related(samples))),
+        unknown,
+        surveyed.unreadable,
+    )
 
 
-def _classify(
-    predictor: Predictor, samples: list[Sample], names: list[str], with_probabilities: bool
-) -> tuple[ClassifierMetrics, Guesses, list[Unreadable]]:
-    index: dict[str | None, int] = {name: position for position, name in enumerate(names)}
-    columns = np.array([index[name] for name in predictor.classes])
-    chances = np.zeros((len(samples) * with_probabilities, len(names)), np.float32)
-    scored: list[Sample] = []
-    guesses, unreadable = [], []
-    answers = track(predictor.stream(s.source for s in samples), "Predicting", len(samples))
-    for sample, answer in zip(samples, answers, strict=True):
-        if answer.error is not None:
-            unreadable.append(Unreadable(sample.name, answer.error))
-            continue
-        assert answer.probabilities is not None
-        if with_probabilities:
-            np.maximum.at(chances[len(scored)], columns, answer.probabilities)
-        scored.append(sample)
-        guesses.append(index[answer.label])
-    part = _grouped(scored)
-    metrics = measure(part.ids(names), np.array(guesses), part.groups, names)
-    return metrics, Guesses(part, chances[: len(part)]), unreadable
+def _source(split: str, learned: int) -> ScoreSource:
+    source = ScoreSource(_SCORED_ON[split])
+    if learned:
+        return source.with_note(f"it was trained on {learned:,} of them")
+    if split == "val":
+        return source.with_note("they chose its settings if it was trained with them")
+    return source
 
 
-def _grouped(samples: list[Sample]) -> Part:
-    if not samples:
-        raise FewlabelError("the model can read none of these images; `predict` says why.")
-    return Part(samples, split_groups(samples, find_related(samples)))
+def _write_report(
+    path: Path, model: Model, held_out: HeldOutPredictions, metrics: Metrics, overwrite: bool
+) -> None:
+    from fewlabel.checks.duplicates import check_duplicates
+    from fewlabel.report.evaluation_page import evaluation_page
+
+    duplicates = check_duplicates(Dataset(test=held_out.subset.samples)).duplicates
+    checks = replace(held_out.check_labels(metrics), duplicates=duplicates)
+    evaluation_page(model, held_out, metrics, checks).write(path, overwrite)

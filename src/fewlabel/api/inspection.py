@@ -11,11 +11,12 @@ import numpy as np
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.boxes.sizes import box_sides
 from fewlabel.checks.records import Checks
+from fewlabel.data.channel_statistics import Triple, channel_statistics
 from fewlabel.data.dataset import SPLITS, Role
-from fewlabel.data.images import Size, Window
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.data.images.decode import Size
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.read_options import MissingLabels, ReadOptions
-from fewlabel.data.statistics import Triple, channel_statistics
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
 from fewlabel.report.page import report_path
@@ -102,13 +103,13 @@ def inspect(
         from fewlabel.report.data_page import data_page
 
         facts = {"Sizes": data.sizes_text, "Boxes": data.boxes}
-        given = [(term, str(text)) for term, text in facts.items() if text]
+        given = {term: str(text) for term, text in facts.items() if text}
         data_page(surveyed, data.classes, data.checks, data.window, given).write(report, overwrite)
     return data
 
 
 def _inspect_data(surveyed: Survey, check_images: int | None) -> DataSummary:
-    from fewlabel.recipes.data_checks import check_data
+    from fewlabel.pipeline.data_checks import check_data
 
     dataset = surveyed.dataset
     counts: dict[str, Counter[str]] = {
@@ -146,8 +147,7 @@ def _box_summary(surveyed: Survey) -> BoxSummary | None:
 
 
 def _inspect_model(predictor: Predictor) -> ModelSummary:
-    from fewlabel.backbones.layers import Layer
-    from fewlabel.store.modules import layers_of
+    from fewlabel.backbones.layers import Layer, layers_of
 
     model = predictor.model
     layers = layers_of(model.network)

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fewlabel.api.models import PathLike, Predictor, as_path, samples_of
+from fewlabel.active_learning.candidates import embedder_for
+from fewlabel.active_learning.known_labels import labels_given
+from fewlabel.api.models import PathLike, Predictor, as_backbone, as_path, samples_of
 from fewlabel.data.dataset import Sample
 from fewlabel.data.read import Data, as_sources, is_among
 from fewlabel.data.read_options import ReadOptions
@@ -16,11 +18,9 @@ from fewlabel.labeling.answers import Answers
 from fewlabel.labeling.feed import Feed
 from fewlabel.labeling.server import serve
 from fewlabel.labeling.session import Session
+from fewlabel.pipeline.config import BackboneConfig, RunConfig
+from fewlabel.pipeline.pool import sampled
 from fewlabel.progress import log
-from fewlabel.recipes.options import Options
-from fewlabel.recipes.pool import sampled
-from fewlabel.recipes.suggesting.candidates import embedder_for
-from fewlabel.recipes.suggesting.to_label import labels_given
 
 _LARGEST_BATCH = 100
 
@@ -60,14 +60,14 @@ def label(
     """
     if not 1 <= batch <= _LARGEST_BATCH:
         raise FewlabelError(f"--batch is 1 to {_LARGEST_BATCH} images, not {batch}.")
-    given = backbone.model if isinstance(backbone, Predictor) else backbone
-    options = Options.checked(backbone=given, size=size, device=device, seed=seed)
+    backbone_config = BackboneConfig.checked(backbone=as_backbone(backbone), size=size)
+    run_config = RunConfig.checked(device=device, seed=seed)
     if (folder := as_path(images).resolve()).is_file():
         raise FewlabelError(f"{images} is a file. Give a folder of images.")
     samples = sampled(pool := samples_of(folder), len(pool), seed)
     reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
     dataset = labels_given(as_sources(labeled), samples, reading)
-    if dataset.task == "detect":
+    if any(sample.label is None for sample in dataset.labeled):
         raise FewlabelError("the page gives each image one class. For boxes, use `suggest -o`.")
     answers = Answers(as_path(output))
     samples = _named(samples, answers)
@@ -78,7 +78,9 @@ def label(
     is_known = is_among([*earlier, *answered])
     new = [sample for sample in samples if not is_known(sample)]
 
-    feed = Feed([*answered, *earlier], new, lambda: embedder_for(samples, options, None))
+    feed = Feed(
+        [*answered, *earlier], new, lambda: embedder_for(samples, backbone_config, run_config, None)
+    )
     labels = {sample.name: sample.label for sample in earlier if sample.label}
     feed.start()
     try:

@@ -10,10 +10,11 @@ from typing import get_args
 import numpy as np
 from PIL import Image
 
+from fewlabel.backbones.engines import open_engine, own_engine
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import find_images
-from fewlabel.data.images import Source
-from fewlabel.data.masks import find_pictures
+from fewlabel.data.images.decode import Source
+from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.devices import choose_device
 from fewlabel.errors import FewlabelError
 from fewlabel.processes.joining import process_count
@@ -22,7 +23,6 @@ from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Manifest, Precision
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction, predictions
-from fewlabel.store.engines import engine_for, own_engine_for
 from fewlabel.store.exported import Exported
 from fewlabel.store.folder import load_model, save_model
 from fewlabel.store.private_folder import REPORT
@@ -53,9 +53,8 @@ class Predictor:
 
     @cached_property
     def engine(self) -> Engine:
-        if self.manifest.task == "backbone":
-            raise FewlabelError("this model has no trained head. Train with it: --backbone MODEL.")
-        return engine_for(self.model.network, self.precision, self.device)
+        self.model.require_head()
+        return open_engine(self.model.network, self.precision, self.device)
 
     def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
         """One prediction for each image of files, folders, Pillow images or arrays, in order."""
@@ -67,14 +66,14 @@ class Predictor:
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
         """For single images. Under a launcher's command, each process answers for a share."""
-        if process_count() == 1 or self.manifest.task == "backbone":
+        if process_count() == 1:
             return predictions(self.model, self.engine, sources, threshold)
         return spread(self._shared, lambda tools, own: predictions(*tools, own, threshold), sources)
 
     @cached_property
     def _shared(self) -> Shared[tuple[Model, Engine]]:
         model, precision, device = self.model, self.precision, self.device
-        return Shared(lambda: (model, own_engine_for(model.network, precision, device)))
+        return Shared(lambda: (model, own_engine(model.network, precision, device, shared=True)))
 
     def __getstate__(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in ("model", "precision", "device")}
@@ -136,6 +135,11 @@ def paths_among(*arguments: object) -> list[Path]:
         item for one in arguments for item in (one if isinstance(one, list | tuple) else [one])
     )
     return [as_path(item) for item in items if isinstance(item, str | os.PathLike)]
+
+
+def as_backbone(backbone: object) -> object:
+    """Return a predictor's model, and anything else as it is."""
+    return backbone.model if isinstance(backbone, Predictor) else backbone
 
 
 def as_predictor(model: PathLike | Predictor) -> Predictor:

@@ -7,7 +7,7 @@ from typing import Literal
 from torch import Tensor, nn
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
-from fewlabel.data.text import text_encoding
+from fewlabel.data.text_files import text_encoding
 from fewlabel.errors import FewlabelError
 from fewlabel.report.model_page import model_page
 from fewlabel.runtime.model import Artifacts

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor, sources_of
 from fewlabel.api.resuming import Journal
-from fewlabel.data.images import Source
+from fewlabel.data.images.decode import Source
 from fewlabel.errors import FewlabelError
 from fewlabel.processes.joining import together
-from fewlabel.report.prediction_files import Format, write_predictions
+from fewlabel.report.prediction_files import write_predictions
 from fewlabel.runtime.prediction import Prediction
 
 
@@ -18,7 +18,7 @@ def predict_to(
     images: PathLike | Iterable[PathLike],
     output: PathLike,
     *,
-    format: Format | None = None,
+    format: str | None = None,
     threshold: float | None = None,
     overwrite: bool = False,
     watch: Callable[[Iterator[Prediction]], Iterator[Prediction]] = iter,
@@ -37,7 +37,7 @@ def predict_to(
             write_predictions(
                 watch(predictions),
                 paths,
-                predictor.manifest,
+                predictor.model,
                 target,
                 format,
                 overwrite,

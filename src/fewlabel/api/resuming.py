@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
+from fewlabel import __version__
 from fewlabel.api.models import Predictor
 from fewlabel.cache import Table, digest, file_stamp
 from fewlabel.cache.entries import RUNS
 from fewlabel.parallel import batched
 from fewlabel.progress import log
-from fewlabel.runtime.prediction import Detection, Prediction
+from fewlabel.runtime.prediction import Prediction
 
 SAVE_SECONDS = 1.0
 _CHUNK = 500  # answers read back at once
@@ -24,6 +25,7 @@ class Journal:
         self._predictor, self._threshold = predictor, threshold
         model = predictor.model
         self.key = digest(
+            __version__,
             model.manifest.model_dump_json(exclude={"training", "score", "classes"}),
             model.key,
             ascii((model.manifest.classes, predictor.precision, threshold, output.resolve())),
@@ -45,7 +47,7 @@ class Journal:
                     if not done:
                         yield next(fresh)
                     elif row := next(rows):
-                        yield _unpacked(path, row)
+                        yield self._unpacked(path, row)
                     else:  # the file changed a moment ago
                         yield from self._predictor.answers([path], self._threshold)
         finally:
@@ -53,6 +55,10 @@ class Journal:
 
     def discard(self) -> None:
         self._table.discard()
+
+    def _unpacked(self, path: Path, row: bytes) -> Prediction:
+        size, output = json.loads(row)
+        return Prediction(path, self._predictor.model.task.output.from_json(output), tuple(size))
 
     def _rows(self, paths: list[Path]) -> list[bytes | None]:
         keys = [digest(file_stamp(path)) for path in paths]
@@ -92,12 +98,5 @@ class Journal:
 
 
 def _packed(prediction: Prediction) -> bytes:
-    fields = vars(prediction) | {"path": None, "probabilities": None}
-    return json.dumps(fields, default=vars).encode()
-
-
-def _unpacked(path: Path, row: bytes) -> Prediction:
-    fields = json.loads(row)
-    if (found := fields["detections"]) is not None:
-        fields["detections"] = tuple(Detection(**one | {"box": tuple(one["box"])}) for one in found)
-    return Prediction(**fields | {"path": path, "size": tuple(fields["size"])})
+    assert prediction.output
+    return json.dumps([prediction.size, prediction.output.as_json()]).encode()

@@ -3,17 +3,27 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from fewlabel.api.finishing import Run, options_among
-from fewlabel.api.models import Images, PathLike, Predictor, paths_among, samples_of
+from fewlabel.api.models import (
+    Images,
+    PathLike,
+    Predictor,
+    as_backbone,
+    as_predictor,
+    paths_among,
+    samples_of,
+)
 from fewlabel.api.trained import Trained
-from fewlabel.classify.probe import HeadKind
+from fewlabel.api.training_job import TrainingJob, given_options
 from fewlabel.data.read import Data, as_sources
-from fewlabel.data.read_options import MissingLabels
-from fewlabel.recipes.classifiers.extension import extend_classifier
-from fewlabel.recipes.classifiers.recipe import train_classifier
-from fewlabel.recipes.intake import take_in
-from fewlabel.recipes.learned import in_backbone
-from fewlabel.recipes.options import MethodName
+from fewlabel.data.read_options import MissingLabels, ReadOptions
+from fewlabel.pipeline.config import (
+    AugmentationConfig,
+    BackboneConfig,
+    Config,
+    OptimizerConfig,
+    RunConfig,
+)
+from fewlabel.probing.probe import HeadKind
 from fewlabel.runtime.manifest import Precision
 from fewlabel.training.schedule import Optimizer
 
@@ -27,7 +37,7 @@ def train(
     *,
     unlabeled: Images | None = None,
     test: Data | None = None,
-    method: MethodName = "auto",
+    method: str = "auto",
     pool: bool = True,
     rounds: int | None = None,
     extend: PathLike | Predictor | None = None,
@@ -61,14 +71,37 @@ def train(
 
     The options are those of the command; see docs/classify.md and docs/detect.md.
     """
-    run = Run(output, overwrite, paths_among(data, test, extend, backbone, weights))
-    options = options_among(locals())
-    inherited = in_backbone(options.extend or options.backbone)
+    job = TrainingJob(output, overwrite, paths_among(data, test, extend, backbone, weights))
+    config = Config(
+        ReadOptions(group, missing_labels, label_column, label_pattern, encoding),
+        BackboneConfig.checked(
+            backbone=as_backbone(backbone),
+            weights=weights,
+            pretrained=pretrained,
+            size=size,
+            normalize=normalize,
+        ),
+        OptimizerConfig.checked(
+            lr=lr,
+            backbone_lr=backbone_lr,
+            epochs=epochs,
+            batch_size=batch_size,
+            optimizer=optimizer,
+        ),
+        AugmentationConfig.checked(flips=flips, colour=colour),
+        RunConfig.checked(
+            method=method,
+            pool=pool,
+            rounds=rounds,
+            budget=budget,
+            precision=precision,
+            device=device,
+            seed=seed,
+        ),
+        given_options(
+            head=None if head == "linear" else head, recall=recall or None, scorer=scorer
+        ),
+    )
+    extended = None if extend is None else as_predictor(extend).model
     extra = None if unlabeled is None else samples_of(unlabeled)
-    intake = take_in(as_sources(data), test, options, inherited, extra)
-    recipe = extend_classifier if options.extend else train_classifier
-    if intake.task == "detect":
-        from fewlabel.recipes.detectors.recipe import train_detector  # it imports torch
-
-        recipe = train_detector
-    return run.carry_out(recipe, intake, options, inherited)
+    return job.run(as_sources(data), test, extra, config, extended=extended)

@@ -20,9 +20,9 @@ from fewlabel.backbones.zoo import (
     empty_network,
     named_network,
 )
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.manifest import DarknetModel, DenseDetector, Tower, Towers
+from fewlabel.runtime.manifest import DarknetModel, Tower, Towers
 from fewlabel.runtime.network import Network
 
 _SECOND_OPINION = 5 / 7  # of the size, for every tower but the first
@@ -99,10 +99,8 @@ def _from_model(network: Network, request: Request) -> Network:
             source="darknet", name=architecture.name, size=size, darknet=architecture.darknet
         )
         prefix = "net."
-    elif isinstance(architecture, DenseDetector):
-        raise FewlabelError(
-            f"this detector's backbone is frozen. Give its name: {architecture.name}"
-        )
+    elif not isinstance(architecture, Towers):
+        raise FewlabelError(f"this model's backbone is frozen. Give its name: {architecture.name}")
     elif len(architecture.towers) == 1 and architecture.towers[0].source != "module":
         tower, prefix = architecture.towers[0].model_copy(update={"size": size}), "towers.0.net."
     elif size == own_size and request.pretrained and not request.statistics:

@@ -1,7 +1,5 @@
 """Features of images, each computed once and then found again by its content."""
 
-import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,10 +9,11 @@ import numpy as np
 from fewlabel.backbones.engines import open_engine
 from fewlabel.cache import Table, digest
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images import UnreadableImage
-from fewlabel.data.preprocess import prepare
+from fewlabel.data.images.decode import UnreadableImage
+from fewlabel.data.images.preprocess import prepare
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched
+from fewlabel.pipeline.budget import UNLIMITED, Budget
 from fewlabel.progress import track
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Precision
@@ -40,11 +39,11 @@ class Embedder:
         return Table("features", name)
 
     def embed(
-        self, samples: Sequence[Sample], deadline: float = math.inf, at_least: int = 0
+        self, samples: Sequence[Sample], budget: Budget = UNLIMITED, at_least: int = 0
     ) -> np.ndarray:
         """(N, D) for surveyed samples.
 
-        Past `deadline`, on the monotonic clock, it gives only the leading rows, but `at_least`.
+        Once the budget is spent, it gives only the leading rows, but `at_least`.
         """
         features = np.empty((len(samples), self.network.width), np.float32)
         missing = []
@@ -56,7 +55,7 @@ class Embedder:
                 else:
                     missing.append(row)
         # So a second call, with no time left, gives the rows that the first one gave.
-        if missing and missing[0] >= max(1, at_least) and time.monotonic() > deadline:
+        if missing and missing[0] >= max(1, at_least) and budget.is_spent:
             return features[: missing[0]]
 
         load = partial(prepare, preprocessing=self.network.preprocessing)
@@ -71,7 +70,7 @@ class Embedder:
                 if not np.isfinite(features[row]).all():
                     raise FewlabelError(f"the backbone overflows on {samples[row].name}.")
                 fresh[samples[row].surveyed.digest] = features[row].tobytes()
-                if row + 1 >= at_least and time.monotonic() > deadline:
+                if row + 1 >= at_least and budget.is_spent:
                     return features[: row + 1]
                 if len(fresh) == _SAVE_EVERY:
                     self._table.put(fresh)

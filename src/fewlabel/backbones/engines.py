@@ -1,8 +1,6 @@
 """An engine for a network. Torch is imported only to compile one for the first time."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,40 +16,31 @@ from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.network import Network
 from fewlabel.runtime.samples import sample_pictures
 
-Builder = Callable[[Network], Any]  # gives a torch module that has `output_names`
-
-
-def _build_trunk(network: Network) -> Any:
-    from fewlabel.backbones.trunk import build_trunk
-
-    return build_trunk(network)
-
 
 def open_engine(
     network: Network,
     precision: Precision = "auto",
     device: str = "cpu",
-    build: Builder = _build_trunk,
 ) -> Engine:
     if process_count() > 1:
-        return SharedEngine(partial(own_engine, network, precision, device, build, shared=True))
-    return own_engine(network, precision, device, build)
+        return SharedEngine(partial(own_engine, network, precision, device, shared=True))
+    return own_engine(network, precision, device)
 
 
-def own_engine(
-    network: Network, precision: Precision, device: str, build: Builder, shared: bool = False
-) -> Engine:
+def own_engine(network: Network, precision: Precision, device: str, shared: bool = False) -> Engine:
     """One that runs in this process alone. If the work is `shared`, it takes the process's card."""
     if device == "cpu":
-        return CpuEngine(graph_of(network, build), network.preprocessing, precision)
+        return CpuEngine(graph_of(network), network.preprocessing, precision)
     if precision == "int8":
         raise FewlabelError("int8 runs on the CPU only. Add --device cpu.")
     from fewlabel.backbones.torch_engine import TorchEngine
 
-    return TorchEngine(build(network), network.preprocessing, precision, own_device(device, shared))
+    return TorchEngine(
+        network.build_module(), network.preprocessing, precision, own_device(device, shared)
+    )
 
 
-def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:
+def graph_of(network: Network) -> Graph:
     if graph := Graph.find(network.key):
         return graph
     if network.graph is not None and network.own_module is None:
@@ -59,7 +48,7 @@ def graph_of(network: Network, build: Builder = _build_trunk) -> Graph:
     log.info(f"Compiling {network.architecture.name} for the CPU.")
     from fewlabel.backbones.to_onnx import to_onnx, torch_answers
 
-    module = build(network)
+    module = network.build_module()
     onnx = network.graph or to_onnx(module, network.preprocessing)
     return Graph.keep(network.key, onnx, torch_answers(module, network.preprocessing))
 

@@ -1,5 +1,6 @@
 """A network's layers, with their shapes, parameters and multiply-adds."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
+
+from fewlabel.runtime.network import Network
+
+_STATISTIC = re.compile(r"(running_mean|running_var|num_batches_tracked)$")
 
 
 @dataclass(frozen=True)
@@ -55,3 +60,13 @@ def list_layers(module: nn.Module, example: Tensor) -> list[Layer]:
     for hook in hooks:
         hook.remove()
     return layers
+
+
+def layers_of(network: Network) -> list[Layer]:
+    if network.graph is not None and network.own_module is None:  # only its totals are known
+        (tower,) = network.towers
+        learned = (t for name, t in network.tensors.items() if not _STATISTIC.search(name))
+        parameters = sum(tensor.size for tensor in learned)
+        return [Layer(tower.name, "your module", tower.widths, parameters, tower.multiply_adds)]
+    example = torch.zeros(1, network.preprocessing.height, network.preprocessing.width, 3)
+    return list_layers(network.build_module(), example)

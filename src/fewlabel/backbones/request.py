@@ -10,9 +10,9 @@ import safetensors.numpy
 
 from fewlabel.cache import Entry, digest, file_digest
 from fewlabel.cache.upkeep import note_growth
-from fewlabel.data.images import Window
-from fewlabel.data.preprocess import Preprocessing
-from fewlabel.data.statistics import Triple
+from fewlabel.data.channel_statistics import Triple
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.outputs import replacing
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network

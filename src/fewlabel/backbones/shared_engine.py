@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import tee
 from typing import TypeVar
 
-from fewlabel.data.images import UnreadableImage
-from fewlabel.data.preprocess import Prepared
+from fewlabel.data.images.decode import UnreadableImage
+from fewlabel.data.images.preprocess import Prepared
 from fewlabel.processes.spreading import Shared, spread
 from fewlabel.runtime.engine import Engine, Outputs
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.graphs import INPUT
 from fewlabel.runtime.samples import sample_pictures

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.data.images import UnreadableImage, attempt
-from fewlabel.data.preprocess import Prepared, Preprocessing
+from fewlabel.data.images.decode import UnreadableImage, attempt
+from fewlabel.data.images.preprocess import Prepared, Preprocessing
 from fewlabel.devices import (
     autocast,
     copy_to,

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.zoo import empty_network
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Tower
 from fewlabel.runtime.network import Network, Tensors

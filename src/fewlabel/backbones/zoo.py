@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.download_errors import download_error
 from fewlabel.backbones.last_layer import find_last_layer
-from fewlabel.data.statistics import Triple
+from fewlabel.data.channel_statistics import Triple
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.runtime.manifest import Pooling, Tower

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fewlabel.checks.nystrom import NystromFeatures
 from fewlabel.checks.records import Checks, Outlier, Suspect
-from fewlabel.checks.sketch import Sketch
 from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, Doubt, doubts_among
 from fewlabel.data.dataset import Sample
 
-FEWEST_IMAGES = 20  # for any check on features
+FEWEST_CHECKED = 20  # for any check on features
 _FAR = 2.2  # times as far past the median as the ninth decile is
 _LEAST_SPREAD = 0.12  # of the median, so that in a uniform set a slight difference is no outlier
 
 
 def check_images(
-    sketch: Sketch, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
+    sketch: NystromFeatures, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
 ) -> Checks:
     found = doubts_among(sketch.points, ids, len(classes))
     counts = np.bincount(ids)
@@ -42,7 +42,7 @@ def suspects(
     ]
 
 
-def outliers(sketch: Sketch, samples: Sequence[Sample]) -> list[Outlier]:
+def outliers(sketch: NystromFeatures, samples: Sequence[Sample]) -> list[Outlier]:
     isolation = sketch.isolation
     usual, high = np.quantile(isolation, [0.5, 0.9])
     if usual < 1e-2:  # most images are copies, so there is no usual distance

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.classify.labels import Labels
-from fewlabel.classify.metrics import FEWEST_IMAGES, Interval
-from fewlabel.classify.ridge import fit_ridge
+from fewlabel.data.splits import FEWEST_IMAGES
+from fewlabel.probing.labels import Labels
+from fewlabel.probing.ridge import fit_ridge
+from fewlabel.runtime.manifest import Interval
 
 _THINNINGS = (16, 8, 4, 2, 1)  # every so many labels of each class are learned
 _DRAWS = 2  # of each thinning, where the labels are few

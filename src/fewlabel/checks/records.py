@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from fewlabel.data.images import Box
+from fewlabel.data.images.decode import Box
 
 PROBABLE = 0.5  # the confidence from which a suspect is called probably wrong
 
 
 @dataclass(frozen=True)
-class Twins:
+class Duplicates:
     """Copies of one picture, or the images of one group."""
 
     names: list[str]
@@ -53,8 +53,10 @@ class Outlier:
 class Checks:
     """None stands for a check that was not made; `notes` says why."""
 
-    duplicates: list[Twins] = field(default_factory=list)
-    leaks: list[Twins] = field(default_factory=list)  # that reach into the validation or test split
+    duplicates: list[Duplicates] = field(default_factory=list)
+    leaks: list[Duplicates] = field(
+        default_factory=list
+    )  # that reach into the validation or test split
     wrong_labels: list[Suspect] | None = None
     missing_boxes: list[MissingBox] | None = None
     outliers: list[Outlier] | None = None

@@ -24,7 +24,7 @@ def cache(
     """Show what the cache holds, or clear it."""
     from fewlabel.cache import cache_usage, clear_cache
     from fewlabel.cache.entries import RUNS
-    from fewlabel.report.text import shown, table
+    from fewlabel.text import shown, table
 
     if runs and not clear:
         raise FewlabelError("--runs needs --clear.")

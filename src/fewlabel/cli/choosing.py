@@ -44,7 +44,7 @@ def suggest(
 ) -> None:
     """Say which images to label next."""
     from fewlabel.api.suggesting import suggest
-    from fewlabel.report.text import shown
+    from fewlabel.text import shown
 
     suggestions = suggest(
         images,
@@ -85,7 +85,7 @@ def label(
     """Label the suggested images in the browser, one key each."""
     from fewlabel.api.labeling import label, open_page
     from fewlabel.labeling.feed import THREAD
-    from fewlabel.report.text import shown, table
+    from fewlabel.text import shown, table
 
     done = label(
         images,

@@ -59,7 +59,8 @@ def evaluate(
         encoding=encoding,
         overwrite=overwrite,
     )
-    print(json.dumps(asdict(evaluation)) if as_json else evaluation_text(evaluation))
+    things = predictor.model.task.label_noun[1]
+    print(json.dumps(asdict(evaluation)) if as_json else evaluation_text(evaluation, things))
 
 
 @commands.command()

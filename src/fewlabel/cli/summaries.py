@@ -1,18 +1,15 @@
 """What `evaluate` and `inspect` print."""
 
-from fewlabel.api.evaluation import ClassifierEvaluation, DetectorEvaluation
 from fewlabel.api.inspection import DataSummary, ModelSummary
-from fewlabel.progress import listed
+from fewlabel.pipeline.scoring import Metrics
 from fewlabel.report.check_text import checks_text
-from fewlabel.report.scores import classifier_text, detector_text, score_text
-from fewlabel.report.text import shown, skipped_text, table
+from fewlabel.report.text import score_text, skipped_text
+from fewlabel.text import listed, shown, table
 
 
-def evaluation_text(evaluation: ClassifierEvaluation | DetectorEvaluation) -> str:
-    if isinstance(evaluation, DetectorEvaluation):
-        lines, things = [detector_text(evaluation)], "boxes"
-    else:
-        lines, things = [classifier_text(evaluation)], "images"
+def evaluation_text(evaluation: Metrics, things: str) -> str:
+    """Return the figures and their caveats. `things` is what a label marks."""
+    lines = [evaluation.text()]
     for name, count in evaluation.unknown_classes.items():
         lines.append(f"Not scored: {count:,} {things} of '{shown(name)}', unknown to the model.")
     if evaluation.learned:
@@ -20,7 +17,8 @@ def evaluation_text(evaluation: ClassifierEvaluation | DetectorEvaluation) -> st
             f"The model was trained on {evaluation.learned:,} of these images: "
             "the figures are too good."
         )
-    lines += [skipped_text(len(evaluation.unreadable))] * bool(evaluation.unreadable)
+    if evaluation.unreadable:
+        lines.append(skipped_text(len(evaluation.unreadable)))
     return "\n".join(lines)
 
 
@@ -59,8 +57,8 @@ def model_text(summary: ModelSummary) -> str:
             f"{manifest.architecture.name}: {manifest.task}, by {manifest.training.get('method')}"
         ),
         shown(f"{len(manifest.classes):,} classes: {listed(manifest.classes)}"),
-        f"Input: {rule.width}x{rule.height}, {rule.fit}, {rule.interpolation}"
-        + (f"; in tiles, at {manifest.tiling.scale:.2f} of full size" if manifest.tiling else ""),
+        f"Input: {rule.width}x{rule.height}, {rule.fit}, {rule.interpolation}",
+        *manifest.postprocess.facts(manifest.classes).values(),
         f"{summary.parameters:,} parameters, {summary.multiply_adds:,} multiply-adds an image",
     ]
     return "\n".join(lines + ([score_text(manifest.score)] if manifest.score else []))

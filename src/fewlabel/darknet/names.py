@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fewlabel.data.text import read_text
+from fewlabel.data.text_files import read_text
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 

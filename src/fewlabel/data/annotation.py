@@ -1,11 +1,13 @@
 """The boxes that a label file gives one image."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabel.data.images import Size
+from fewlabel.cache.digests import digest
+from fewlabel.data.images.decode import Size
 
 
 def _no_flags() -> NDArray[np.bool_]:
@@ -37,6 +39,18 @@ class Annotation:
         object.__setattr__(self, "labels", tuple(self.labels))
         object.__setattr__(self, "ignored", ignored | crowd)
         object.__setattr__(self, "crowd", crowd)
+
+    @property
+    def objects(self) -> "Annotation":
+        """Return the boxes without the difficult ones and the crowds."""
+        return self[~self.ignored]
+
+    @property
+    def key(self) -> str:
+        return digest(ascii(self.labels), self.boxes.tobytes(), self.ignored.tobytes())
+
+    def renamed(self, labels: tuple[str, ...]) -> Self:
+        return replace(self, labels=labels)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.depth import Levels
-from fewlabel.data.images import Source, UnreadableImage
+from fewlabel.data.images.bit_depth import Levels
+from fewlabel.data.images.decode import Source, UnreadableImage
 from fewlabel.errors import FewlabelError
 
 Split = Literal["train", "val", "test", "unlabeled"]
@@ -28,21 +28,52 @@ class ImageInfo:
     thumbnail: bytes = field(default=b"", repr=False)  # see `thumbnails.pack`
 
 
+class Target(Protocol):
+    """What a label file says of one image, where that is more than one class."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Return the class of each thing that it marks."""
+
+    @property
+    def key(self) -> str:
+        """Return a digest of all that a model learns from it."""
+
+    def renamed(self, labels: tuple[str, ...]) -> Self:
+        """Return a copy with these in place of its `labels`, one for one."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sample:
     source: Source
     name: str  # a relative path, unique in the dataset
-    label: str | None  # None in a detection set
+    target: str | Target | None  # a class, or what another task learns; None if unlabeled
     group: str | None = None
     info: ImageInfo | None = None
-    annotation: Annotation | None = None  # None in a classification set, and if unlabeled
+
+    @property
+    def label(self) -> str | None:
+        """Return the target if it is one class."""
+        return self.target if isinstance(self.target, str) else None
+
+    @property
+    def annotation(self) -> Annotation | None:
+        """Return the target if it is boxes."""
+        return self.target if isinstance(self.target, Annotation) else None
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The class of the image, or those of its boxes."""
-        if self.annotation is not None:
-            return self.annotation.labels
-        return () if self.label is None else (self.label,)
+        """Return every class that the target names."""
+        if isinstance(self.target, str):
+            return (self.target,)
+        return () if self.target is None else self.target.labels
+
+    @property
+    def key(self) -> str:
+        """Return a text that changes with the surveyed image and with its target."""
+        target = self.target
+        detail = target if target is None or isinstance(target, str) else target.key
+        return f"{self.surveyed.digest} {detail!a}"
 
     @property
     def surveyed(self) -> ImageInfo:
@@ -53,11 +84,10 @@ class Sample:
 
     def relabeled(self, labels: tuple[str, ...]) -> Self:
         """With these in place of its `labels`, one for one."""
-        if labels == self.labels:
+        if self.target is None or labels == self.labels:
             return self
-        if self.annotation is None:
-            return replace(self, label=labels[0])
-        return replace(self, annotation=replace(self.annotation, labels=labels))
+        target = labels[0] if isinstance(self.target, str) else self.target.renamed(labels)
+        return replace(self, target=target)
 
     def changed(self, cause: UnreadableImage) -> FewlabelError:
         """The error for an image that the survey could still read."""
@@ -87,7 +117,7 @@ class Dataset:
     test: list[Sample] = field(default_factory=list)
     unlabeled: list[Sample] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
-    task: Literal["classify", "detect"] = "classify"
+    task: str = "classify"  # as its reader tells it
     declared: list[str] = field(default_factory=list)  # the classes that label files list, in order
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's, by class
     label_files: list[Path] = field(default_factory=list)  # every file read for labels or splits

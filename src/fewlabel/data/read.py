@@ -13,16 +13,16 @@ from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.formats.exports import find_lost_images, is_lost
 from fewlabel.data.formats.recognise import read_box_file
-from fewlabel.data.groups import assign_groups
-from fewlabel.data.images import Source
-from fewlabel.data.layout import read_data_folder
-from fewlabel.data.masks import find_pictures
-from fewlabel.data.merging import merge
+from fewlabel.data.images.decode import Source
+from fewlabel.data.layout.data_folder import read_data_folder
+from fewlabel.data.layout.groups import assign_groups
+from fewlabel.data.layout.mask_files import find_pictures
+from fewlabel.data.layout.split_names import split_of_path
+from fewlabel.data.merge import merge
 from fewlabel.data.read_options import ReadOptions
-from fewlabel.data.sheet import TABLE_SUFFIXES, may_hold_labels
-from fewlabel.data.split_names import split_of_path
-from fewlabel.data.table import read_table_file
-from fewlabel.data.text import text_encoding
+from fewlabel.data.tables.class_table import read_table_file
+from fewlabel.data.tables.sheet import TABLE_SUFFIXES, may_hold_labels
+from fewlabel.data.text_files import text_encoding
 from fewlabel.errors import FewlabelError
 
 Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
@@ -115,7 +115,7 @@ def _as_negatives(part: Dataset, place: Path) -> Dataset:
     for split in SPLITS:
         annotation = None if split == "unlabeled" else BACKGROUND
         samples = [
-            replace(sample, label=None, annotation=annotation)
+            replace(sample, target=annotation)
             for sample in part.samples()
             if (split_of_path(f"{place.name}/{sample.name}") or "train") == split
         ]

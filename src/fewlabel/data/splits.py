@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fewlabel.data.clusters import cluster_ids, link_equal
 from fewlabel.data.dataset import Sample
+from fewlabel.data.duplicates.connected_components import cluster_ids, link_equal
+
+FOLDS = 5
+FEWEST_IMAGES = 10  # that give a score
 
 
 def split_groups(samples: Sequence[Sample], related: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel import cache
+from fewlabel.data.box_placement import Placer
 from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
-from fewlabel.data.depth import Levels, Window, measure_levels
-from fewlabel.data.images import Source, UnreadableImage, cause_of, load
-from fewlabel.data.lookalikes import FINGERPRINT_BYTES, fingerprint
-from fewlabel.data.placement import Placer
-from fewlabel.data.remembering import attempt_each, remembered
-from fewlabel.data.thumbnails import pack, shrink
+from fewlabel.data.duplicates.fingerprints import FINGERPRINT_BYTES, fingerprint
+from fewlabel.data.duplicates.thumbnails import pack, shrink
+from fewlabel.data.images.bit_depth import Levels, Window, measure_levels
+from fewlabel.data.images.cached_results import attempt_each, remembered
+from fewlabel.data.images.decode import Source, UnreadableImage, cause_of, load
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -48,8 +48,8 @@ def survey(dataset: Dataset) -> Survey:
     sources = [sample.source for sample in dataset.samples()]
     digests = list(attempt_each(content_digest, sources, "Reading"))
     source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
-    # A detector takes its images at a larger size, so it would not use what is kept.
-    describe = partial(_describe, keep=dataset.task == "classify")
+    # Boxes are learned at a larger size than that of the decoded images that could be kept.
+    describe = partial(_describe, keep=not any(s.annotation for s in dataset.labeled))
     records = remembered(_TABLE, describe, source_of, "Checking")
     found = {key: _unpack(key, r) if isinstance(r, bytes) else r for key, r in records.items()}
     readable = replace(dataset, train=[], val=[], test=[], unlabeled=[], roles=list(dataset.roles))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fewlabel.data.files import relative_name
-from fewlabel.data.sheet import GUESS_COLUMN, live, read_sheet, write_sheet
-from fewlabel.data.text import EncodingError
+from fewlabel.data.tables.sheet import GUESS_COLUMN, live, read_sheet, write_sheet
+from fewlabel.data.text_files import EncodingError
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import replacing
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fewlabel.active_learning.candidates import Candidates
 from fewlabel.backbones.embedding import Embedder
-from fewlabel.data.copies import find_copies
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images import Window
+from fewlabel.data.duplicates.exact_copies import find_copies
+from fewlabel.data.images.bit_depth import Window
 from fewlabel.parallel import batched
 from fewlabel.progress import log
-from fewlabel.recipes.suggesting.candidates import Candidates
 
 THREAD = "fewlabel-feed"
 

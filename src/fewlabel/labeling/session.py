@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fewlabel.choosing.doubts import probe_doubts, reason_for
-from fewlabel.choosing.picks import choose
+from fewlabel.active_learning.selection import choose
+from fewlabel.active_learning.uncertainty import probe_uncertainty, reason_for
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images import decode
+from fewlabel.data.images.decode import decode
 from fewlabel.errors import FewlabelError
 from fewlabel.labeling.answers import Answer, Answers
 from fewlabel.labeling.feed import Embedded, Feed
@@ -113,7 +113,7 @@ class Session:
         given = self._earlier | {name: a.label for name, a in self._answers.rows.items()}
         answered = {pool.rows[name]: label for name, label in given.items() if name in pool.rows}
         labels = {row: label for row, label in answered.items() if label}
-        doubts = probe_doubts(pool.vectors, labels)
+        doubts = probe_uncertainty(pool.vectors, labels)
         # A skipped image counts as covered, or its like would come up next.
         covered = np.isin(np.arange(len(pool.samples)), list(answered))
         unsure = doubts.weights()[0] if doubts else None

@@ -2,12 +2,11 @@
 
 from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.checks.records import Checks
-from fewlabel.progress import listed
-from fewlabel.report.classifier_blocks import gain_text
+from fewlabel.pipeline.records import Extension
+from fewlabel.report.label_curve_chart import gain_text
 from fewlabel.report.page import short
-from fewlabel.report.text import counted
 from fewlabel.runtime.manifest import Score
-from fewlabel.teaching.records import Extension
+from fewlabel.text import counted, listed
 
 _FAULTY = 0.02  # of the labels, from which mending them pays more than adding to them
 _UNBOXED = 0.05  # of the boxes

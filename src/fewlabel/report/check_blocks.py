@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from fewlabel.checks.records import Checks, MissingBox, Outlier, Suspect, Twins
+from fewlabel.checks.records import Checks, Duplicates, MissingBox, Outlier, Suspect
 from fewlabel.data.dataset import Sample
 from fewlabel.data.survey import Unreadable
-from fewlabel.report.album import Album, close_up, within
 from fewlabel.report.check_text import described, findings_of
 from fewlabel.report.page import Block, Figure, Gallery, Mark, Table, Text, Tiles, short
+from fewlabel.report.thumbnails import Thumbnails, close_up, within
 
 _PICTURED, _PAIRS = 12, 6
 _LISTED = 200
@@ -33,16 +33,18 @@ def check_tiles(checks: Checks, leaks: int | None) -> Tiles:
     )
 
 
-def finding_blocks(checks: Checks, samples: Sequence[Sample], album: Album) -> list[Block]:
+def finding_blocks(
+    checks: Checks, samples: Sequence[Sample], thumbnails: Thumbnails
+) -> list[Block]:
     """`samples` are the images that the checks name."""
     named = {sample.name: sample for sample in samples}
     blocks: list[Block] = []
     for title, findings in findings_of(checks).items():
         if not findings:
             continue
-        twins = [found for found in findings[:_PAIRS] if isinstance(found, Twins)]
-        lone = [found for found in findings[:_PICTURED] if not isinstance(found, Twins)]
-        figures = _pairs(twins, named, album) + _singles(lone, named, album)
+        twins = [found for found in findings[:_PAIRS] if isinstance(found, Duplicates)]
+        lone = [found for found in findings[:_PICTURED] if not isinstance(found, Duplicates)]
+        figures = _pairs(twins, named, thumbnails) + _singles(lone, named, thumbnails)
         blocks.append(Gallery(title, _NOTES[title], figures, "pair" if twins else "small"))
         if len(findings) > len(figures):
             rest = findings[len(figures) : _LISTED]
@@ -64,9 +66,11 @@ def _cut_short(items: Sequence[object]) -> str:
     return f"The first {_LISTED} of {len(items):,}." * (len(items) > _LISTED)
 
 
-def _pairs(found: list[Twins], named: dict[str, Sample], album: Album) -> list[Figure]:
+def _pairs(
+    found: list[Duplicates], named: dict[str, Sample], thumbnails: Thumbnails
+) -> list[Figure]:
     """The first and the last of each, which lie in different splits if any do."""
-    pictures = album.pictures([named[twins.names[end]] for twins in found for end in (0, -1)])
+    pictures = thumbnails.pictures([named[twins.names[end]] for twins in found for end in (0, -1)])
     figures = []
     for twins, first, last in zip(found, pictures[::2], pictures[1::2], strict=True):
         matter = described(twins)[1]
@@ -76,14 +80,14 @@ def _pairs(found: list[Twins], named: dict[str, Sample], album: Album) -> list[F
 
 
 def _singles(
-    found: list[Suspect | MissingBox | Outlier], named: dict[str, Sample], album: Album
+    found: list[Suspect | MissingBox | Outlier], named: dict[str, Sample], thumbnails: Thumbnails
 ) -> list[Figure]:
     samples = [named[finding.name] for finding in found]
     boxes = [None if isinstance(finding, Outlier) else finding.box for finding in found]
     regions = [box and close_up(sample, box) for sample, box in zip(samples, boxes, strict=True)]
     figures = []
     for finding, box, region, pictures in zip(
-        found, boxes, regions, album.pictures(samples, regions=regions), strict=True
+        found, boxes, regions, thumbnails.pictures(samples, regions=regions), strict=True
     ):
         if isinstance(finding, Outlier):
             caption = f"{finding.distance:.1f} times as far"

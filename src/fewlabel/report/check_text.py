@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from fewlabel.checks.records import Checks, MissingBox, Outlier, Suspect, Twins
-from fewlabel.report.text import shown
+from fewlabel.checks.records import Checks, Duplicates, MissingBox, Outlier, Suspect
+from fewlabel.text import shown
 
 _LISTED = 5  # of each kind, on a terminal
 _NAMED = 4  # images of one picture or group
 
-Finding = Twins | Suspect | MissingBox | Outlier
+Finding = Duplicates | Suspect | MissingBox | Outlier
 
 
 def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
@@ -24,7 +24,7 @@ def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
 
 def described(finding: Finding) -> tuple[str, str]:
     """Which images it concerns, and what is the matter."""
-    if isinstance(finding, Twins):
+    if isinstance(finding, Duplicates):
         more = f" and {len(finding.names) - _NAMED:,} more" * (len(finding.names) > _NAMED)
         matter = f"in {' and '.join(dict.fromkeys(finding.splits))}"
         if finding.group is not None:

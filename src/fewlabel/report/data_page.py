@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 from fewlabel.checks.records import Checks
 from fewlabel.data.dataset import SPLITS
-from fewlabel.data.images import Window
+from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.survey import Survey
 from fewlabel.report.advice import data_step
-from fewlabel.report.album import Album
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
 from fewlabel.report.check_text import findings_of
 from fewlabel.report.page import Page, Section, Table, short
-from fewlabel.report.text import counted
+from fewlabel.report.thumbnails import Thumbnails
+from fewlabel.tasks import get_task
+from fewlabel.text import counted
 
 _FEW = 10  # labels of a class
 
@@ -21,7 +22,7 @@ def data_page(
     classes: Mapping[str, Mapping[str, int]],
     checks: Checks,
     window: Window | None,
-    facts: list[tuple[str, str]],
+    facts: Mapping[str, str],
 ) -> Page:
     """`classes` counts the images, or the boxes, of each class in each split."""
     dataset = surveyed.dataset
@@ -30,7 +31,7 @@ def data_page(
     headline = f"{counted(findings, 'finding')} to look at" if findings else "No fault found"
     if not findings and not checks.images:
         headline = "No copies found"
-    things = "Boxes" if dataset.task == "detect" else "Images"
+    things = get_task(dataset.task).label_noun[1].capitalize()
     splits = list(next(iter(classes.values()), ()))
     rows: list[list[str | int]] = [[name, *by.values()] for name, by in classes.items()]
     rows.sort(key=lambda row: row[1:])
@@ -39,7 +40,7 @@ def data_page(
     roles = [(role.place, role.role, role.count) for role in dataset.roles]
     data_checks = [
         check_tiles(checks, len(checks.leaks) if dataset.val or dataset.test else None),
-        *finding_blocks(checks, samples, Album(window)),
+        *finding_blocks(checks, samples, Thumbnails(window)),
         *left_out_blocks([], surveyed.unreadable),
     ]
     return Page(
@@ -47,7 +48,7 @@ def data_page(
         f"{counted(len(samples), 'image')}, {counted(len(classes), 'class', 'classes')}",
         None,
         headline,
-        [("Splits", ", ".join(f"{n:,} {split}" for split, n in sizes.items() if n)), *facts],
+        {"Splits": ", ".join(f"{n:,} {split}" for split, n in sizes.items() if n), **facts},
         _next_step(classes, checks),
         [
             Section("Data checks", data_checks),

@@ -1,30 +1,39 @@
 """Boxes and labels drawn on an image."""
 
 import colorsys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
-from fewlabel.runtime.prediction import Prediction
+from fewlabel.data.images.decode import Box
 
 # Pillow's own font has no Hangul and few accents, so the systems' wide ones come first.
 _FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "malgun.ttf", "DejaVuSans.ttf")
 
 
-def draw_prediction(image: Image.Image, prediction: Prediction) -> Image.Image:
-    """A copy of the upright RGB image, with a detector's boxes or a classifier's label."""
+class Tag(NamedTuple):
+    """A class with its confidence, at a box or else in the image's corner."""
+
+    label: str
+    confidence: float
+    class_id: int
+    box: Box | None = None
+
+
+def draw_tags(image: Image.Image, tags: Sequence[Tag]) -> Image.Image:
+    """Return a copy of the RGB image with the tags drawn on it, the first on top."""
     canvas = image.copy()
     pen = ImageDraw.Draw(canvas)
     stroke = max(1, round(max(image.size) / 320))
     font = _font(max(10, round(max(image.size) / 50)))
-    tags = []
-    for found in reversed(prediction.detections or ()):  # the surest goes on top
-        pen.rectangle(found.box, outline=_colour(found.class_id), width=stroke)
-        tags.append((found.label, found.confidence, found.class_id, found.box[:2]))
-    if prediction.label is not None and prediction.confidence is not None:
-        tags.append((prediction.label, prediction.confidence, prediction.class_id or 0, (0, 0)))
-    for label, confidence, class_id, (left, top) in tags:
+    for tag in reversed(tags):
+        if tag.box:
+            pen.rectangle(tag.box, outline=_colour(tag.class_id), width=stroke)
+    for label, confidence, class_id, box in reversed(tags):
+        left, top = box[:2] if box else (0, 0)
         text = f"{' '.join(label.split())} {confidence:.2f}"
         _, _, width, height = font.getbbox(text)
         x = max(0, min(left, image.width - width - 4))

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fewlabel.report.page import Page, Section, Table
-from fewlabel.report.scored_sections import score_facts
 from fewlabel.report.text import kind_text
-from fewlabel.report.training_blocks import caution_facts, choice_text, loss_blocks
+from fewlabel.report.training_blocks import choice_text, loss_blocks, score_facts
 from fewlabel.runtime.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -15,21 +14,17 @@ if TYPE_CHECKING:
 
 def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> Page:
     rule, score = manifest.preprocessing, manifest.score
-    facts = [
-        ("What it is", choice_text(manifest)),
-        ("Input", f"Images are fitted by {rule.fit}, with {rule.interpolation} interpolation."),
-        *(score_facts(score, None) if score else []),
-        *caution_facts(manifest),
-    ]
-    if manifest.suppression:
-        facts.append(
-            ("Threshold", f"Boxes under {manifest.suppression.threshold:.2f} are dropped.")
-        )
+    facts = {
+        "What it is": choice_text(manifest),
+        "Input": f"Images are fitted by {rule.fit}, with {rule.interpolation} interpolation.",
+        **score_facts(score, None),
+        **manifest.postprocess.facts(manifest.classes),
+    }
     if layers:
         sizes = sum(x.parameters for x in layers), sum(x.multiply_adds for x in layers)
-        facts.append(("Size", "{:,} parameters, and {:,} multiply-adds an image.".format(*sizes)))
+        facts["Size"] = "{:,} parameters, and {:,} multiply-adds an image.".format(*sizes)
     step = "Score it on your own labeled images: `fewlabel evaluate MODEL DATA -o report.html`."
-    if manifest.task == "backbone":
+    if manifest.is_backbone:
         step = "It has no trained head. Train with it: `fewlabel train DATA --backbone MODEL`."
     classes = Table("", ("Class", "Id"), [(name, i) for i, name in enumerate(manifest.classes)])
     rows = [

@@ -1,18 +1,18 @@
 """The parts that a report is made of, and their one template. Users' text in them stays text."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from fewlabel.data.overwrite import check_files, replacing_files
+from fewlabel.data.writing.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
 from fewlabel.report.charts import Chart
-from fewlabel.report.text import shown
 from fewlabel.runtime.manifest import Score
+from fewlabel.text import shown
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -101,12 +101,28 @@ class Section:
 
 
 @dataclass(frozen=True)
+class ScoredBlocks:
+    """What a task shows of a model's answers on labeled images."""
+
+    curves: Sequence[Block] = ()
+    classes: Sequence[Block] = ()
+    mistakes: Sequence[Block] = ()
+
+    def sections(self, curves: Sequence[Block] = ()) -> list[Section]:
+        return [
+            Section("Curves", [*curves, *self.curves]),
+            Section("Classes", self.classes),
+            Section("Mistakes", self.mistakes),
+        ]
+
+
+@dataclass(frozen=True)
 class Page:
     kind: str  # of the report
     subject: str
     score: Score | None
     headline: str  # in the place of a score
-    facts: Sequence[tuple[str, str]]
+    facts: Mapping[str, str]
     next_step: str
     sections: Sequence[Section]
     links_private: bool = False  # whether it links to a private report, which has the images

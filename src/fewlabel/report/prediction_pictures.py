@@ -8,17 +8,15 @@ from pathlib import Path
 
 from fewlabel.cache import digest, file_digest, file_stamp
 from fewlabel.data.files import OUTPUT_MARKER, relative_name, shared_folder
-from fewlabel.data.images import decode
-from fewlabel.data.output_folder import read_marker, unchanged_test, write_marker
-from fewlabel.data.overwrite import check_replaceable
+from fewlabel.data.images.decode import decode
+from fewlabel.data.writing.output_folder import read_marker, unchanged_test, write_marker
+from fewlabel.data.writing.overwrite import check_replaceable
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import DRAFT, replacing
 from fewlabel.parallel import thread_map
-from fewlabel.report.drawing import draw_prediction
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.prediction import Prediction
 
-_SMALLEST_PICTURE = 160  # px; room for a label
 _UNFINISHED = ".fewlabel-unfinished"
 
 
@@ -70,16 +68,14 @@ def write_pictures(
     check_replaceable(output, older, journal.is_unchanged, overwrite, paths)
 
     def save(prediction: Prediction) -> None:
-        if not prediction.path or prediction.error is not None:
+        if not prediction.path or prediction.output is None:
             return
         target, source = targets[prediction.path], digest(file_stamp(prediction.path))
         if journal.sources.get(target) == source:
             return
         image = decode(prediction.path, window=manifest.preprocessing.window).image
-        if manifest.task == "classify" and (factor := _SMALLEST_PICTURE // image.width) > 1:
-            image = image.resize((image.width * factor, image.height * factor))
         with replacing(target, durable=False) as draft:
-            draw_prediction(image, prediction).save(draft, quality=90)
+            prediction.output.draw(image).save(draft, quality=90)
             # The user may have saved it meanwhile.
             check_replaceable(output, [target], journal.is_unchanged, overwrite=True)
             journal.note(target, file_digest(draft), source)

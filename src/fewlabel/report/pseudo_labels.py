@@ -4,8 +4,8 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewlabel.data.sheet import GUESS_COLUMN, write_sheet
-from fewlabel.recipes.outcome import PseudoLabel
+from fewlabel.data.tables.sheet import GUESS_COLUMN, write_sheet
+from fewlabel.pipeline.result import PseudoLabel
 
 
 def pseudo_label_table(labels: Sequence[PseudoLabel], classes: Sequence[str]) -> bytes:

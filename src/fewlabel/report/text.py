@@ -1,60 +1,36 @@
-"""Results as lines for a terminal. Users' text in them is shown, never obeyed."""
+"""Models, scores and predictions as lines for a terminal."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from unicodedata import east_asian_width
-
-from fewlabel.runtime.manifest import Manifest
+from fewlabel.runtime.manifest import Manifest, Score
 from fewlabel.runtime.prediction import Prediction
-
-
-def shown(text: object) -> str:
-    """With control characters spelled out, so that a file's name cannot steer the terminal."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
-    """The first `left` columns are text, the others figures."""
-
-    def width(cell: str) -> int:
-        return sum(1 + (east_asian_width(c) in "WF") for c in cell)
-
-    cells = [[shown(cell) for cell in row] for row in rows]
-    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-    lines = []
-    for row in cells:
-        gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
-        padded = (
-            c + g if i < left else g + c for i, (c, g) in enumerate(zip(row, gaps, strict=True))
-        )
-        lines.append("  ".join(padded).rstrip())
-    return "\n".join(lines)
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def kind_text(manifest: Manifest) -> str:
-    noun = {"classify": "classifier", "detect": "detector"}.get(manifest.task)
-    return f"{noun} of {counted(len(manifest.classes), 'class', 'classes')}" if noun else "backbone"
+from fewlabel.tasks import get_task
+from fewlabel.text import counted, percent, shown, with_interval
 
 
 def skipped_text(count: int) -> str:
     return f"Skipped {counted(count, 'unreadable file')}."
 
 
+def score_text(score: Score) -> str:
+    if score.value is None:
+        return "Score: too few labels to tell. Label more, or give a test set with --test."
+    metric = score.metric[0].upper() + score.metric[1:]
+    lines = [
+        f"{metric}: {with_interval(score.value, score.interval)}",
+        f"  of {score.source} ({score.images:,} images)",
+    ]
+    if score.worst_class is not None and score.worst_recall != 1:
+        lines.append(f"Worst recall: {shown(score.worst_class)}, {percent(score.worst_recall)}")
+    return "\n".join(lines)
+
+
+def kind_text(manifest: Manifest) -> str:
+    if manifest.is_backbone:
+        return "backbone"
+    classes = counted(len(manifest.classes), "class", "classes")
+    return f"{get_task(manifest.task).model_noun} of {classes}"
+
+
 def prediction_line(prediction: Prediction) -> str:
-    if prediction.error is not None:
-        answer = f"error: {prediction.error}"
-    elif prediction.detections is not None:
-        counts = Counter(detection.label for detection in prediction.detections)
-        answer = ", ".join(f"{count} {label}" for label, count in counts.items()) or "nothing"
-    else:
-        label = "(under the threshold)" if prediction.label is None else prediction.label
-        doubt = "\tunsure" * prediction.unsure
-        return f"{shown(prediction.path)}\t{shown(label)}\t{prediction.confidence:.3f}{doubt}"
-    return f"{shown(prediction.path)}\t{shown(answer)}"
+    output = prediction.output
+    answer = output.fields_shown() if output else [f"error: {prediction.error}"]
+    return "\t".join(map(shown, [prediction.path, *answer]))

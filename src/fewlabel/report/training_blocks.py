@@ -2,29 +2,31 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from fewlabel.recipes.outcome import Outcome
-from fewlabel.report.album import SMALL, as_jpeg, within
-from fewlabel.report.caution_text import promise_lines, unsure_line
+from fewlabel.data.dataset import Sample
+from fewlabel.pipeline.records import Extension
+from fewlabel.pipeline.result import TrainingResult
+from fewlabel.pipeline.scoring import Metrics
 from fewlabel.report.charts import Axis, Chart, Series
-from fewlabel.report.page import Block, Figure, Gallery, Lines, Mark, Section, short
-from fewlabel.report.teaching_text import (
+from fewlabel.report.comparison_text import (
     extension_text,
     pool_text,
     sides_table,
     student_lines,
 )
-from fewlabel.report.text import counted
-from fewlabel.runtime.manifest import Manifest
-from fewlabel.teaching.records import Extension
+from fewlabel.report.page import Block, Figure, Lines, Mark, Section, short
+from fewlabel.report.thumbnails import SMALL, as_jpeg, within
+from fewlabel.runtime.manifest import Manifest, Score
+from fewlabel.text import counted
 
 _METHODS = {
     "probe": "A classifier on the frozen features of {}",
     "finetune": "A fine-tune of {}",
-    "spread": "A classifier on the frozen features of {}, with labels spread to unlabeled images",
+    "spread": "A classifier on the frozen features of {}, with labels propagated to unlabeled images",
     "pseudo-label": "A classifier on the frozen features of {}, with pseudo-labels",
     "self-train": "A noisy student, {}",
     "distill": "A student, {}",
@@ -35,6 +37,7 @@ _METHODS = {
     "import": "An imported Darknet network, {}",
 }
 _MOST_MARKS = 100
+_EXAMPLE_IMAGES, _EXAMPLE_VIEWS = 3, 6
 
 
 def choice_text(manifest: Manifest) -> str:
@@ -52,24 +55,28 @@ def choice_text(manifest: Manifest) -> str:
     return f"{what}, at {rule.width}x{rule.height} px. {why}".strip()
 
 
-def caution_facts(manifest: Manifest) -> list[tuple[str, str]]:
-    promises = " ".join(promise_lines(manifest)).replace("\n", " ")
-    facts = ("Unsure", unsure_line(manifest)), ("Recall", promises)
-    return [(term, text) for term, text in facts if text]
+def score_facts(score: Score | None, metrics: Metrics | None) -> dict[str, str]:
+    if score is None or score.value is None:
+        return {}
+    facts = {}
+    if score.worst_class is not None and (score.worst_recall or 0) < 1:
+        facts["Lowest recall"] = f"'{short(score.worst_class)}', {score.worst_recall:.1%}."
+    return facts | (metrics.facts() if metrics else {})
 
 
-def teaching_facts(outcome: Outcome, unlabeled: int) -> list[tuple[str, str]]:
-    facts = []
-    if outcome.distillation:
-        facts.append(("Beside its teacher", " ".join(student_lines(outcome.distillation))))
-    if outcome.extension:
-        facts.append(("Old classes", _kept_text(outcome.extension)))
-    if outcome.pool:
-        facts.append(("Unlabeled images", " ".join(pool_text(outcome.pool).split())))
-    elif not (outcome.distillation or outcome.extension):
+def comparison_facts(result: TrainingResult, unlabeled: int) -> dict[str, str]:
+    """Say how the model compares with its teacher, its base model or the labels-only model."""
+    facts = {}
+    if result.distillation:
+        facts["Beside its teacher"] = " ".join(student_lines(result.distillation))
+    if result.extension:
+        facts["Old classes"] = _kept_text(result.extension)
+    if result.pool:
+        facts["Unlabeled images"] = " ".join(pool_text(result.pool).split())
+    elif not facts:
         text = f"{counted(unlabeled, 'image')} came with the data, but the model used none."
         unused = "None were used. With `--unlabeled DIR` they can raise the score."
-        facts.append(("Unlabeled images", text if unlabeled else unused))
+        facts["Unlabeled images"] = text if unlabeled else unused
     return facts
 
 
@@ -88,13 +95,13 @@ def _kept_text(extension: Extension) -> str:
     )
 
 
-def teaching_sections(outcome: Outcome) -> list[Section]:
+def comparison_sections(result: TrainingResult) -> list[Section]:
     sections = []
-    if outcome.distillation:
-        figures = sides_table(outcome.distillation).splitlines()
+    if result.distillation:
+        figures = sides_table(result.distillation).splitlines()
         sections.append(Section("Teacher and student", [Lines(figures)]))
-    if outcome.extension:
-        lines = extension_text(outcome.extension).splitlines()
+    if result.extension:
+        lines = extension_text(result.extension).splitlines()
         sections.append(Section("Old and new classes", [Lines(lines)]))
     return sections
 
@@ -117,11 +124,15 @@ def loss_blocks(manifest: Manifest) -> list[Block]:
     ]
 
 
-def view_blocks(views: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Block]:
-    figures = []
-    for pixels, boxes in views:
-        whole = (0, 0, pixels.shape[1], pixels.shape[0])
-        marks = [Mark("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
-        figures.append(Figure([as_jpeg(Image.fromarray(pixels), SMALL)], marks=marks))
-    note = "If a change would alter the label, turn it off with `--no-flips` or `--no-colour`."
-    return [Gallery("Examples of the augmentation", note, figures)] if figures else []
+def example_images(
+    samples: Sequence[Sample], random: np.random.Generator
+) -> tuple[list[Sample], list[int]]:
+    """Draw a few samples, and return them with the one that each example view shows."""
+    few = [samples[row] for row in random.permutation(len(samples))[:_EXAMPLE_IMAGES]]
+    return few, [view * len(few) // _EXAMPLE_VIEWS for view in range(_EXAMPLE_VIEWS) if few]
+
+
+def view_figure(pixels: np.ndarray, boxes: Sequence[Any] | np.ndarray = ()) -> Figure:
+    whole = (0, 0, pixels.shape[1], pixels.shape[0])
+    marks = [Mark("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
+    return Figure([as_jpeg(Image.fromarray(pixels), SMALL)], marks=marks)

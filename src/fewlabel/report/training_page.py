@@ -1,136 +1,104 @@
 """The report of `train` and `distill`."""
 
 import math
-import time
 from collections import Counter
 from dataclasses import replace
 
-from fewlabel.checks.images import FEWEST_IMAGES, check_images
-from fewlabel.checks.label_curve import LabelCurve, label_curve
 from fewlabel.checks.records import Checks
-from fewlabel.checks.sketch import Sketch
-from fewlabel.checks.twins import check_twins
-from fewlabel.classify.labels import Labels
-from fewlabel.classify.weighting import parts_of
-from fewlabel.data.dataset import Dataset, Sample
-from fewlabel.detect.metrics import DetectorMetrics
-from fewlabel.recipes.example_views import as_taught, example_views, is_probe
-from fewlabel.recipes.intake import Intake
-from fewlabel.recipes.options import Options
-from fewlabel.recipes.outcome import Outcome
+from fewlabel.pipeline.budget import Budget
+from fewlabel.pipeline.result import CheckedLabels, TrainingResult
+from fewlabel.pipeline.run import RunContext
 from fewlabel.report.advice import data_step, extension_step, model_step
-from fewlabel.report.album import Album
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
-from fewlabel.report.classifier_blocks import label_chart
-from fewlabel.report.page import Block, Page, Section, Text
-from fewlabel.report.scored_sections import check_scored, score_facts, scored_sections
-from fewlabel.report.text import counted, kind_text
+from fewlabel.report.label_curve_chart import label_chart
+from fewlabel.report.page import Block, Gallery, Page, ScoredBlocks, Section, Text
+from fewlabel.report.text import kind_text
+from fewlabel.report.thumbnails import Thumbnails
 from fewlabel.report.training_blocks import (
-    caution_facts,
     choice_text,
+    comparison_facts,
+    comparison_sections,
     loss_blocks,
-    teaching_facts,
-    teaching_sections,
-    view_blocks,
+    score_facts,
 )
+from fewlabel.runtime.manifest import Score
+from fewlabel.text import counted
 
 _PICTURE_SECONDS, _PICTURE_SHARE = 0.8, 0.015  # of a budget; both are within what a run spares
 _NO_VIEWS = "This model learned from fixed features, so it has no loss curve and no augmentation."
-_NO_CURVE = (
-    "There is no curve of score against number of labels, since each point would take a training "
-    "run."
-)
-_FEW_BOXES = (
-    " Under Classes, see whether the weakest classes are those with the fewest training boxes."
-)
+_VIEWS_NOTE = "If a change would alter the label, turn it off with `--no-flips` or `--no-colour`."
 
 
-def training_page(outcome: Outcome, intake: Intake, options: Options) -> Page:
-    manifest, metrics = outcome.model.manifest, outcome.metrics
-    score, train, detects = manifest.score, intake.train.samples, manifest.task == "detect"
-    assert score
-    checks, checked, curve = _examined(outcome, intake, options.seed)
-    twins = check_twins(Dataset(train=train))
-    found = replace(checks, duplicates=twins.duplicates)
-    seconds = _PICTURE_SECONDS + _PICTURE_SHARE * (options.budget or math.inf)
-    album = Album(intake.window, time.monotonic() + seconds)
-
-    boxes = Counter(label for sample in train for label in sample.labels)
-    labels = sum(len(sample.labels) for sample in checked)
-    doubts_labels = score.value is not None and not outcome.distillation  # a student errs boldly
-    mending = data_step(found, labels or len(train)) if doubts_labels else None
-    step = extension_step(outcome.extension) or mending or model_step(score, curve)
-    if outcome.distillation and score.value is None:
-        step = "Label some images and run `fewlabel evaluate`: agreeing is not being right."
-    if score.value is None:  # its parts would mislead no less
-        metrics = None
-    curves: list[Block] = [label_chart(curve)] if curve else []
-    examples = _examples(outcome, boxes)
-    sections = scored_sections(manifest, metrics, outcome.scored, album, curves, examples)
-    if isinstance(metrics, DetectorMetrics):
-        note = Text(_NO_CURVE + _FEW_BOXES * bool(examples))
-        sections[0] = replace(sections[0], blocks=[*sections[0].blocks, note])
+def training_page(run: RunContext, result: TrainingResult) -> Page:
+    """Draw a finished result."""
+    manifest, splits, checked = result.model.manifest, run.splits, result.checked
+    assert manifest.score and checked
+    score, train = manifest.score, splits.train.samples
+    metrics = None if score.value is None else result.metrics  # its parts would mislead no less
+    seconds = _PICTURE_SECONDS + _PICTURE_SHARE * (run.config.run.budget or math.inf)
+    thumbnails = Thumbnails(splits.window, Budget.of(seconds))
+    labels = Counter(label for sample in train for label in sample.labels)
+    scored = ScoredBlocks()
+    if metrics:
+        examples = _examples(result, labels)
+        scored = run.task.report_sections(manifest, result.held_out, metrics, thumbnails, examples)
+    duplicates = Checks(duplicates=checked.checks.duplicates)
     data_checks = [
-        check_tiles(found, len(intake.leaked) if intake.scoring else None),
-        *finding_blocks(twins, train, album),
-        *finding_blocks(checks, checked, album),
-        *left_out_blocks(intake.leaked, intake.unreadable),
+        check_tiles(checked.checks, len(splits.leaked) if splits.scoring else None),
+        *finding_blocks(duplicates, train, thumbnails),
+        *finding_blocks(replace(checked.checks, duplicates=[]), checked.samples, thumbnails),
+        *left_out_blocks(splits.leaked, splits.unreadable),
     ]
-    shown = train or as_taught(manifest, outcome.pseudo_labels)
-    views = example_views(manifest, shown, options) if time.monotonic() < album.deadline else []
-    training = [*loss_blocks(manifest), *view_blocks(views)]
-    training += [Text(_NO_VIEWS)] * is_probe(manifest)
-
-    learned = counted(len(train), f"{'new ' * bool(outcome.extension)}labeled image")
-    learned += f" with {counted(boxes.total(), 'box', 'boxes')}" * detects
     return Page(
-        "Distillation report" if outcome.distillation else "Training report",
-        kind_text(manifest).capitalize() + f", from {learned}" * bool(train),
+        "Distillation report" if result.distillation else "Training report",
+        _subject(run, result, labels.total()),
         score,
         "Too few labels to score",
+        {
+            "What was chosen": choice_text(manifest),
+            **comparison_facts(result, len(splits.unlabeled)),
+            **score_facts(score, metrics),
+            **manifest.postprocess.facts(manifest.classes),
+        },
+        _next_step(result, score, checked, len(train)),
         [
-            ("What was chosen", choice_text(manifest)),
-            *teaching_facts(outcome, len(intake.unlabeled)),
-            *score_facts(score, metrics),
-            *caution_facts(manifest),
-        ],
-        step,
-        [
-            *teaching_sections(outcome),
-            *sections,
-            Section("Data checks", data_checks if train or intake.scoring else []),
-            Section("Training", training),
+            *comparison_sections(result),
+            *scored.sections([label_chart(checked.curve)] if checked.curve else []),
+            Section("Data checks", data_checks if train or splits.scoring else []),
+            Section("Training", _training_blocks(run, result, thumbnails.budget)),
         ],
     )
 
 
-def _examples(outcome: Outcome, labeled: Counter[str]) -> dict[str, int] | None:
-    """What each class was learned from. A student's labels say little of that."""
-    if outcome.extension:
-        return {change.name: change.examples for change in outcome.extension.classes}
-    return None if outcome.distillation else labeled
+def _subject(run: RunContext, result: TrainingResult, labels: int) -> str:
+    subject, images = kind_text(result.model.manifest).capitalize(), len(run.splits.train)
+    if images:
+        subject += f", from {counted(images, 'new labeled image' if result.extension else 'labeled image')}"
+    if images and labels != images:
+        subject += f" with {counted(labels, *run.task.label_noun)}"
+    return subject
 
 
-def _examined(
-    outcome: Outcome, intake: Intake, seed: int
-) -> tuple[Checks, list[Sample], LabelCurve | None]:
-    """The checks that cost no further pass of a network, and the images that they looked at."""
-    embedded, scored, classes = outcome.embedded, outcome.scored, intake.classes
-    if embedded and len(embedded.part) >= FEWEST_IMAGES:
-        part, ids = embedded.part, embedded.part.ids(classes)
-        sketch = Sketch.of(embedded.features, ids, parts_of(embedded.towers))
-        labels = Labels(ids, part.groups, len(classes))
-        # A backbone that has learned these images would flatter every point.
-        curve = None if intake.spoiled.any() else label_curve(sketch.points, labels, seed)
-        return check_images(sketch, part.samples, ids, classes), part.samples, curve
-    checks = check_scored(outcome.metrics, scored)
-    if not (scored and checks.images):
-        note = f"It takes {FEWEST_IMAGES} labeled images to look for wrong labels and outliers."
-        if len(intake.train) >= FEWEST_IMAGES:
-            note = "`fewlabel inspect DATA` looks for wrong labels and outliers."
-        return replace(checks, notes=[*checks.notes, note]), [], None
-    checks.notes.append(
-        f"This model checked the labels of the {checks.images:,} scored images. "
-        "`fewlabel inspect DATA` checks the training images, and looks for outliers."
-    )
-    return checks, scored.part.samples, None
+def _next_step(result: TrainingResult, score: Score, checked: CheckedLabels, images: int) -> str:
+    if result.distillation and score.value is None:
+        return "Label some images and run `fewlabel evaluate`: agreeing is not being right."
+    mending = None
+    if score.value is not None and not result.distillation:  # a student errs boldly
+        mending = data_step(checked.checks, sum(len(s.labels) for s in checked.samples) or images)
+    return extension_step(result.extension) or mending or model_step(score, checked.curve)
+
+
+def _examples(result: TrainingResult, labeled: Counter[str]) -> dict[str, int] | None:
+    """Count what each class was learned from. A student's labels say little of that."""
+    if result.extension:
+        return {change.name: change.examples for change in result.extension.classes}
+    return None if result.distillation else labeled
+
+
+def _training_blocks(run: RunContext, result: TrainingResult, budget: Budget) -> list[Block]:
+    manifest = result.model.manifest
+    if not manifest.training.get("augmentation"):
+        return [Text(_NO_VIEWS)]
+    views = [] if budget.is_spent else run.task.example_views(run, result)
+    gallery = [Gallery("Examples of the augmentation", _VIEWS_NOTE, views)] if views else []
+    return [*loss_blocks(manifest), *gallery]

@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from fewlabel.cache import Table
-from fewlabel.data.images import Size, UnreadableImage, attempt
-from fewlabel.data.preprocess import Prepared, Preprocessing
+from fewlabel.data.images.decode import Size, UnreadableImage, attempt
+from fewlabel.data.images.preprocess import Prepared, Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
 from fewlabel.runtime import sessions

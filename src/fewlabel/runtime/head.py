@@ -22,6 +22,11 @@ class Head:
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         return softmax(self.logits(features))
 
+    def scaled(self, logit_scale: float) -> Self:
+        """Return the head whose logits are so many times larger, as temperature scaling asks."""
+        *earlier, (weight, bias) = self.layers
+        return type(self)((*earlier, (weight * logit_scale, bias * logit_scale)))
+
     def tensors(self) -> dict[str, np.ndarray]:
         """Named as in a `torch.nn.Sequential` of these layers and their ReLUs."""
         return {

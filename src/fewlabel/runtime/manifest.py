@@ -1,16 +1,32 @@
 """The content of `model.json`."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.errors import FewlabelError
+from fewlabel.tasks import TASKS, get_task
+
+if TYPE_CHECKING:
+    from fewlabel.runtime.model import Model
 
 FORMAT = 3  # `store.migration` converts the earlier ones
 MAX_SIDE = 4096  # of a network's input
 
 Precision = Literal["auto", "float32", "bf16", "int8"]
+BACKBONE = "backbone"  # the `task` of a network that has no trained head
+
+ScoredOn = Literal["test", "validation", "holdout", "folds", "given"]
+Interval = tuple[float, float]
 Pooling = Literal["class", "mean", "max"]
 WeightsField = Literal[  # of `darknet.layout.WeightsRecord`
     "major", "minor", "revision", "seen", "seen_bytes", "batchnorm_bias", "layer_count"
@@ -47,8 +63,27 @@ class Tower(Record):
     darknet: DarknetSource | None = None
 
 
-class Towers(Record):
+class Architecture(Record):
+    """A kind of network. A task lists the kinds that it adds."""
+
+    builder: ClassVar[str]  # names the function that makes a torch module of a `Network`
+
+    kind: str
+
+    if TYPE_CHECKING:
+
+        @property
+        def name(self) -> str: ...
+
+    @property
+    def backbones(self) -> tuple[Tower, ...]:
+        return ()
+
+
+class Towers(Architecture):
     """Backbones side by side, whose joined features feed a head."""
+
+    builder = "fewlabel.backbones.trunk:build_trunk"
 
     kind: Literal["towers"] = "towers"
     towers: tuple[Tower, ...]
@@ -57,139 +92,125 @@ class Towers(Record):
     def name(self) -> str:
         return "+".join(tower.name for tower in self.towers)
 
+    @property
+    def backbones(self) -> tuple[Tower, ...]:
+        return self.towers
 
-class DarknetModel(Record):
+
+class DarknetModel(Architecture):
     """A whole Darknet network, with its own heads."""
+
+    builder = "fewlabel.store.darknet_module:build_darknet_module"
 
     kind: Literal["darknet"] = "darknet"
     name: str
     darknet: DarknetSource
 
 
-class MapSource(Record):
-    tower: Tower
-    modules: tuple[str, ...] = ()  # whose outputs are read; none for a transformer
-    block: int = -1  # at which a transformer is read
-    scale: float = 1  # of the image that a transformer sees
+class Postprocess(Record):
+    """What turns a network's outputs into answers. Each task has a subclass."""
 
+    outputs_per_class: ClassVar[int] = 1  # of a head
 
-class DenseDetector(Record):
-    """An anchor-free head on the maps of frozen backbones."""
+    @classmethod
+    def of(cls, model: "Model") -> Self:
+        """Return the model's own, which must be of this type."""
+        postprocess = model.manifest.postprocess
+        assert isinstance(postprocess, cls)
+        return postprocess
 
-    kind: Literal["dense"] = "dense"
-    sources: tuple[MapSource, ...]
-    stride: int
-    width: int  # of the head
-    classes: int
-    channels: tuple[int, ...] = ()  # of each map
-    map_values: int = 0  # for one image
-    multiply_adds: int = 0  # of the backbones
+    @classmethod
+    def for_darknet(cls, distance_exponent: float | None) -> Self:
+        """Return the one that gives an imported network's own answers."""
+        return cls()
 
-    @property
-    def name(self) -> str:
-        return "+".join(source.tower.name for source in self.sources)
+    def with_threshold(self, threshold: float) -> Self:
+        raise FewlabelError("this model is scored without a threshold. Leave it out.")
 
+    def check(self, manifest: "Manifest") -> None:
+        """Raise ValueError if it does not fit the rest of the manifest."""
 
-Architecture = Annotated[Towers | DarknetModel | DenseDetector, Field(discriminator="kind")]
+    def check_onnx_export(self, suppress: bool) -> list[str]:
+        """Refuse what an ONNX file cannot hold, and return what its user must know."""
+        if suppress:
+            raise FewlabelError("--suppress is for detectors.")
+        return []
 
+    def summary(self, classes: Sequence[str]) -> list[str]:
+        """Return what `train` prints of it."""
+        return []
 
-class Suppression(Record):
-    """How a detector's boxes are thinned; see `boxes.suppression.suppress`."""
+    def facts(self, classes: Sequence[str]) -> dict[str, str]:
+        """Return what a report says of it, by title."""
+        return {}
 
-    threshold: float = 0.25
-    overlap: float = 0.45
-    distance_exponent: float | None = None
-
-
-class Tiling(Record):
-    """Images are scaled, then cut into tiles of the network's size."""
-
-    scale: Annotated[float, Field(gt=0, le=2)]
-    overlap: int  # px, after scaling
-    whole_from: float | None = None  # objects longer than this, in source px, need the whole image
-
-
-class Regions(Record):
-    """R-CNN: proposals are warped to the network's size, and its head scores and moves them."""
-
-    proposals: Annotated[int, Field(gt=0, le=10_000)]  # the most for one image
-    side: Annotated[
-        int, Field(gt=0, le=MAX_SIDE)
-    ]  # the longer side at which the image is searched, in px
-    context: float  # the margin round a warped region, as a share of its size
-    scorer: Literal["svm", "softmax"]
+    def usage(self, classes: Sequence[str]) -> dict[str, Any]:
+        """Return what a program needs to apply it to an exported network."""
+        return {}
 
 
 class Score(Record):
     """How good a model is, and how that is known."""
 
     metric: str
-    value: float | None  # None where there are too few labels to tell
-    interval: tuple[float, float] | None  # 95%
+    value: float | None = None  # None where there are too few labels to tell
+    interval: Interval | None = None  # 95%
     images: int
     source: str  # which images were scored, and by which model
+    scored_on: ScoredOn | None = None  # not known in formats 1 and 2
     worst_class: str | None = None
     worst_recall: float | None = None
 
 
-class Promise(Record):
-    """A class is the answer wherever its probability reaches the threshold."""
-
-    class_id: int
-    recall: float  # that was asked for
-    threshold: float
-    examples: int  # held out, of the class
-    needed: int  # with fewer examples, the recall is not promised
-    false_alarms: float | None = None  # the share of other held-out images called this class
-    usual_false_alarms: float | None = None  # the same, without the threshold
-    contested: bool = False  # another class's threshold takes examples that this one needs
-
-    def unchecked(self) -> Self:
-        """For another model, which keeps the threshold, though nothing shows that it holds."""
-        unknown = {"false_alarms": None, "usual_false_alarms": None, "contested": False}
-        return self.model_copy(update=unknown | {"examples": 0})
-
-
-class Caution(Record):
-    """When a classifier is unsure, and which classes it must not miss."""
-
-    least_confidence: float = 0.5
-    farthest: float | None = None  # from the model's exemplars
-    promises: tuple[Promise, ...] = ()
-
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The likeliest of the classes that reach their threshold, or else the likeliest of all."""
-        thresholds = np.full(probabilities.shape[-1], np.inf)
-        for promise in self.promises:
-            thresholds[promise.class_id] = promise.threshold
-        # A bonus of 1 would tie a tiny probability with a certain one, once they are rounded.
-        return (probabilities + 2 * (probabilities >= thresholds)).argmax(-1)
-
-
 class Manifest(Record):
     format: int = FORMAT
-    task: Literal["classify", "detect", "backbone"]
+    task: str
     classes: tuple[str, ...]
-    architecture: Architecture
+    architecture: SerializeAsAny[Architecture]
     preprocessing: Preprocessing
     precision: Precision = "auto"  # of prediction, unless the user says otherwise
-    suppression: Suppression | None = None
-    tiling: Tiling | None = None
-    regions: Regions | None = None
-    caution: Caution = Caution()
-    category_ids: dict[str, int] = {}  # COCO's, by class
+    postprocess: SerializeAsAny[Postprocess]
     training: dict[str, Any] = {}
     score: Score | None = None
+
+    @property
+    def is_backbone(self) -> bool:
+        return self.task == BACKBONE
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, task: str) -> str:
+        if task not in (*TASKS, BACKBONE):
+            raise ValueError(f"this version has no task '{task}'. Upgrade fewlabel")
+        return task
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _typed_architecture(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, dict):
+            return value
+        added = get_task(task).architectures if (task := info.data.get("task")) in TASKS else ()
+        kinds: tuple[type[Architecture], ...] = (Towers, DarknetModel, *added)
+        for each in kinds:
+            if each.model_fields["kind"].default == value.get("kind"):
+                return each.model_validate(value)
+        raise ValueError(f"this task has no network of the kind {value.get('kind')!r}")
+
+    @field_validator("postprocess", mode="before")
+    @classmethod
+    def _typed_postprocess(cls, value: object, info: ValidationInfo) -> object:
+        return postprocess_type(info.data.get("task")).model_validate(value)
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
         sides = [self.preprocessing.width, self.preprocessing.height]
-        if isinstance(self.architecture, Towers):
-            sides += [side for tower in self.architecture.towers for side in tower.size]
+        sides += [side for tower in self.architecture.backbones for side in tower.size]
         if max(sides) > MAX_SIDE:
             raise ValueError(f"an input of {max(sides):,} px is over the limit of {MAX_SIDE:,}")
-        if self.tiling and not 0 <= self.tiling.overlap <= min(sides) / 2:
-            raise ValueError("tiles overlap by at most half of their size")
-        if not all(0 <= p.class_id < len(self.classes) for p in self.caution.promises):
-            raise ValueError("a promise names a class that the model lacks")
+        self.postprocess.check(self)
         return self
+
+
+def postprocess_type(task: object) -> type[Postprocess]:
+    """Return a task's kind of postprocess, or the empty one for a backbone."""
+    return get_task(task).postprocess if isinstance(task, str) and task in TASKS else Postprocess

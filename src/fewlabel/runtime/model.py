@@ -1,16 +1,21 @@
 """A model in memory: what a model folder holds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fewlabel.cache import digest
+from fewlabel.errors import FewlabelError
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
-from fewlabel.runtime.manifest import Manifest
+from fewlabel.runtime.manifest import Manifest, Postprocess, Precision
 from fewlabel.runtime.network import Network, prefixed
+from fewlabel.tasks import get_task
+
+if TYPE_CHECKING:
+    from fewlabel.tasks.base import Task
 
 HEAD = "head."
 
@@ -29,10 +34,42 @@ class Model:
     manifest: Manifest
     network: Network
     head: Head | None = None  # None where the network gives the answers itself
-    # Of the images that it learned from; see `recipes.learned`.
+    # Hashes of the images that it learned from; see `pipeline.image_hashes`.
     learned: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     artifacts: Artifacts = field(default_factory=Artifacts, repr=False)
     exemplars: Exemplars | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        task: str,
+        classes: Sequence[str],
+        network: Network,
+        postprocess: Postprocess,
+        history: dict[str, Any],
+        head: Head | None = None,
+        precision: Precision = "auto",
+    ) -> Self:
+        """Return a new model, whose manifest describes `network`."""
+        manifest = Manifest(
+            task=task,
+            classes=tuple(classes),
+            architecture=network.architecture,
+            preprocessing=network.preprocessing,
+            precision=precision,
+            postprocess=postprocess,
+            training=history,
+        )
+        return cls(manifest, network, head)
+
+    @property
+    def task(self) -> "Task":
+        self.require_head()
+        return get_task(self.manifest.task)
+
+    def require_head(self) -> None:
+        if self.manifest.is_backbone:
+            raise FewlabelError("this model has no trained head. Train with it: --backbone MODEL.")
 
     @property
     def weights(self) -> dict[str, np.ndarray]:

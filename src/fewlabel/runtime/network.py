@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from fewlabel.cache import digest
-from fewlabel.data.preprocess import Preprocessing
-from fewlabel.runtime.manifest import Architecture, DenseDetector, Tower, Towers
+from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.runtime.manifest import Architecture, Tower
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -27,15 +28,17 @@ class Network:
 
     @property
     def towers(self) -> tuple[Tower, ...]:
-        """Empty for a whole Darknet network."""
-        if isinstance(self.architecture, DenseDetector):
-            return tuple(source.tower for source in self.architecture.sources)
-        return self.architecture.towers if isinstance(self.architecture, Towers) else ()
+        """Return the backbones, of which a whole Darknet network has none."""
+        return self.architecture.backbones
 
     @property
     def width(self) -> int:
         """The number of features."""
         return sum(sum(tower.widths) for tower in self.towers)
+
+    def build_module(self) -> Any:
+        """Return a new torch module with these weights, in evaluation mode."""
+        return resolve_name(self.architecture.builder)(self).eval()
 
     @cached_property
     def key(self) -> str:

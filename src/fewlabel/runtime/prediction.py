@@ -1,97 +1,82 @@
-"""From an engine's outputs to answers."""
+"""A model's answer for one image."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
+from PIL import Image
 
-from fewlabel.boxes.detections import Detections
-from fewlabel.data.images import Size, Source, UnreadableImage
-from fewlabel.data.preprocess import prepare
+from fewlabel.data.images.decode import Size, Source, UnreadableImage
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.detection import Found, detections
-from fewlabel.runtime.engine import Engine, Outputs
-from fewlabel.runtime.model import Model
+from fewlabel.runtime.engine import Engine
+from fewlabel.tasks import TASKS, get_task
+
+if TYPE_CHECKING:
+    from fewlabel.runtime.model import Model
 
 
 @dataclass(frozen=True)
-class Detection:
-    label: str
-    confidence: float
-    box: tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the upright image
-    class_id: int
+class Output(ABC):
+    """What a task says of an image. Each task has a subclass."""
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, row: dict[str, Any]) -> Self:
+        """Rebuild it from `as_json`."""
+
+    @abstractmethod
+    def as_json(self) -> dict[str, Any]:
+        """Return what `predict --json` prints of it."""
+
+    @abstractmethod
+    def fields_shown(self) -> list[str]:
+        """Return what `predict` prints after the path."""
+
+    @abstractmethod
+    def draw(self, image: Image.Image) -> Image.Image:
+        """Return a copy of the upright RGB image with this drawn on it."""
+
+    def as_guess(self) -> dict[str, Any]:
+        """Return it for `suggest --json`, where it must not pass for a person's label."""
+        return self.as_json()
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """A classifier's `label`, a detector's `detections`, or the `error` of an unreadable image."""
+    """A task's `output`, or the `error` of an unreadable image.
+
+    The output's fields, such as `label` or `detections`, can be read from the prediction. Those
+    that it lacks are None.
+    """
 
     path: Path | None  # None for an image in memory
-    label: str | None = None
-    confidence: float | None = None
-    class_id: int | None = None
-    probabilities: np.ndarray | None = field(default=None, repr=False, compare=False)
-    detections: tuple[Detection, ...] | None = None
-    size: Size | None = None
+    output: Output | None = None
+    size: Size | None = None  # of the upright image
     error: str | None = None
-    unsure: bool = False  # a classifier's answer is ambiguous, or the image unlike its training
+
+    def __getattr__(self, name: str) -> Any:
+        outputs = chain([vars(self).get("output")], (get_task(task).output for task in TASKS))
+        if not any(output and name in output.__dataclass_fields__ for output in outputs):
+            raise AttributeError(f"a prediction has no '{name}'")
+        return getattr(self.output, name, None)
 
     def as_json(self) -> dict[str, Any]:
-        row: dict[str, Any] = {"path": self.path and str(self.path)}
-        if self.error is not None:
-            return row | {"error": self.error}
-        if self.detections is not None:
-            return row | {"detections": [vars(detection) for detection in self.detections]}
-        return row | {k: getattr(self, k) for k in ("label", "confidence", "class_id", "unsure")}
+        answer = self.output.as_json() if self.output else {"error": self.error}
+        return {"path": self.path and str(self.path)} | answer
 
 
 def predictions(
-    model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None = None
+    model: "Model", engine: Engine, sources: Iterable[Source], threshold: float | None = None
 ) -> Iterator[Prediction]:
-    """One answer a source, in order. `threshold` overrides the model's own."""
-    manifest = model.manifest
+    """Yield one answer a source, in order. `threshold` overrides the model's own."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
-    results: Iterator[tuple[Source, Found | Outputs | UnreadableImage]]
-    if manifest.task == "detect":
-        results = detections(model, engine, sources, threshold)
-    else:
-        results = engine.run(sources, lambda source: prepare(source, manifest.preprocessing))
-    for source, outputs in results:
+    for source, result in model.task.predict(model, engine, sources, threshold):
         path = source if isinstance(source, Path) else None
-        if isinstance(outputs, UnreadableImage):
-            yield Prediction(path, error=str(outputs))
-        elif isinstance(outputs, Found):
-            found = _named(outputs.detections, manifest.classes)
-            yield Prediction(path, detections=found, size=outputs.size)
+        if isinstance(result, UnreadableImage):
+            yield Prediction(path, error=str(result))
         else:
-            yield _classify(path, outputs, model, threshold or 0)
-
-
-def _classify(path: Path | None, outputs: Outputs, model: Model, threshold: float) -> Prediction:
-    (vector,) = outputs.arrays
-    probabilities = model.head.probabilities(vector) if model.head else vector
-    if not np.isfinite(probabilities).all():
-        return Prediction(path, error="the network overflowed on this image")
-    caution = model.manifest.caution
-    best = int(caution.decide(probabilities))
-    confidence = float(probabilities[best])
-    unsure = confidence < caution.least_confidence
-    if model.exemplars and caution.farthest is not None:
-        unsure |= bool(model.exemplars.distances(vector[None])[0] > caution.farthest)
-    label, class_id = (
-        (None, None) if confidence < threshold else (model.manifest.classes[best], best)
-    )
-    return Prediction(
-        path, label, confidence, class_id, probabilities, size=outputs.size, unsure=unsure
-    )
-
-
-def _named(found: Detections, classes: tuple[str, ...]) -> tuple[Detection, ...]:
-    columns = (found.class_ids.tolist(), found.confidences.tolist(), found.boxes.tolist())
-    return tuple(
-        Detection(classes[class_id], confidence, tuple(box), class_id)
-        for class_id, confidence, box in zip(*columns, strict=True)
-    )
+            yield Prediction(path, *result)

@@ -12,7 +12,7 @@ import onnx
 from onnxruntime import quantization
 from PIL import Image
 
-from fewlabel.data.preprocess import Preprocessing, fit_image
+from fewlabel.data.images.preprocess import Preprocessing, fit_image
 from fewlabel.runtime.graphs import INPUT, Graph
 from fewlabel.runtime.samples import sample_pictures
 

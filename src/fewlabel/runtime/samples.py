@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.preprocess import Preprocessing
 
 
 def sample_pictures(preprocessing: Preprocessing, count: int = 3) -> np.ndarray:

@@ -15,15 +15,23 @@ from fewlabel.darknet.sections import cfg_bytes, read_cfg
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.trunk import with_classifier_head
 from fewlabel.darknet.weights import read_weights, write_weights
-from fewlabel.data.images import Window
-from fewlabel.data.overwrite import check_files, replacing_files
-from fewlabel.data.preprocess import Preprocessing
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.data.writing.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
-from fewlabel.runtime.manifest import MAX_SIDE, DarknetModel, DarknetSource, Manifest, Suppression
+from fewlabel.runtime.manifest import (
+    BACKBONE,
+    MAX_SIDE,
+    DarknetModel,
+    DarknetSource,
+    postprocess_type,
+)
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network, prefixed, under
 from fewlabel.store.exported import Exported
+
+_TASKS = {"classifier": "classify", "detector": "detect"}  # by the kind of a cfg
 
 
 def read_darknet(cfg: str | Path, weights: Path, names: Path | None, fit: str | None) -> Model:
@@ -63,23 +71,15 @@ def darknet_model(
 ) -> Model:
     """Without classes, it is only a backbone."""
     spec = net.spec
-    task = "backbone" if not classes else "detect" if spec.kind == "detector" else "classify"
+    task = _TASKS[spec.kind] if classes else BACKBONE
     source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))  # type: ignore[arg-type]
     settings = {"width": spec.width, "height": spec.height, "fit": fit or _own_fit(spec)}
     decoding = {"window": window, "colour_profiles": colour_profiles}
-    manifest = Manifest(
-        task=task,  # type: ignore[arg-type]
-        classes=tuple(classes),
-        architecture=DarknetModel(name=name, darknet=source),
-        preprocessing=Preprocessing(**settings, **decoding, interpolation="darknet"),  # type: ignore[arg-type]
-        precision="float32",
-        suppression=Suppression(distance_exponent=spec.distance_exponent)
-        if task == "detect"
-        else None,
-        training=history,
-    )
+    preprocessing = Preprocessing(**settings, **decoding, interpolation="darknet")  # type: ignore[arg-type]
     tensors = prefixed("net.", tensors_of(net))
-    return Model(manifest, Network(manifest.architecture, manifest.preprocessing, tensors))
+    network = Network(DarknetModel(name=name, darknet=source), preprocessing, tensors)
+    postprocess = postprocess_type(task).for_darknet(spec.distance_exponent)
+    return Model.of(task, classes, network, postprocess, history, precision="float32")
 
 
 def _classes(spec: NetworkSpec, names: Path | None) -> list[str]:
@@ -103,13 +103,16 @@ def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None,
         load_tensors(net, under("net.", model.network.tensors))
         changes = model.manifest.training.get("cfg_changes", [])
         return net.eval(), WeightsRecord(**architecture.darknet.weights), changes
-    if model.manifest.task == "detect":
-        raise FewlabelError("this detector is not a Darknet network. Train one with --method yolo.")
     (tower, *others), head = model.network.towers, model.head
-    if others or tower.darknet is None or head is None:
+    if (
+        others
+        or tower.darknet is None
+        or head is None
+        or model.manifest.postprocess.outputs_per_class > 1
+    ):
         raise FewlabelError(
             f"{architecture.name} is not a Darknet network. Export it as .onnx or .pth, or train "
-            "with an imported model as --backbone."
+            "with an imported model as --backbone, and a detector with --method yolo."
         )
     if len(head.layers) > 1 or (preprocessing.mean, preprocessing.std) != ((0,) * 3, (1,) * 3):
         raise FewlabelError(

@@ -20,10 +20,4 @@ def usage(manifest: Manifest) -> dict[str, Any]:
         "classes": manifest.classes,
         "preprocessing": manifest.preprocessing.model_dump(),
     }
-    if promises := manifest.caution.promises:
-        facts["thresholds"] = {manifest.classes[p.class_id]: p.threshold for p in promises}
-    if manifest.tiling:
-        facts["tiling"] = manifest.tiling.model_dump()
-    return facts | (
-        {"suppression": manifest.suppression.model_dump()} if manifest.suppression else {}
-    )
+    return facts | manifest.postprocess.usage(manifest.classes)

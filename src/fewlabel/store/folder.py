@@ -15,7 +15,7 @@ import safetensors
 import safetensors.numpy
 
 from fewlabel.cache import digest, file_digest, file_stamp
-from fewlabel.data.overwrite import check_replaceable, is_signed, sign
+from fewlabel.data.writing.overwrite import check_replaceable, is_signed, sign
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import flush, writing
 from fewlabel.runtime.exemplars import Exemplars
@@ -190,10 +190,8 @@ def _read_model(folder: Path) -> Model:
         head = Head.from_tensors(under(HEAD, tensors)) if isinstance(architecture, Towers) else None
     except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise _damaged(folder, error) from error
-    is_classifier = manifest.task == "classify"
-    if head and (
-        not head.layers or (is_classifier and len(head.layers[-1][1]) != len(manifest.classes))
-    ):
+    outputs = manifest.postprocess.outputs_per_class * len(manifest.classes)
+    if head and (not head.layers or len(head.layers[-1][1]) != outputs):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
     body = {name: t for name, t in tensors.items() if not name.startswith((HEAD, _EXEMPLARS))}
     network = Network(architecture, manifest.preprocessing, body, graph)
@@ -241,8 +239,7 @@ def _damaged(folder: Path, cause: object) -> FewlabelError:
 
 
 def _needs_graph(manifest: Manifest) -> bool:
-    towers = Network(manifest.architecture, manifest.preprocessing, {}).towers
-    return any(tower.source == "module" for tower in towers)
+    return any(tower.source == "module" for tower in manifest.architecture.backbones)
 
 
 def _is_ours(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import pydantic
 
 from fewlabel.cache import digest
-from fewlabel.data.text import load_json
+from fewlabel.data.text_files import load_json
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import FORMAT, Manifest
 from fewlabel.store.migration import migrate

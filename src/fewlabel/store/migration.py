@@ -3,9 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from fewlabel.runtime.manifest import FORMAT
+from fewlabel.runtime.manifest import FORMAT, postprocess_type
 
 Json = dict[str, Any]
+
+_BOX_KEYS = ("suppression", "tiling", "regions", "category_ids")
+_DECISION_KEYS = {
+    "least_confidence": "min_confidence",
+    "farthest": "max_distance",
+    "promises": "recall_targets",
+}
 
 
 def migrate(content: Json) -> Json:
@@ -21,11 +28,22 @@ def _from_format_1(content: Json) -> Json:
 
 
 def _from_format_2(content: Json) -> Json:
-    """Turn colour profiles off, since these models learned from unconverted pixels."""
-    preprocessing = content.get("preprocessing")
-    if not isinstance(preprocessing, dict):
-        return content  # validation names the fault
-    return content | {"preprocessing": preprocessing | {"colour_profiles": False}}
+    """Gather the task's keys under `postprocess`, and leave colour profiles off, as they were."""
+    content = dict(content)
+    caution = content.pop("caution", None)
+    gathered = {key: content.pop(key) for key in _BOX_KEYS if key in content}
+    if isinstance(caution, dict):
+        gathered |= {_DECISION_KEYS.get(key) or key: value for key, value in caution.items()}
+    # Every model had the keys of both tasks, and those of the other task held only defaults.
+    other = {*_BOX_KEYS, *_DECISION_KEYS.values()} - postprocess_type(
+        content.get("task")
+    ).model_fields.keys()
+    content["postprocess"] = {key: value for key, value in gathered.items() if key not in other}
+    if isinstance(
+        preprocessing := content.get("preprocessing"), dict
+    ):  # else validation refuses it
+        content["preprocessing"] = preprocessing | {"colour_profiles": False}
+    return content
 
 
 _STEPS: dict[int, Callable[[Json], Json]] = {1: _from_format_1, 2: _from_format_2}

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from fewlabel.cache import digest
 from fewlabel.data.files import OUTPUT_MARKER
-from fewlabel.data.output_folder import read_marker, unchanged_test, write_marker
-from fewlabel.data.overwrite import input_test
+from fewlabel.data.writing.output_folder import read_marker, unchanged_test, write_marker
+from fewlabel.data.writing.overwrite import input_test
 from fewlabel.errors import FewlabelError
 from fewlabel.outputs import replacing
 from fewlabel.progress import log

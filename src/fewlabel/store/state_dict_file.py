@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fewlabel.data.overwrite import replacing_files
-from fewlabel.runtime.manifest import DenseDetector, Towers
+from fewlabel.data.writing.overwrite import replacing_files
+from fewlabel.runtime.manifest import DarknetModel, Towers
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import prefixed, under
 from fewlabel.store.exported import Exported, usage
@@ -27,16 +27,15 @@ def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
 def _named_as_at_home(model: Model) -> tuple[dict[str, np.ndarray], str]:
     """Under the backbone's own names, with the head in its classifier's place where it fits."""
     architecture, tensors = model.manifest.architecture, model.network.tensors
-    if isinstance(architecture, DenseDetector):
-        return dict(tensors), "The backbones are under towers.<n>.net, and the head under dense."
-    if not isinstance(architecture, Towers) or model.head is None:
+    if isinstance(architecture, DarknetModel):
         return under("net.", tensors), "The names are layers.<index>, as in the cfg."
+    if not isinstance(architecture, Towers) or model.head is None:
+        note = f"The backbones are under towers.<n>.net, and the head under {architecture.kind}."
+        return dict(tensors), note
     (tower, *others), head = architecture.towers, model.head
     body = dict(tensors) if others else under("towers.0.net.", tensors)
-    if model.manifest.regions:
-        note = "The head is under new_head: a score for each class, then four box deltas for each."
-        return body | prefixed("new_head.", head.tensors()), note
-    if others or len(head.layers) > 1 or not tower.head_shape:
+    is_plain = model.manifest.postprocess.outputs_per_class == 1
+    if others or not is_plain or len(head.layers) > 1 or not tower.head_shape:
         note = f"The head is under new_head, on the features of {architecture.name}."
         return body | prefixed("new_head.", head.tensors()), note
     ((weight, bias),) = head.layers

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from fewlabel.data.images import Size
+from fewlabel.data.images.decode import Size
 from fewlabel.runtime.manifest import Record
 
 _SMALLEST_CROP = 0.5  # of the area

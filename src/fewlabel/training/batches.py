@@ -12,8 +12,8 @@ from fewlabel.devices import copy_to, ready_for
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import cores, thread_map
 from fewlabel.processes.joining import Agreed
+from fewlabel.training.objective import Objective
 from fewlabel.training.schedule import Schedule
-from fewlabel.training.task import Task
 from fewlabel.training.workers import forked_map, worker_count
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def batches(
-    task: Task,
+    task: Objective,
     schedule: Schedule,
     first_step: int,
     device: str,

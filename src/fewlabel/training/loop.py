@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import math
-import time
 from collections import deque
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -11,14 +10,15 @@ import torch
 from torch import Tensor
 
 from fewlabel.devices import autocast, own_device
+from fewlabel.pipeline.budget import UNLIMITED, Budget, now
 from fewlabel.processes.joining import Agreed, everywhere
 from fewlabel.progress import log, track
 from fewlabel.training.batches import batches
 from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.objective import Learner, Objective
 from fewlabel.training.optimizers import Optimizers
 from fewlabel.training.schedule import Schedule
 from fewlabel.training.sharding import average_gradients, sharded
-from fewlabel.training.task import Learner, Task
 
 if TYPE_CHECKING:
     from fewlabel.processes.team import Team
@@ -34,18 +34,18 @@ class Diverged(Agreed):
 
 def train(
     learner: Learner,
-    task: Task,
+    task: Objective,
     schedule: Schedule,
     *,
     device: str = "cpu",
     bf16: bool = False,
     checkpoint: Checkpoint | None = None,
-    deadline: float = math.inf,
+    budget: Budget = UNLIMITED,
     may_fork: bool = False,
 ) -> list[float]:
     """Train in place, and give each step's loss.
 
-    If the steps would run past `deadline`, on the monotonic clock, the schedule shrinks to fit.
+    If the steps would overrun the budget, the schedule shrinks to fit.
     `may_fork` says that forked copies of the task share what it keeps in memory.
     """
     state = (checkpoint and checkpoint.load()) or {"losses": [], "steps": schedule.steps}
@@ -55,7 +55,9 @@ def train(
         log.info(f"Resuming at step {len(losses):,} of {state['steps']:,}.")
     if len(losses) < state["steps"]:
         losses = everywhere(
-            _Run(learner, task, schedule, device, bf16, state, checkpoint, deadline, may_fork)
+            _Run(
+                learner, task, schedule, device, bf16, state, checkpoint, budget.deadline, may_fork
+            )
         )
         weights = learner.cpu().state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
@@ -75,7 +77,7 @@ class _Run:
     """The steps that are left. Of several processes, the first keeps the time and saves."""
 
     learner: Learner
-    task: Task
+    task: Objective
     schedule: Schedule
     device: str
     bf16: bool
@@ -94,7 +96,7 @@ class _Run:
         stream = batches(self.task, schedule, first, device, team, self.may_fork)
         unread: list[Tensor] = []
         ends: deque[float] = deque(maxlen=20)
-        due = time.monotonic() + CHECKPOINT_SECONDS
+        due = now() + CHECKPOINT_SECONDS
         cards = [torch.device(device)] if device.startswith("cuda") else []
         with torch.random.fork_rng(cards), sharded(learner, team) if team else nullcontext():
             for step, batch in enumerate(track(stream, "Training", steps - first, "steps"), first):
@@ -106,8 +108,8 @@ class _Run:
                     average_gradients(learner, team)
                 unread.append(loss.detach() + optimizers.step(schedule.rate_factor(step, steps)))
 
-                ends.append(now := time.monotonic())
-                steps, saves = _fitted(steps, step, ends, self.deadline), now > due
+                ends.append(ended := now())
+                steps, saves = _fitted(steps, step, ends, self.deadline), ended > due
                 if team:
                     steps, saves = team.told((steps, saves))
                 last = step + 1 >= steps
@@ -119,7 +121,7 @@ class _Run:
                     if checkpoint:
                         parts = {"learner": learner.state_dict(), "optimizers": optimizers.state()}
                         checkpoint.save(step + 1, parts | {"losses": losses, "steps": steps})
-                    due = _next_save(began=now)
+                    due = _next_save(began=ended)
         return losses
 
     def _prepared(self, device: str) -> Optimizers:
@@ -136,16 +138,16 @@ class _Run:
 
 def _fitted(steps: int, step: int, ends: deque[float], deadline: float) -> int:
     """As many steps as the pace of the last ones allows."""
-    now = ends[-1]
-    pace = (now - ends[0]) / max(1, len(ends) - 1)
-    if now + pace * (steps - step) <= deadline:
+    latest = ends[-1]
+    pace = (latest - ends[0]) / max(1, len(ends) - 1)
+    if latest + pace * (steps - step) <= deadline:
         return steps
-    return min(steps, step + 1 + max(0, int((deadline - now) / (pace or math.inf))))
+    return min(steps, step + 1 + max(0, int((deadline - latest) / (pace or math.inf))))
 
 
 def _next_save(began: float) -> float:
-    now = time.monotonic()
-    return now + CHECKPOINT_SECONDS * max(1, (now - began) / _QUICK_SAVE)
+    saved = now()
+    return saved + CHECKPOINT_SECONDS * max(1, (saved - began) / _QUICK_SAVE)
 
 
 def _read(unread: list[Tensor], losses: list[float]) -> None:

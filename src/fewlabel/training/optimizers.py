@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from fewlabel.devices import needs_loss_scaling
 from fewlabel.training.muon import Muon
+from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
-from fewlabel.training.task import Learner
 
 _MAX_GRADIENT_NORM = 5.0
 _MUON_RATE = 4  # times the rate of the other weights

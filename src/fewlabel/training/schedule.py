@@ -1,7 +1,7 @@
 """The settings of one run of the training loop."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 from fewlabel.runtime.manifest import Record
 
@@ -18,6 +18,11 @@ class Schedule(Record):
     warmup: float = 0.1  # of the steps
     frozen_statistics: bool = True  # of the backbone's batch normalisation
     seed: int = 0
+
+    def scaled(self, steps: int, rate: float = 1) -> Self:
+        """Return a schedule of so many steps, at a multiple of these rates."""
+        rates = {"lr": rate * self.lr, "backbone_lr": rate * self.backbone_lr}
+        return self.model_copy(update={"steps": steps, **rates})
 
     def rate_factor(self, step: int, steps: int) -> float:
         """A linear rise, then a cosine fall. A deadline may have cut `steps`."""

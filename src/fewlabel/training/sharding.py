@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from fewlabel.processes.team import Team
-from fewlabel.training.task import Learner
+from fewlabel.training.objective import Learner
 
 _DROPOUTS = (functional.dropout, functional.dropout1d, functional.dropout2d)
 

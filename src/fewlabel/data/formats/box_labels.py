@@ -9,7 +9,7 @@ from pathlib import Path
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Split
 from fewlabel.data.formats.tags import Fields
-from fewlabel.data.text import EncodingError
+from fewlabel.data.text_files import EncodingError
 from fewlabel.errors import FewlabelError
 
 MARKER = "DELETE_WHEN_CHECKED"  # the class of a box that marks its image as not yet labeled

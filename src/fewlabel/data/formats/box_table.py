@@ -8,22 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.columns import (
+from fewlabel.data.files import Folder, is_image_name
+from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
+from fewlabel.data.formats.labeled_image import LabeledImage
+from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
+from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.label_fields import are_classes, are_measurements, is_metadata
+from fewlabel.data.read_options import ReadOptions
+from fewlabel.data.tables.box_columns import BoxColumns, box_columns
+from fewlabel.data.tables.class_table import check_row
+from fewlabel.data.tables.columns import (
     Columns,
     choose_columns,
     holds_guesses,
     is_prediction,
     refuse_guesses,
 )
-from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.box_columns import BoxColumns, box_columns
-from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
-from fewlabel.data.formats.labeled_image import LabeledImage
-from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
-from fewlabel.data.label_signs import are_classes, are_measurements, is_metadata
-from fewlabel.data.locator import Locator
-from fewlabel.data.read_options import ReadOptions
-from fewlabel.data.sheet import (
+from fewlabel.data.tables.sheet import (
     TABLE_SUFFIXES,
     Sheet,
     live,
@@ -31,8 +32,7 @@ from fewlabel.data.sheet import (
     read_sheet,
     write_sheet,
 )
-from fewlabel.data.table import check_row
-from fewlabel.data.text import declared_size
+from fewlabel.data.text_files import declared_size
 from fewlabel.errors import FewlabelError
 
 _LABEL_COLUMNS = ("predicted_label", "category_name", "categories", "class_id", "category_id")

@@ -13,7 +13,7 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.json_source import JsonSource, Record
 from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage
-from fewlabel.data.text import declared_size, number
+from fewlabel.data.text_files import declared_size, number
 from fewlabel.errors import FewlabelError
 
 _KEYS = ("images", "annotations", "categories")

@@ -9,7 +9,7 @@ from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.json_source import JsonSource, Record
 from fewlabel.data.formats.shapes import rectangle_box
 from fewlabel.data.formats.tags import only_class, values_of
-from fewlabel.data.text import number
+from fewlabel.data.text_files import number
 
 _IMAGE_KEYS = ("image", "imagefilename", "imageFilename", "imagefile", "path")
 _OBJECT_KEYS = ("annotations", "annotation")

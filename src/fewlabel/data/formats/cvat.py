@@ -20,8 +20,8 @@ from fewlabel.data.formats.places import files_of_many, locate, locator_for, spl
 from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
 from fewlabel.data.formats.tags import values_of
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
-from fewlabel.data.split_names import split_named
-from fewlabel.data.text import declared_size, number, read_text
+from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.text_files import declared_size, number, read_text
 from fewlabel.errors import FewlabelError
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")

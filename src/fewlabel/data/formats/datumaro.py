@@ -9,7 +9,7 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.formats.box_labels import MARKER, BoxLabels, at
 from fewlabel.data.formats.json_source import JsonSource, Record
 from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
-from fewlabel.data.text import declared_size, number
+from fewlabel.data.text_files import declared_size, number
 
 
 def is_datumaro(content: Any) -> bool:

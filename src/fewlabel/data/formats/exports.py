@@ -10,9 +10,9 @@ from pathlib import Path
 from fewlabel.cache import file_digest
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.files import OUTPUT_MARKER, find_images
-from fewlabel.data.formats.batch import SUGGESTIONS
+from fewlabel.data.formats.labeled_image import SUGGESTIONS
 from fewlabel.data.formats.places import only_image, plain
-from fewlabel.data.locator import upload_keys
+from fewlabel.data.layout.image_locator import upload_keys
 from fewlabel.progress import log
 
 

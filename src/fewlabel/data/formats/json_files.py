@@ -23,9 +23,9 @@ from fewlabel.data.formats.places import (
     split_of_file,
 )
 from fewlabel.data.formats.via import is_via, read_via
-from fewlabel.data.locator import Locator
-from fewlabel.data.split_names import split_named
-from fewlabel.data.text import load_json, read_text
+from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.text_files import load_json, read_text
 from fewlabel.errors import FewlabelError
 
 _USUAL_NAME = re.compile(r"coco|instances|annotation|^project-\d|^via_", re.IGNORECASE)

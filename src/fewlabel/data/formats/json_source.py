@@ -7,7 +7,7 @@ from typing import Any
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.formats.places import locate, only_image
-from fewlabel.data.locator import Locator
+from fewlabel.data.layout.image_locator import Locator
 
 Record = dict[str, Any]
 

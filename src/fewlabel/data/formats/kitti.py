@@ -10,7 +10,7 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.places import files_in, only_image, pair_files, sniffed
-from fewlabel.data.text import number, read_text
+from fewlabel.data.text_files import number, read_text
 from fewlabel.errors import FewlabelError
 
 # The class, its truncation, its level of occlusion, an angle, the box in pixels, seven numbers of

@@ -18,7 +18,7 @@ from fewlabel.data.formats.labeled_image import LabeledImage, write_lines
 from fewlabel.data.formats.shapes import ellipse_box, enclosing
 from fewlabel.data.formats.tags import Fields, values_of
 from fewlabel.data.formats.xml_files import write_xml
-from fewlabel.data.text import declared_size, number
+from fewlabel.data.text_files import declared_size, number
 from fewlabel.errors import FewlabelError
 
 # What JSON-MIN says of a task and its annotation, beside the task's data and the choices.

@@ -4,15 +4,18 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path, PurePosixPath
+
+import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import is_image_name
 from fewlabel.data.formats.places import name_key
-from fewlabel.data.images import Size
+from fewlabel.data.images.decode import Size
 
+SUGGESTIONS = "suggestions.csv"  # in the folder that `suggest` writes
 CREDIT = "Predicted by a fewlabel model, and not checked by a person."
 
 
@@ -21,7 +24,8 @@ class LabeledImage:
     path: Path
     name: str  # a relative path, unique among those written together
     size: Size  # upright
-    detections: Detections  # in pixels of the upright image
+    # In pixels of the upright image.
+    detections: Detections = field(default_factory=lambda: Detections(*np.zeros((3, 0))))
     error: str | None = None  # why it could not be read
     image_id: int | None = None  # for COCO
 

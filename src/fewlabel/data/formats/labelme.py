@@ -10,7 +10,7 @@ from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.json_source import JsonSource, Record
 from fewlabel.data.formats.shapes import ellipse_box, enclosing
 from fewlabel.data.formats.tags import only_class, values_of
-from fewlabel.data.text import declared_size, number
+from fewlabel.data.text_files import declared_size, number
 
 _AREAS = ("rectangle", "polygon", "circle", "mask", "oriented_rectangle", "rotation")
 _IGNORE = "__ignore__"  # LabelMe's name for what is of no class

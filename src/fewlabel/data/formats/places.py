@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder, is_our_output, scan
-from fewlabel.data.locator import Locator, upload_keys
-from fewlabel.data.split_names import means_images, split_mentioned, split_named, words
+from fewlabel.data.layout.image_locator import Locator, upload_keys
+from fewlabel.data.layout.split_names import means_images, split_mentioned, split_named, words
 from fewlabel.errors import FewlabelError
 
 _MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_columns import box_columns
 from fewlabel.data.formats.box_labels import MARKER, BoxLabels
 from fewlabel.data.formats.box_table import read_box_table, read_box_tables
 from fewlabel.data.formats.cvat import is_cvat, read_cvat_file, read_cvat_folder
@@ -17,9 +16,10 @@ from fewlabel.data.formats.to_dataset import to_dataset
 from fewlabel.data.formats.voc import read_voc
 from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
 from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES, is_names_file
+from fewlabel.data.layout.split_names import split_named
 from fewlabel.data.read_options import MissingLabels, ReadOptions
-from fewlabel.data.sheet import TABLE_SUFFIXES, read_sheet
-from fewlabel.data.split_names import split_named
+from fewlabel.data.tables.box_columns import box_columns
+from fewlabel.data.tables.sheet import TABLE_SUFFIXES, read_sheet
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from fewlabel.data.text import number
+from fewlabel.data.text_files import number
 from fewlabel.errors import FewlabelError
 
 

@@ -11,8 +11,8 @@ from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import relative_name
 from fewlabel.data.formats.box_labels import LARGEST_FRACTION, MARKER, BoxLabels, at
 from fewlabel.data.formats.tags import class_field, only_class
+from fewlabel.data.layout.split_names import split_mentioned, split_named
 from fewlabel.data.read_options import MissingLabels
-from fewlabel.data.split_names import split_mentioned, split_named
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -44,7 +44,11 @@ def to_dataset(
         label, annotation = classes.get(image), annotations.get(image)
         if (label is None and annotation is None) or split == "unlabeled":
             split, label, annotation = "unlabeled", None, None
-        found[split].append(Sample(image, name, label, labels.groups.get(image), None, annotation))
+        found[split].append(
+            Sample(
+                image, name, label if annotation is None else annotation, labels.groups.get(image)
+            )
+        )
     for split, samples in found.items():
         dataset.add(f"{root} ({place})", split, samples)
     dataset.label_files = labels.label_files

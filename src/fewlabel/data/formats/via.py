@@ -9,7 +9,7 @@ from fewlabel.data.formats.box_labels import BoxLabels, at
 from fewlabel.data.formats.json_source import JsonSource, Record
 from fewlabel.data.formats.shapes import ellipse_box, enclosing
 from fewlabel.data.formats.tags import Fields, class_field, only_class, values_of
-from fewlabel.data.text import number
+from fewlabel.data.text_files import number
 
 
 def is_via(content: Any) -> bool:

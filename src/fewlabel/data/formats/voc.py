@@ -20,8 +20,8 @@ from fewlabel.data.formats.places import (
     sniffed,
 )
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
-from fewlabel.data.split_names import split_named
-from fewlabel.data.text import declared_size, number, read_lines, read_text
+from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.text_files import declared_size, number, read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

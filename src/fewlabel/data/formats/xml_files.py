@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from fewlabel.data.formats.labeled_image import write_lines
-from fewlabel.data.text import read_text
+from fewlabel.data.text_files import read_text
 from fewlabel.errors import FewlabelError
 
 _MAX_DEPTH = 32

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fewlabel.data.text import read_text
+from fewlabel.data.text_files import read_text
 from fewlabel.errors import FewlabelError
 
 _MAX_DEPTH = 32

@@ -31,8 +31,8 @@ from fewlabel.data.formats.yolo_config import (
     read_config,
 )
 from fewlabel.data.formats.yolo_rows import kind_of_rows, row_box, rows_in
-from fewlabel.data.split_names import split_named
-from fewlabel.data.text import read_lines, read_text
+from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.text_files import read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 _ROW = re.compile(r"^\W*\w[^\s,;]*([ \t,;]+[-+]?[\d.][-+\d.eE]*){4,}[ \t,;]*\r?$", re.MULTILINE)

@@ -12,8 +12,8 @@ from fewlabel.data.files import Folder
 from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.formats.places import files_in, plain
 from fewlabel.data.formats.yaml_files import load_yaml
-from fewlabel.data.split_names import means_images, split_mentioned, split_named
-from fewlabel.data.text import load_json, read_lines, read_text
+from fewlabel.data.layout.split_names import means_images, split_mentioned, split_named
+from fewlabel.data.text_files import load_json, read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 CONFIG_SUFFIXES = (".yaml", ".yml", ".data")

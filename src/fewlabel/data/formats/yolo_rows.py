@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabel.data.formats.box_labels import LARGEST_FRACTION
 from fewlabel.data.formats.shapes import enclosing, rectangle_box
-from fewlabel.data.text import number
+from fewlabel.data.text_files import number
 from fewlabel.errors import FewlabelError
 
 _MARGIN = 0.02  # of the image, by which a keypoint may miss its box, or a box the image

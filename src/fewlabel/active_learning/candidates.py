@@ -1,0 +1,79 @@
+"""Images that might be labeled next, read and embedded a few at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabel.active_learning.reduced_features import ReducedFeatures
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.request import load_backbone
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.survey import fit_window, survey
+from fewlabel.devices import choose_device
+from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.config import BackboneConfig, RunConfig
+from fewlabel.pipeline.costs import PAIR
+from fewlabel.pipeline.splits import of_depth
+from fewlabel.probing.feature_weighting import feature_blocks
+from fewlabel.progress import log
+from fewlabel.runtime.model import Model
+
+_DEFAULT_SIZE = 224
+_TO_SEE_DEPTH = 64  # images
+
+
+def embedder_for(
+    samples: Sequence[Sample], backbone: BackboneConfig, run: RunConfig, model: Model | None
+) -> Embedder:
+    """Take a model's own backbone, or else that of a default `train`, which then finds its features.
+
+    The first of the `samples` give the window of deep images.
+    """
+    device = choose_device(run.device)
+    for own in (model, None if backbone.size else backbone.backbone):
+        if isinstance(own, Model) and has_features(own):
+            return Embedder(own.network, own.manifest.precision, device)
+    window = model.manifest.preprocessing.window if model else None
+    if not model:
+        seen = survey(Dataset(unlabeled=list(samples[:_TO_SEE_DEPTH]))).dataset.unlabeled
+        deep = [sample for sample in seen if sample.surveyed.deep]
+        window = fit_window(deep) if 2 * len(deep) > len(seen) else None
+    request = backbone.request((), window, run.seed)
+    if request.backbone is None:
+        request = replace(request, backbone=PAIR, size=backbone.size or _DEFAULT_SIZE)
+    return Embedder(load_backbone(request, window), run.precision, device)
+
+
+def has_features(model: Model) -> bool:
+    """Tell whether its head reads one vector of features of the whole image."""
+    return model.head is not None and model.manifest.postprocess.outputs_per_class == 1
+
+
+class Candidates:
+    """Row by row, `samples` are those of the space's vectors."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self.space = ReducedFeatures(feature_blocks(embedder.network.towers))
+        self.samples: list[Sample] = []
+
+    def readable(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Surveyed. The others are named in a warning."""
+        surveyed = survey(Dataset(unlabeled=list(samples)))
+        window = self.embedder.network.preprocessing.window
+        fitting, misfits = of_depth(surveyed.dataset.unlabeled, window)
+        for file in surveyed.unreadable + misfits:
+            log.warning(f"Skipping {file.name}: {file.reason}")
+        return fitting
+
+    def add(self, readable: list[Sample]) -> np.ndarray:
+        """Gives their whole features, which are not kept."""
+        features = self.embedder.embed(readable)
+        self.samples += readable
+        self.space.add(features)
+        return features
+
+    def check_any(self) -> None:
+        if not self.samples:
+            raise FewlabelError("none of the images can be read.")

@@ -1,0 +1,96 @@
+"""How a run of `train` or `distill` begins and ends."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.api.models import PathLike, Predictor, as_path
+from fewlabel.api.trained import Trained
+from fewlabel.cache.entries import cache_root
+from fewlabel.cache.upkeep import size_limit, trim
+from fewlabel.data.dataset import Sample
+from fewlabel.data.read import Data
+from fewlabel.pipeline.budget import Budget, now
+from fewlabel.pipeline.config import Config
+from fewlabel.pipeline.result import TrainingResult, finish
+from fewlabel.pipeline.resuming import run_folder
+from fewlabel.pipeline.run import RunContext
+from fewlabel.pipeline.splits import Splits, load_splits
+from fewlabel.processes.joining import silence_helper, together
+from fewlabel.processes.launch import is_helper
+from fewlabel.report.pseudo_labels import pseudo_label_table
+from fewlabel.report.training_page import training_page
+from fewlabel.runtime.model import Artifacts, Model
+from fewlabel.store.folder import check_destination, save_model
+from fewlabel.store.private_folder import PSEUDO_LABELS, REPORT
+
+_USABLE_SHARE, _SPARE_SECONDS = 0.97, 2.5  # of a budget; the rest starts Python and saves the model
+
+
+class TrainingJob:
+    """It is made first, so that the clock starts and a bad output is refused before any work."""
+
+    def __init__(self, output: PathLike | None, overwrite: bool, inputs: Sequence[Path]) -> None:
+        self._folder = None if output is None else as_path(output)
+        self._overwrite, self._inputs, self._started = overwrite, inputs, now()
+        silence_helper()
+        if self._folder and not is_helper():
+            check_destination(self._folder, overwrite, inputs)
+
+    def run(
+        self,
+        data: Sequence[Data],
+        test: Data | None,
+        unlabeled: list[Sample] | None,
+        config: Config,
+        extended: Model | None = None,
+        teacher: Model | None = None,
+    ) -> Trained:
+        """Read the data, train, score and save."""
+        splits = load_splits(data, test, config, unlabeled, extended, teacher)
+        return together(lambda: self._train(splits, config, extended, teacher))
+
+    def _train(
+        self, splits: Splits, config: Config, extended: Model | None, teacher: Model | None
+    ) -> Trained:
+        seconds = _USABLE_SHARE * (config.run.budget or math.inf) - _SPARE_SECONDS
+        work, limit = run_folder(splits, config, extended or teacher, self._folder), size_limit()
+        budget = Budget(self._started + seconds)
+        run = RunContext.create(splits, config, budget, work.path, extended, teacher)
+        result = finish(run, run.task.train(run))
+        model = result.model
+        try:
+            model = replace(model, artifacts=_artifacts(run, result))
+        finally:  # a fault in the report is no reason to lose the model
+            if self._folder:
+                save_model(model, self._folder, self._overwrite, self._inputs)
+        work.discard()
+        trim(cache_root(), limit, since=time.time() - (now() - self._started))
+        assert model.manifest.score
+        return Trained(
+            Predictor(model),
+            model.manifest.score,
+            result.metrics,
+            splits.unreadable,
+            splits.leaked,
+            now() - self._started,
+            result.pool,
+            result.distillation,
+            result.extension,
+        )
+
+
+def given_options(**options: object) -> dict[str, object]:
+    """Return those of a task's own options that are not None."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _artifacts(run: RunContext, result: TrainingResult) -> Artifacts:
+    """Make the report with and without the user's images, and the table of pseudo-labels."""
+    page = training_page(run, result)
+    private = {REPORT: page.html()}
+    if result.pseudo_labels:
+        private[PSEUDO_LABELS] = pseudo_label_table(result.pseudo_labels, run.classes)
+    return Artifacts(page.without_images().html(), private)

@@ -1,0 +1,40 @@
+"""Duplicates, and leaks between splits."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+from fewlabel.checks.records import Checks, Duplicates
+from fewlabel.data.dataset import SPLITS, Dataset
+from fewlabel.data.duplicates.exact_copies import find_copies
+from fewlabel.data.duplicates.related_images import find_related
+
+
+def check_duplicates(dataset: Dataset) -> Checks:
+    """Return the duplicates and leaks of a surveyed dataset. An edited copy can only be a leak."""
+    samples = list(dataset.samples())
+    splits: list[str] = [split for split in SPLITS for _ in dataset.split(split)]
+    copies = find_copies(samples)
+    related = find_related(samples, copies) if _leaks(splits) else copies
+
+    def twins(rows: list[int], group: str | None = None) -> Duplicates:
+        names, labels = [samples[row].name for row in rows], [samples[row].label for row in rows]
+        return Duplicates(names, [splits[row] for row in rows], labels, group)
+
+    pictures = [twins(rows) for rows in _shared(copies.tolist())]
+    groups = [twins(rows, samples[rows[0]].group) for rows in _shared(s.group for s in samples)]
+    duplicates = [found for found in pictures if not _leaks(found.splits)]
+    duplicates.sort(key=lambda found: (not found.disagree, -len(found.names)))
+    tied = [twins(rows) for rows in _shared(related.tolist())] + groups
+    return Checks(duplicates, [found for found in tied if _leaks(found.splits)])
+
+
+def _shared(keys: Iterable[Hashable | None]) -> list[list[int]]:
+    """The rows of each key that comes more than once."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return [found for key, found in rows.items() if key is not None and len(found) > 1]
+
+
+def _leaks(splits: list[str]) -> bool:
+    return len(set(splits)) > 1 and ("val" in splits or "test" in splits)

@@ -1,1 +1,0 @@
-"""The classifier's methods and metrics."""

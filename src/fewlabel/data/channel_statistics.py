@@ -1,0 +1,40 @@
+"""The exact mean and standard deviation of each colour channel."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.data.images.cached_results import remembered
+from fewlabel.data.images.decode import Source, UnreadableImage, decode
+from fewlabel.errors import FewlabelError
+
+Triple = tuple[float, float, float]
+
+_TABLE = "moments-2"
+
+
+def channel_statistics(samples: Sequence[Sample], window: Window | None) -> tuple[Triple, Triple]:
+    """Over every pixel of surveyed samples at full size, on the 0..1 scale."""
+    if not samples:
+        raise FewlabelError("there is no readable image to measure.")
+    keys = [f"{sample.surveyed.digest} {window}" for sample in samples]
+    sources = {key: sample.source for key, sample in zip(keys, samples, strict=True)}
+    found = remembered(_TABLE, partial(_moments, window=window), sources, "Measuring")
+    totals = np.zeros((3, 3), object)  # whole numbers of any size
+    for key in keys:
+        if isinstance(moments := found[key], UnreadableImage):
+            raise moments
+        totals += np.frombuffer(moments, "<i8").reshape(3, 3).astype(object)
+    counts, sums, squares = totals.T
+    mean = (sums / counts).astype(float) / 255
+    std = np.sqrt(((counts * squares - sums**2) / counts**2).astype(float)) / 255
+    return tuple(mean.tolist()), tuple(std.tolist())
+
+
+def _moments(source: Source, window: Window | None) -> bytes:
+    """For each channel: the number of pixels, the sum of their levels, and that of the squares."""
+    histogram = np.reshape(decode(source, window=window).image.histogram(), (3, 256))
+    return (histogram @ np.vander(np.arange(256), 3, increasing=True)).astype("<i8").tobytes()

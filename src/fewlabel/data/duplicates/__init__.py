@@ -1,0 +1,1 @@
+"""Finding copies of a picture, edited or not, and frames of one burst."""

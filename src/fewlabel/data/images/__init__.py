@@ -1,0 +1,1 @@
+"""Decoding an image, and fitting it to a network."""

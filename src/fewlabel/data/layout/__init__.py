@@ -1,0 +1,1 @@
+"""Telling what the folders and files of a dataset are for."""

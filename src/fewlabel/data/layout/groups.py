@@ -1,0 +1,42 @@
+"""Groups, such as patients, taken from where an image lies or what it is called."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.data.dataset import SPLITS, Dataset
+from fewlabel.data.layout.label_patterns import name_pattern
+from fewlabel.data.read_options import NO_GROUPS
+from fewlabel.errors import FewlabelError
+
+
+def assign_groups(dataset: Dataset, rule: str) -> None:
+    """`rule` is a folder level, counted up from the image, or a pattern for the file name."""
+    if rule == NO_GROUPS:
+        return
+    group_of = _parse(rule)
+    for split in SPLITS:
+        samples = dataset.split(split)
+        for index, sample in enumerate(samples):
+            if not isinstance(sample.source, Path):
+                raise FewlabelError(f"{sample.name} is not a file, so it has no group '{rule}'.")
+            group = group_of(sample.source)
+            if group is None and split != "unlabeled":
+                raise FewlabelError(
+                    f"the group '{rule}' is not a CSV column, nor a folder level, nor a regular "
+                    f"expression that matches the file name of {sample.name}."
+                )
+            samples[index] = replace(sample, group=group)
+    if dataset.train and all(sample.group == sample.label for sample in dataset.train):
+        raise FewlabelError(
+            f"the group '{rule}' is just the class of each image. "
+            "Name what images share besides, such as a patient's folder inside the class folder."
+        )
+
+
+def _parse(rule: str) -> Callable[[Path], str | None]:
+    if rule == "folder" or (rule.isdecimal() and int(rule) > 0):
+        level = 1 if rule == "folder" else int(rule)
+        # The name alone, so that a patient with images in two classes is one group.
+        return lambda path: next(iter(path.absolute().parts[-level - 1 : -level]), None)
+    return name_pattern(rule, "the group")

@@ -1,0 +1,280 @@
+"""The tables in a data folder: as its labels, or as more about the images of class folders."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.files import Folder, relative_name
+from fewlabel.data.formats.places import files_in, locator_for
+from fewlabel.data.layout.class_folders import unwrap
+from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.label_fields import are_batches, is_label_file
+from fewlabel.data.layout.split_names import (
+    split_mentioned,
+    split_named,
+    split_of_path,
+    splits_among,
+)
+from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
+from fewlabel.data.tables.box_columns import box_columns
+from fewlabel.data.tables.class_table import Row, Table, as_dataset, open_table
+from fewlabel.data.tables.columns import NotLabels
+from fewlabel.data.tables.sheet import FILE_COLUMNS, TABLE_SUFFIXES, may_hold_labels, read_sheet
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+
+USE_FOLDERS = f"To take the folders for the classes, give --label-column {FOLDER_LABELS}."
+
+_NAMED = 5  # tables about something else
+
+
+class FolderTables:
+    """The tables that name a folder's images, other than those of boxes and those `given`."""
+
+    def __init__(self, root: Folder, options: ReadOptions, given: set[Path]) -> None:
+        self._root, self._options = root, options
+        self._tables: list[Table] = []
+        self.passed_over: list[Path] = []
+        files = files_in(root, *TABLE_SUFFIXES)
+        stems = {image.stem for image in root.all_images()} if files[1:] else set()
+        if len(others := [file for file in files if file.stem not in stems]) < len(files) - 1:
+            files = others  # the rest lie one to an image
+        locators: dict[Path, Locator] = {}
+        for path in files:
+            if may_hold_labels(path.name) and path.resolve() not in given:
+                locator = locator_for(path, root)
+                self._open(path, locators.setdefault(locator.base, locator))
+
+    def overrule(self, folders: Dataset) -> bool:
+        """Tell whether the tables' labels take the place of the classes in `folders`.
+
+        They do if they are asked for, or are names that have nothing to do with the folders.
+        """
+        labeled = [table for table in self._tables if table.columns.labeled]
+        if self._options.label_column and self._tables:
+            if not labeled:
+                raise self._tables[0].columns.lacks(self._options.label_column)
+            return True
+        if not labeled:
+            return False
+        listed = self._rows_beside_folders(labeled)
+        pairs = _label_pairs(_rows_of(folders), listed)
+        names, labels = ({pair[side].casefold() for pair in pairs} for side in (0, 1))
+        if len(labels) < 2 or any(
+            label in name or name in label
+            for name in names
+            for label in labels
+            if not label.isdecimal()
+        ):
+            return False
+        numbers = all(label.removesuffix(".0").isdecimal() for label in labels)
+        if are_batches(names):
+            overruled = not (numbers and _one_to_one(pairs))
+        else:
+            covers = 2 * len(listed) > len(folders.labeled)
+            overruled = covers and not numbers and not _one_to_one(pairs)
+        if overruled:
+            log.warning(
+                f"The classes come from {labeled[0].path}, not from the names of the folders."
+            )
+        return overruled
+
+    def dataset(self) -> Dataset | None:
+        """Read the images with the tables' labels. None if no table has any."""
+        rows: dict[str, Row] = {}
+        labeled, others = [], []
+        for table in sorted(self._tables, key=lambda t: (not t.columns.labeled, t.split == "test")):
+            if not (table.columns.labeled or self._options.label_column):
+                table = self._with_likely_label(table, rows)
+            if not table.columns.labeled:
+                others.append(table)
+                continue
+            for name, row in table.rows(self._root.path).items():
+                rows[name] = _joined(rows.get(name), row)
+            labeled.append(table)
+        if not labeled:
+            return None
+        for path in self._root.all_images():
+            if (name := relative_name(path, self._root.path)) not in rows:
+                rows[name] = Row(f"{self._root.path} (in no row)", Sample(path, name, None), None)
+        return self._finish(rows, labeled, others)
+
+    def added_to(self, dataset: Dataset) -> Dataset:
+        """Check the tables against classes from folders or file names, and add what they say."""
+        if not self._tables:
+            return dataset
+        rows = _rows_of(dataset)
+        asked = self._options.label_column or self._options.label_pattern
+        tables = self._tables
+        if dataset.labeled and not asked:
+            tables = [self._checked(table, rows) for table in tables]
+            self._add_labels([table for table in tables if table.columns.labeled], rows)
+        else:
+            tables = [replace(t, columns=t.columns.without_label()) for t in tables]
+        return self._finish(rows, [], tables)
+
+    def _open(self, path: Path, locator: Locator) -> None:
+        try:
+            sheet = read_sheet(path)
+        except FewlabelError as error:
+            if _may_list_images(path):
+                raise
+            self._pass_over(path, error)
+            return
+        try:
+            if not box_columns(sheet):
+                self._tables.append(open_table(sheet, locator, self._options, self._split_of(path)))
+        except NotLabels as reason:
+            self._pass_over(path, reason)
+
+    def _split_of(self, path: Path) -> Split | None:
+        top = unwrap(self._root)[-1]
+        for name, split in splits_among(top.image_folders).items():
+            if path.is_relative_to(top.path / name):
+                return split
+        return split_mentioned(path.stem)
+
+    def _pass_over(self, path: Path, reason: object) -> None:
+        self.passed_over.append(path)
+        if is_label_file(path):
+            log.warning("Not read as labels: %s", reason)
+        elif len(self.passed_over) <= _NAMED:
+            log.info("Not read as labels: %s", reason)
+
+    def _with_likely_label(self, table: Table, rows: dict[str, Row]) -> Table:
+        """Find the label of a table that does not name it, given the `rows` of other tables."""
+        classes = {row.sample.label for row in rows.values()} - {None}
+        if not classes:
+            return table.with_inferred_label()
+        sheet = table.columns.sheet
+        # A competition's test.csv has the other columns of train.csv, and none is the label.
+        if table.split == "test" and any(
+            set(sheet.keys) < set(other.columns.sheet.keys) for other in self._tables
+        ):
+            return table
+        # Beside a table that names its label, another one of the same images says something else.
+        if any(other.columns.labeled for other in self._tables) and any(
+            name in rows and rows[name].sample.label for name in self._details(table)
+        ):
+            return table
+        known = [i for i in table.columns.rest if classes.issuperset(sheet.values(i))]
+        return table.with_label(known[0]) if known else table.with_inferred_label()
+
+    def _checked(self, table: Table, rows: dict[str, Row]) -> Table:
+        """Refuse a table in which some column, and none that repeats the folders, may be labels."""
+        candidates = table.label_candidates
+        if table.columns.labeled or not candidates:
+            return table
+        for column in candidates:
+            with suppress(FewlabelError):
+                own = table.with_label(column).rows(self._root.path)
+                pairs = _label_pairs(rows, list(own.values()))
+                if not pairs:  # it lists only images in no class folder
+                    return self._with_likely_label(table, rows) if table.split != "test" else table
+                if len(pairs) > 1 and _one_to_one(pairs):
+                    return table.with_label(column)
+        names = table.columns.names(candidates)
+        raise FewlabelError(
+            f"{table.path} may label the images differently from their folders, in {names}. To "
+            f"use it, give --label-column {table.columns.sheet.name(candidates[0])}. {USE_FOLDERS}"
+        )
+
+    def _add_labels(self, tables: list[Table], rows: dict[str, Row]) -> None:
+        """Label the images in no class folder, if the tables agree with the folders elsewhere."""
+        listed = self._rows_beside_folders(tables)
+        pairs = _label_pairs(rows, listed)
+        spelled = {row.sample.label: row.sample.label for row in rows.values() if row.sample.label}
+        spelled |= {label: folder for folder, label in pairs}
+        labels = {row.sample.label for row in listed} - {None}
+        foreign = labels and labels.isdisjoint(spelled)
+        if foreign or not _one_to_one(pairs):
+            columns = tables[0].columns
+            option = (
+                "" if columns.label is None else f" --label-column {columns.names([columns.label])}"
+            )
+            raise FewlabelError(
+                f"{tables[0].path} and the folders in {self._root.path} label the images "
+                f"differently. To use the file, give{option or ' it as DATA'}. {USE_FOLDERS}"
+            )
+        for row in listed:
+            name, label = row.sample.name, row.sample.label
+            if label and name in rows and rows[name].sample.label is None:
+                sample = replace(row.sample, target=spelled.get(label, label))
+                split = row.split or split_of_path(name)
+                rows[name] = Row(row.place, sample, None if split == "unlabeled" else split)
+
+    def _rows_beside_folders(self, tables: list[Table]) -> list[Row]:
+        try:
+            return [row for table in tables for row in table.rows(self._root.path).values()]
+        except FewlabelError as error:
+            raise FewlabelError(f"{error} {USE_FOLDERS}") from None
+
+    def _details(self, table: Table) -> dict[str, Row]:
+        """Read a table for its splits and groups alone."""
+        # Only a name that says nothing else is a split here: test_results.csv is not.
+        split = table.split if split_named(table.path.stem) else None
+        return Table(table.columns.without_label(), table.locator, split).rows(self._root.path)
+
+    def _finish(self, rows: dict[str, Row], labeled: list[Table], others: list[Table]) -> Dataset:
+        """Add the splits and groups that the `others` give, and say what was read."""
+        used = list(labeled)
+        for table in others:
+            columns = table.columns
+            gives = columns.labeled or columns.splits or columns.group is not None
+            if not (gives or split_named(table.path.stem)):
+                names = columns.names(columns.rest) or "it"
+                reason = f"{table.path}: nothing is taken from {names}. See --label-column."
+                self._pass_over(table.path, reason)
+                continue
+            for name, detail in self._details(table).items():
+                if row := rows.get(name):
+                    group = row.sample.group or detail.sample.group
+                    held_out = row.split in (None, "train") and detail.split in ("val", "test")
+                    split = detail.split if held_out else row.split
+                    rows[name] = Row(row.place, replace(row.sample, group=group), split)
+            used.append(table)
+        for table in used:
+            log.info(table.columns.describe())
+        return as_dataset(rows.values(), [table.path for table in used])
+
+
+def _may_list_images(path: Path) -> bool:
+    """Tell whether a table that cannot be read may be one of labels."""
+    with suppress(FewlabelError):
+        top = read_sheet(path, peek=True)
+        if top.has_image_names or top.column(*FILE_COLUMNS[:-2]) is not None:
+            return True
+    return bool(split_mentioned(path.stem) or is_label_file(path) or path.stem == "metadata")
+
+
+def _rows_of(dataset: Dataset) -> dict[str, Row]:
+    samples = {split: iter(dataset.split(split)) for split in SPLITS}
+    return {
+        sample.name: Row(role.place, sample, role.role)
+        for role in dataset.roles
+        for sample in islice(samples[role.role], role.count)
+    }
+
+
+def _joined(first: Row | None, second: Row) -> Row:
+    """Choose between two tables' rows for one image. The one that holds it out wins."""
+    if first is None or first.sample.label is None:
+        return second
+    if second.sample.label not in (None, first.sample.label):
+        raise FewlabelError(
+            f"both {first.place} and {second.place} hold labels, and they differ for "
+            f"{first.sample.name}. Give the right one as DATA."
+        )
+    return second if second.sample.label and second.split in ("val", "test") else first
+
+
+def _label_pairs(by_folder: dict[str, Row], listed: list[Row]) -> set[tuple[str, str]]:
+    """Return the pairs of a folder's class and a table's label that some image has."""
+    both = ((by_folder.get(row.sample.name), row.sample.label) for row in listed)
+    return {(row.sample.label, label) for row, label in both if row and row.sample.label and label}
+
+
+def _one_to_one(pairs: set[tuple[str, str]]) -> bool:
+    return all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True))

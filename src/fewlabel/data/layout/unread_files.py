@@ -1,0 +1,275 @@
+"""Finding the files that look like labels and were not read, in whatever format."""
+
+import json
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fewlabel.data.dataset import Dataset
+from fewlabel.data.files import Folder, is_image_name
+from fewlabel.data.formats.labeled_image import CREDIT
+from fewlabel.data.layout.label_fields import (
+    are_batches,
+    are_classes,
+    is_label_field,
+    is_label_file,
+    is_metadata,
+)
+from fewlabel.data.layout.split_names import split_mentioned
+from fewlabel.data.layout.tables_in_folder import USE_FOLDERS
+from fewlabel.data.tables.sheet import GUESS_COLUMN, TABLE_SUFFIXES, is_never_labels, read_sheet
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+
+Origin = Literal["files", "folders", "option"]
+
+_ORIGINS = {"files": "other files", "folders": "the folders", "option": "the option given"}
+_TEXT_SUFFIXES = (".json", ".ndjson", ".xml", ".txt", ".yaml", ".yml", ".lst", ".manifest", "")
+_BINARY_SUFFIXES = (".parquet", ".mat", ".npy", ".npz", ".pkl", ".h5", ".numbers", ".db")
+_NEVER_LABELS = (".xmp", ".aae", ".md5", ".sha256", ".aux.xml", ".md", ".html", ".py")
+_PROSE = re.compile(r"readme|licen[cs]e|copying|notice|citation|changelog|credits", re.IGNORECASE)
+_OURS = re.compile(
+    rf'{re.escape(CREDIT)}|{GUESS_COLUMN}|predicted_label|"unsure":|"roles":|"model_version"'
+    r'|"path": "[^"]*", "detections"|"total": "\d*", "error"'
+)
+_SHAPE_FIELD = re.compile(
+    r"""["<,\s](b?box(es)?|box_?2d|bndbox|bounding_?box(es)?|points|coordinates|polygon|segmentation|x_?min)"""
+    r"""["\s]*[:=>,](?!\s*(\[\s*\]|null))""",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(r"""["<\s]([^"<>\s:=,/]{1,200})"?\s*[:=>][\s\[]*"?([^"<>,{}\[\]\n]+)""")
+_NUMBER_ROW = re.compile(r"^(?:[^\s\d]+[ \t,]+)?(?:-?\d[\d.e-]*[ \t,]+){3}-?\d", re.MULTILINE)
+_LIST_OF_IMAGES = re.compile(
+    r'"([^"]{1,200})":\s*\[\s*"[^"]{1,500}\.(?i:jpe?g|png|bmp|tiff?|webp)"'
+)
+_ENDS = 200_000  # bytes that are read from each end of a file
+_SIDECARS = 40  # files that are read of those that lie one to an image
+_FEW_FIELDS = 8  # a record with more is a camera's or a web site's
+
+
+@dataclass(frozen=True)
+class _Unread:
+    """A file that names images, or the files of one suffix that lie one to an image."""
+
+    files: list[Path]
+    images: list[Path]  # those of `texts` first, and in their order
+    texts: list[str]
+
+    def __str__(self) -> str:
+        more = f" (and {len(self.files) - 1:,} more such files)" if self.files[1:] else ""
+        return f"{self.files[0]}{more}"
+
+
+def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Origin) -> None:
+    """Name each unread file that is about the images, and stop if it would change the labels.
+
+    It would if it labels images that are unlabeled, or other than their folders do. Where an
+    option says what the classes are, nothing stops.
+    """
+    known = {*given, *_real([*dataset.label_files, *dataset.passed_over])}
+    files = [
+        folder.path / name
+        for folder in root.walk()
+        for real in [folder.path.resolve()]
+        for name in folder.other_files
+        if real / name not in known and not _is_harmless(name)
+    ]
+    if not files:
+        return
+    index = _ImageIndex(root)
+    labels = {
+        os.path.abspath(s.source): s.label  # noqa: PTH100 (drops `..` too)
+        for s in dataset.labeled
+        if isinstance(s.source, Path)
+    }
+    for unread in _find(files, index):
+        text = "\n".join(unread.texts)
+        has_shapes = bool(_SHAPE_FIELD.search(text) or _NUMBER_ROW.search(text))
+        values = _labels_in(unread, index)
+        if _OURS.search(text):
+            log.info(f"Not read as labels: {unread}: it holds a model's output.")
+        elif has_shapes or values or is_label_file(unread.files[0]):
+            found = {image: labels.get(os.path.abspath(image), "") for image in unread.images}  # noqa: PTH100
+            classes = [label or "" for label in found.values()]
+            affected = [image for image, label in found.items() if label == ""]
+            if origin == "folders" and (has_shapes or not _repeat(values, classes)):
+                affected = list(found)
+            if origin != "option" and index.are_many(affected):
+                raise _refusal(unread, len(affected), has_shapes, any(classes))
+            log.warning(f"Not read as labels: {unread}. The labels come from {_ORIGINS[origin]}.")
+        elif split_mentioned(unread.files[0].stem) and not (dataset.val or dataset.test):
+            log.warning(f"Not read as a split: {unread}. Use folders, or a table's split column.")
+        else:
+            log.info(f"Not read: {unread}: it is about the images, but no labels were seen in it.")
+
+
+def _refusal(unread: _Unread, count: int, has_shapes: bool, in_classes: bool) -> FewlabelError:
+    kind, formats = ("boxes", "COCO, VOC or YOLO") if has_shapes else ("labels", "a CSV file")
+    return FewlabelError(
+        f"{unread} seems to hold {kind} for {count:,} of the images, and is not read: it may be "
+        f"damaged, or in an unknown format. Mend it, convert it to {formats}, or move it away."
+        + (f" {USE_FOLDERS}" if in_classes else "")
+    )
+
+
+class _ImageIndex:
+    """A folder's images, by name and by stem."""
+
+    def __init__(self, root: Folder) -> None:
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._count = root.image_count
+        self._sizes = {folder.path: len(folder.images) for folder in root.walk()}
+        for folder in root.walk():
+            for name in folder.images:
+                for key in (name.casefold(), name.casefold().rpartition(".")[0]):
+                    self._by_name[key].append(folder.path / name)
+
+    def named_like(self, file: Path) -> list[Path]:
+        """Find the image that a file is named after: `1.jpg` for `1.txt` or `gt_1.txt`."""
+        stem = file.stem.casefold()
+        stems = (stem, re.sub(r"^[a-z]+[-_]", "", stem), re.sub(r"[-_.][a-z]+$", "", stem))
+        return next((self._nearest(key, file) for key in stems if key in self._by_name), [])
+
+    def named_in(self, text: str, file: Path) -> list[Path]:
+        """Find the images that a text names, in its order."""
+        pieces = dict.fromkeys(re.split(r"""[\\/"'<>,;|=:\t\r\n]""", text.casefold()))
+        names = (n for p in map(str.strip, pieces) for n in (p, p.rpartition(" ")[0], *p.split()))
+        # Label Studio puts eight hex digits before the name of an upload.
+        keys = (n if n in self._by_name else re.sub(r"^[0-9a-f]{8}-", "", n) for n in names)
+        found = list(dict.fromkeys(key for key in keys if key in self._by_name))
+        # A short stem may be any word or number, unless a label file has that of most images.
+        if not (is_label_file(file) and 2 * len(found) > self._count):
+            found = [key for key in found if is_image_name(key) or len(key) > 3]
+        return list(dict.fromkeys(image for key in found for image in self._nearest(key, file)))
+
+    def are_many(self, images: list[Path]) -> bool:
+        """Tell whether no stray file explains them."""
+        counts = Counter(image.parent for image in images)
+        most = any(2 * count > self._sizes[folder] for folder, count in counts.items())
+        return len(images) > 1 and (most or len(images) >= min(20, self._count / 20))
+
+    def are_divided_by(self, lists: list[_Unread]) -> bool:
+        """Tell whether bare lists of names, which are not splits, share out most of the images."""
+        images = [image for unread in lists for image in unread.images]
+        bare = all(
+            not split_mentioned(unread.files[0].stem)
+            and all(is_image_name(line.strip()) for line in unread.texts[0].splitlines()[:3])
+            for unread in lists
+        )
+        return bare and 1 < len(lists) < len(images) == len(set(images)) > self._count / 2
+
+    def _nearest(self, key: str, file: Path) -> list[Path]:
+        shared = {image: len({*image.parts} & {*file.parts}) for image in self._by_name[key]}
+        most = max(shared.values())
+        return [image for image, count in shared.items() if count == most]
+
+
+def _find(files: list[Path], index: _ImageIndex) -> Iterator[_Unread]:
+    sidecars: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
+    lists: dict[tuple[Path, str], list[_Unread]] = defaultdict(list)
+    for file in files:
+        suffix = file.suffix.lower()
+        if images := index.named_like(file):
+            sidecars[suffix][file] = images
+        elif suffix in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES):
+            if named := index.named_in(text := _text_of(file), file):
+                lists[file.parent, suffix].append(_Unread([file], named, [text]))
+        elif is_label_file(file) and suffix in _BINARY_SUFFIXES:
+            yield _Unread([file], [], [])
+    for pairs in sidecars.values():
+        read = list(pairs)[:: -(-len(pairs) // _SIDECARS)]
+        if any(file.is_file() and file.stat().st_size for file in read):
+            images = list(dict.fromkeys(image for file in (*read, *pairs) for image in pairs[file]))
+            yield _Unread(list(pairs), images, list(map(_text_of, read)))
+    for found in lists.values():
+        if index.are_divided_by(found):  # a list for each class, such as cat.txt and dog.txt
+            texts = [json.dumps({"label": unread.files[0].stem}) for unread in found]
+        elif len(found) > 3:  # such as a file for each image under another name
+            texts = [unread.texts[0] for unread in found[:_SIDECARS]]
+        else:
+            yield from found
+            continue
+        images = list(dict.fromkeys(image for unread in found for image in unread.images))
+        yield _Unread([unread.files[0] for unread in found], images, texts)
+
+
+def _labels_in(unread: _Unread, index: _ImageIndex) -> list[str]:
+    """Return the values that look like classes: by their field's name, or by how they repeat."""
+    fields: dict[str, list[str]] = defaultdict(list)
+    for text in unread.texts:
+        pairs = _FIELD.findall(f" {text}") if re.match(r"\s*([\[{<]|[^\s,]+:\s)", text) else []
+        for key, value in pairs:
+            if value.strip() not in ("", "null"):
+                fields["" if is_image_name(key) else key].append(value.strip())
+        if not pairs:
+            fields[""] += _beside_names(text, unread.files[0], index)
+        if len(lists := set(_LIST_OF_IMAGES.findall(text))) > 1:
+            fields["label"] += [
+                key for key in lists if not (split_mentioned(key) or is_metadata(key))
+            ]
+    for key, values in fields.items():
+        if values and is_label_field(key):
+            return values
+    for key, values in fields.items():
+        worded = len(fields) <= _FEW_FIELDS and not is_metadata(key) and values[:1] > ["A"]
+        if (worded or not key) and are_classes(values):
+            return values
+    return []
+
+
+def _beside_names(text: str, file: Path, index: _ImageIndex) -> list[str]:
+    """Return what each line holds besides the name of an image, if it is as short as a label."""
+    rests = []
+    for line in text.splitlines()[:2000]:
+        cells = re.sub(r"^.*\.[A-Za-z]{3,4}\b(?=[\s,;])", "", line).replace(",", " ").split()
+        rest = [
+            cell for cell in cells if not is_image_name(cell) and not index.named_in(cell, file)
+        ]
+        if 0 < len(rest) <= 3:
+            rests.append(" ".join(rest))
+    return rests
+
+
+def _repeat(values: list[str], classes: list[str]) -> bool:
+    """Tell whether labels are the `classes` of their images again, by name or by number."""
+    distinct, names = ({text.casefold() for text in texts} - {""} for texts in (values, classes))
+    if not all(value.isdecimal() for value in distinct) or distinct == names:
+        return distinct <= names
+    # The numbers can be checked one by one where each image has one.
+    paired = len(values) == len(classes) or len(values) <= _SIDECARS
+    pairs = set(zip(values, classes, strict=False)) if paired else distinct
+    return len(pairs) == len(distinct) == len(names) and not are_batches(names)
+
+
+def _is_harmless(name: str) -> bool:
+    return bool(_PROSE.match(name)) or name.lower().endswith(_NEVER_LABELS) or is_never_labels(name)
+
+
+def _real(files: Iterable[Path]) -> set[Path]:
+    folders: dict[Path, list[str]] = defaultdict(list)
+    for file in files:
+        folders[file.parent].append(file.name)
+    return {
+        real / n for folder, names in folders.items() for real in [folder.resolve()] for n in names
+    }
+
+
+def _text_of(file: Path) -> str:
+    """Return enough of a file to tell what it is about. A table comes as fields with names."""
+    with suppress(OSError, FewlabelError):
+        if file.suffix.lower() in TABLE_SUFFIXES:
+            sheet = read_sheet(file, peek=True)
+            if any(sheet.header):
+                rows = (zip(sheet.header, cells, strict=False) for _, cells in sheet.rows[:2000])
+                return json.dumps([dict(row) for row in rows], ensure_ascii=False)
+    with suppress(OSError), file.open("rb") as stream:
+        content = stream.read(_ENDS)
+        stream.seek(max(stream.tell(), file.stat().st_size - _ENDS))
+        text = (content + stream.read()).replace(b"\0", b"").decode("utf-8-sig", "ignore")
+        return "" if re.search(r"[\x01-\x08]", text) else text.strip()
+    return ""

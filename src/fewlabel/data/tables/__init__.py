@@ -1,0 +1,1 @@
+"""Reading labels from CSV files, workbooks and JSON lines."""

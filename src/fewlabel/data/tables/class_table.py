@@ -1,0 +1,205 @@
+"""A table of images and labels, with optional columns for the split and the group."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.files import relative_name
+from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.label_fields import are_classes, is_label_field, is_metadata
+from fewlabel.data.layout.split_names import split_named, words
+from fewlabel.data.read_options import ReadOptions
+from fewlabel.data.tables.columns import (
+    TRUE,
+    Columns,
+    NotLabels,
+    choose_columns,
+    is_label_studio,
+    refuse_guesses,
+    refuse_predictions,
+)
+from fewlabel.data.tables.label_cells import ONE_LABEL, label_in, refuse_joined_labels, with_one_hot
+from fewlabel.data.tables.sheet import Sheet, live, read_sheet
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+
+_BOX_PARTS = ("xmin", "x1", "bbox_x", "x_center")
+_SHAPE_WORDS = re.compile(r"^b?box|bndbox|bounding|polygon|regionshape|encodedpixels|^rle$")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """An image, and what a table or a folder says of it."""
+
+    place: str
+    sample: Sample
+    split: Split | None
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Columns
+    locator: Locator
+    split: Split | None = None  # of rows that give none
+
+    @property
+    def path(self) -> Path:
+        return self.columns.sheet.path
+
+    @property
+    def label_candidates(self) -> list[int]:
+        """The unused columns that divide the images as classes would."""
+        sheet = self.columns.sheet
+        free = [i for i in self.columns.label_choices if not is_metadata(sheet.header[i])]
+        return [i for i in free if is_label_field(sheet.header[i]) or are_classes(sheet.values(i))]
+
+    def with_label(self, column: int) -> "Table":
+        return replace(self, columns=self.columns.with_label_among([column]))
+
+    def with_inferred_label(self) -> "Table":
+        """Take the only other column for the label. Metadata alone gives none."""
+        columns, sheet, free = self.columns, self.columns.sheet, self.columns.label_choices
+        if columns.labeled:
+            return self
+        alone = len(free) == 1 and are_classes(sheet.values(free[0]))
+        if not alone and all(is_metadata(sheet.header[i]) for i in free):
+            return self
+        return replace(self, columns=columns.with_label_among(free))
+
+    def rows(self, root: Path) -> dict[str, Row]:
+        """Read a row for each image, by its name relative to `root`."""
+        columns, sheet = self.columns, self.columns.sheet
+        rows: dict[str, Row] = {}
+        lines: dict[str, int] = {}
+        for line, cells in _counted_rows(sheet, columns.file):
+            try:
+                row = self._read_row(cells, root)
+                first = rows.setdefault(name := row.sample.name, row)
+                if first.sample.label is None:
+                    rows[name] = row
+                elif row.sample.label not in (None, first.sample.label):
+                    raise FewlabelError(
+                        f"{name} has another label on line {lines[name]}. {ONE_LABEL}"
+                    )
+                elif row.sample.label and row.split != first.split:
+                    raise FewlabelError(
+                        f"{name} has another split on line {lines[name]}. Keep one."
+                    )
+                lines[name] = line
+            except FewlabelError as error:
+                raise FewlabelError(f"{sheet.path}, line {line}: {error}") from None
+        refuse_joined_labels(columns, filter(None, (row.sample.label for row in rows.values())))
+        # Without a word on splits, rows follow their images into train/ and test/.
+        if not columns.splits and self.split is None and "train" in map(_top_folder, rows):
+            return {name: replace(row, split=_top_folder(name)) for name, row in rows.items()}
+        return rows
+
+    def _read_row(self, cells: list[str], root: Path) -> Row:
+        columns, sheet = self.columns, self.columns.sheet
+        check_row(cells, sheet, columns.file, columns.label)
+        split, label = columns.split_in(cells) or self.split, label_in(columns, cells)
+        written = cells[columns.file]
+        # A missing image stays in, so that the survey names it among the unreadable.
+        found = self.locator.find(written, split) or [self.locator.missing(written)]
+        if len(found) > 1:
+            found = [path for path in found if path.parent.name in cells] or found
+        if len(found) > 1:
+            raise FewlabelError(
+                f"'{written}' could be {found[0]} or {found[1]}. Write more of its path."
+            )
+        sample = Sample(found[0], relative_name(found[0], root), label, columns.group_in(cells))
+        labels = "one-hot columns" if columns.label is None else sheet.name(columns.label)
+        return Row(f"{sheet.path} ({labels})", sample, split)
+
+
+def open_table(
+    sheet: Sheet, locator: Locator, options: ReadOptions, split: Split | None = None
+) -> Table:
+    """Choose a table's columns. Raise NotLabels if it is about something else."""
+    refuse_guesses(live(sheet))
+    refuse_predictions(sheet)
+    columns = choose_columns(sheet, locator, options)
+    if options.label_column:
+        return Table(columns, locator, split)
+    _refuse_unread_boxes(columns)
+    return Table(with_one_hot(columns), locator, split)
+
+
+def read_table_file(path: Path, options: ReadOptions) -> Dataset:
+    """Read a table that is given as DATA."""
+    table = open_table(read_sheet(path), Locator(path.parent), options)
+    if options.label_column and not table.columns.labeled:
+        raise table.columns.lacks(options.label_column)
+    table = table.with_inferred_label()
+    if not table.columns.labeled:
+        raise NotLabels(
+            f"{path} has no labels. Add a column named 'label', or choose one with --label-column."
+        )
+    dataset = as_dataset(table.rows(path.parent).values(), [path])
+    log.info(table.columns.describe())
+    return dataset
+
+
+def as_dataset(rows: Iterable[Row], label_files: list[Path]) -> Dataset:
+    """Sort rows into splits. One without a label is unlabeled, whatever its split."""
+    found: dict[str, dict[Split, list[Sample]]] = defaultdict(lambda: {name: [] for name in SPLITS})
+    for row in rows:
+        if row.sample.label is None or row.split == "unlabeled":
+            found[row.place]["unlabeled"].append(replace(row.sample, target=None))
+        else:
+            found[row.place][row.split or "train"].append(row.sample)
+    dataset = Dataset(label_files=label_files)
+    for place, splits in found.items():
+        for split, samples in splits.items():
+            dataset.add(place, split, samples)
+    return dataset
+
+
+def check_row(cells: list[str], sheet: Sheet, file: int, label: int | None) -> None:
+    if any(cells[len(sheet.header) :]):
+        raise FewlabelError("more cells than the header has. Quote a value that holds a comma.")
+    if "\n" in cells[file] or (label is not None and "\n" in cells[label]):
+        raise FewlabelError("a file name or label runs over several lines. Close its quote.")
+
+
+def _counted_rows(sheet: Sheet, file: int) -> list[tuple[int, list[str]]]:
+    """Return the rows that name an image, without those that a labeling tool marks as void."""
+    rows = [row for row in sheet.rows if row[1][file]]
+    if is_label_studio(sheet):
+        if (skipped := sheet.column("was_cancelled")) is not None:
+            rows = [row for row in rows if row[1][skipped].lower() not in TRUE]
+        changed = sheet.column("updated_at", "created_at", "annotation_id") or 0
+        latest = {row[1][file]: row for row in sorted(rows, key=lambda row: row[1][changed])}
+        return sorted(latest.values())
+    # In Open Images, which CVAT exports, a confidence of 0 says that the class is absent.
+    if sheet.column("LabelName") is not None and (sure := sheet.column("Confidence")) is not None:
+        return [row for row in rows if row[1][sure] not in ("0", "0.0")]
+    return rows
+
+
+def _refuse_unread_boxes(columns: Columns) -> None:
+    sheet = columns.sheet
+    parts = [i for i in map(sheet.column, _BOX_PARTS) if i is not None]
+    shapes = [
+        i
+        for i in columns.rest
+        if _SHAPE_WORDS.search(sheet.keys[i])
+        and any(len(re.findall(r"[\d.]+", cell)) >= 4 for cell in sheet.top(i))
+    ]
+    coordinates = [i for i in columns.rest if {"x", "y"} & {*words(sheet.header[i])}]
+    if len(coordinates) >= 4:
+        shapes += coordinates
+    if parts or shapes:
+        cause = "only part of each box" if parts else "boxes or shapes in a form that is not read"
+        raise FewlabelError(
+            f"{sheet.path} holds {cause}, in {columns.names(parts or shapes)}. Give each box a row "
+            "with the columns xmin, ymin, xmax and ymax, or x, y, width and height. To classify "
+            "the whole images instead, give --label-column."
+        )
+
+
+def _top_folder(name: str) -> Split | None:
+    return split_named(name.partition("/")[0]) if "/" in name else None

@@ -1,0 +1,259 @@
+"""What each column of a table is taken for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from fewlabel.data.dataset import SPLITS, Split
+from fewlabel.data.files import is_image_name
+from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.split_names import split_mentioned, split_named, words
+from fewlabel.data.read_options import NO_GROUPS, ReadOptions
+from fewlabel.data.tables.sheet import (
+    FILE_COLUMNS,
+    GUESS_COLUMN,
+    LABEL_COLUMNS,
+    SPLIT_COLUMNS,
+    Sheet,
+)
+from fewlabel.errors import FewlabelError
+from fewlabel.text import listed
+
+TRUE = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
+_FALSE = frozenset({"0", "0.0", "0,0", "false", "no", "n", ""})
+FLAGS = TRUE | _FALSE
+
+# What several images may be of. The words of the second list are groups only with an id.
+_GROUP_WORDS = "group patient participant video clip sequence slide study specimen recording burst"
+_GROUP_ID_WORDS = "subject person case lesion series session scene animal individual exam seq"
+_ID_WORDS = ("id", "uid", "no", "nr", "num", "number")
+_GROUP_COLUMNS = (
+    *(word + end for word in _GROUP_WORDS.split() for end in ("", "name", "file", *_ID_WORDS)),
+    *(word + end for word in _GROUP_ID_WORDS.split() for end in _ID_WORDS),
+)
+_NO_GROUP = frozenset({"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"})
+_STUDIO_COLUMNS = (
+    *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"),
+    *("was_cancelled", "agreement"),
+)
+
+
+class NotLabels(FewlabelError):
+    """A table about something else, which may lie in a data folder without harm."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    sheet: Sheet
+    file: int
+    label: int | None
+    splits: list[int]  # one that names the splits, or a flag for each
+    group: int | None
+    rest: list[int]  # filled, and taken for nothing
+    one_hot: list[int] = field(default_factory=list)  # in place of `label`, one for each class
+
+    @property
+    def labeled(self) -> bool:
+        return bool(self._labels)
+
+    @property
+    def label_choices(self) -> list[int]:
+        """The unused columns, without those of groups or of other images, such as masks."""
+        rest = [i for i in self.rest if self.sheet.keys[i] not in _GROUP_COLUMNS]
+        return [i for i in rest if not any(map(is_image_name, self.sheet.top(i)))]
+
+    @property
+    def _labels(self) -> list[int]:
+        return self.one_hot if self.label is None else [self.label]
+
+    def names(self, columns: Sequence[int]) -> str:
+        return listed([self.sheet.name(column) for column in columns])
+
+    def with_label_among(self, columns: list[int]) -> Self:
+        """Take the only one of these for the label, or refuse to guess."""
+        if len(columns) > 1:
+            raise FewlabelError(
+                f"{self.sheet.path}: the labels could be in any of {self.names(columns)}. "
+                "Choose one with --label-column."
+            )
+        rest = [column for column in self.rest if column != columns[0]]
+        return replace(self, label=columns[0], rest=rest)
+
+    def without_label(self) -> Self:
+        return replace(self, label=None, one_hot=[], rest=[*self._labels, *self.rest])
+
+    def lacks(self, name: str) -> FewlabelError:
+        """Return the error for a --label-column that is not here."""
+        names = self.names(range(len(self.sheet.header)))
+        return FewlabelError(f"{self.sheet.path} has no column '{name}'. It has {names}.")
+
+    def split_in(self, cells: list[str]) -> Split | None:
+        """Return the split that a row states."""
+        if not self.splits:
+            return None
+        if self._flags:
+            flagged = [split for i, split in self._flags.items() if cells[i].lower() in TRUE]
+            only_train = list(self._flags.values()) == ["train"] and cells[self.splits[0]]
+            return max(flagged, key=SPLITS.index, default="test" if only_train else None)
+        cell = cells[self.splits[0]]
+        split = split_mentioned(cell)
+        if split is None and cell not in ("", "default"):  # CVAT's name for no split
+            raise FewlabelError(f"the split '{cell}' is none of train, val, test and unlabeled.")
+        return split
+
+    def group_in(self, cells: list[str]) -> str | None:
+        """Return the group that a row states."""
+        if self.group is None:
+            return None
+        return None if cells[self.group].lower() in _NO_GROUP else cells[self.group]
+
+    def describe(self, box: Sequence[int] = ()) -> str:
+        """Say which columns were taken for what."""
+        taken = {"image": [self.file], "box": box, "class": self._labels, "split": self.splits}
+        uses = [f"the {use} in {self.names(columns)}" for use, columns in taken.items() if columns]
+        text = f"{self.sheet.path} has {'; '.join(uses)}."
+        if self.group is not None:
+            text += (
+                f" Images with the same {self.sheet.name(self.group)} stay together in every "
+                f"split, unless you give --group {NO_GROUPS}."
+            )
+        return f"{text} Not used: {self.names(self.rest)}." if self.rest else text
+
+    @cached_property
+    def _flags(self) -> dict[int, Split]:
+        return _split_flags(self.sheet, self.splits)
+
+
+def choose_columns(
+    sheet: Sheet,
+    locator: Locator,
+    options: ReadOptions,
+    box: Sequence[int] = (),
+    more_label_names: Sequence[str] = (),
+) -> Columns:
+    """Find the columns that names and values settle. The label may remain among the `rest`."""
+    if not sheet.rows:
+        raise NotLabels(f"{sheet.path} has no rows. It needs a row for each image and its label.")
+    label = _label_column(sheet, options.label_column, more_label_names)
+    file = _file_column(sheet, locator, label)
+    free = [i for i in range(len(sheet.header)) if i not in (file, label, *box) and sheet.top(i)]
+    if any(sheet.header[i] for i in (*free, *box)):
+        free = [i for i in free if sheet.header[i]]  # pandas writes a nameless index
+    splits = _split_columns(sheet, free, may_be_classes=label is None and not box)
+    group = _group_column(sheet, [i for i in free if i not in splits], options.group)
+    taken = {*splits, group, sheet.column(GUESS_COLUMN)}
+    if is_label_studio(sheet):
+        taken.update(map(sheet.column, _STUDIO_COLUMNS))
+    rest = [i for i in free if i not in taken]
+    return Columns(sheet, file, label, splits, group, rest)
+
+
+def is_label_studio(sheet: Sheet) -> bool:
+    """Tell whether it is Label Studio's export, which has a row for each annotation."""
+    return None not in (sheet.column("annotation_id"), sheet.column("annotator"))
+
+
+def _is_flag(sheet: Sheet, column: int) -> bool:
+    """Tell whether a column holds only yes and no."""
+    return all(cells[column].lower() in FLAGS for _, cells in sheet.rows)
+
+
+def is_prediction(sheet: Sheet) -> bool:
+    """Tell whether `predict` wrote it, and no person has added a column of labels."""
+    guesses = sheet.column("predicted_label") is not None and sheet.column(*LABEL_COLUMNS) is None
+    return guesses or _holds_counts(sheet)
+
+
+def holds_guesses(sheet: Sheet) -> bool:
+    """Tell whether it has a model's labels, and not one of a person's."""
+    label = sheet.column(*LABEL_COLUMNS)
+    return sheet.column(GUESS_COLUMN) is not None and (label is None or not sheet.top(label))
+
+
+def refuse_guesses(sheet: Sheet) -> None:
+    if holds_guesses(sheet):
+        raise NotLabels(
+            f"{sheet.path} holds no labels: {GUESS_COLUMN} is a model's guess. "
+            "Write those that a person has checked in a column named 'label'."
+        )
+
+
+def refuse_predictions(sheet: Sheet) -> None:
+    if _holds_counts(sheet):
+        raise NotLabels(f"{sheet.path} holds a model's counts, not labels.")
+    if is_prediction(sheet):
+        raise NotLabels(
+            f"{sheet.path} holds predictions. To use them, rename predicted_label to label."
+        )
+
+
+def _holds_counts(sheet: Sheet) -> bool:
+    return sheet.header[:1] + sheet.header[-2:] == ["path", "total", "error"]
+
+
+def _label_column(sheet: Sheet, asked: str | None, more_names: Sequence[str]) -> int | None:
+    if not asked:
+        studio = ["choice"] if is_label_studio(sheet) else []
+        return sheet.column(*LABEL_COLUMNS, *more_names, *studio)
+    if (column := sheet.column(asked)) is not None:
+        return column
+    if asked.isdecimal() and 0 < int(asked) <= len(sheet.header):
+        return int(asked) - 1
+    # The labels made on our page add to a table that has other names.
+    return sheet.column("label") if sheet.column(GUESS_COLUMN) is not None else None
+
+
+def _file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
+    """Find the column that names existing images: by their suffix, else by header, else by most."""
+    others = [i for i in range(len(sheet.header)) if i != label]
+    suffixed = [i for i in others if any(map(is_image_name, sheet.top(i)))]
+    if is_label_studio(sheet) and (image := sheet.column("image")) is not None:
+        return image  # its images are often elsewhere, and are sought later
+    columns = suffixed or others
+    hits = {i: sum(bool(locator.find(cell)) for cell in set(sheet.top(i))) for i in columns}
+    if not any(hits.values()):
+        example = next((f", such as '{sheet.top(i)[0]}'," for i in columns if sheet.top(i)), "")
+        raise NotLabels(
+            f"no cell of {sheet.path}{example} names an image under {locator.base}. "
+            "It needs a column of paths, relative to its own folder, and a column of labels."
+        )
+    named = [i for name in FILE_COLUMNS if (i := sheet.column(name)) is not None and hits.get(i)]
+    return named[0] if named else max(hits, key=hits.__getitem__)
+
+
+def _split_columns(sheet: Sheet, free: list[int], may_be_classes: bool) -> list[int]:
+    """Find them by name, as flags such as `is_valid`, or by their values."""
+    if (named := sheet.column(*SPLIT_COLUMNS)) is not None and named in free:
+        return [named]
+    flags = list(_split_flags(sheet, free))
+    # A bare `train` may be a one-hot class, and a lone `valid` may say that the image is sound.
+    if may_be_classes or [sheet.keys[i] for i in flags] == ["valid"]:
+        flags = [i for i in flags if len(words(sheet.header[i])) > 1]
+    return flags or [i for i in free if _are_splits(sheet, i)][:1]
+
+
+def _split_flags(sheet: Sheet, columns: list[int]) -> dict[int, Split]:
+    """Return the split of each column of yes and no that is named after one."""
+    names = {i: [w for w in words(sheet.header[i]) if w not in ("is", "in")] for i in columns}
+    splits = {i: split_named(" ".join(name)) for i, name in names.items()}
+    return {i: s for i, s in splits.items() if s and s != "unlabeled" and _is_flag(sheet, i)}
+
+
+def _are_splits(sheet: Sheet, column: int) -> bool:
+    if not all(map(split_mentioned, set(sheet.top(column)))):
+        return False
+    values = set(sheet.values(column))
+    splits = set(map(split_mentioned, values))
+    return None not in splits and len(values) < 6 and (len(splits) > 1 or "train" in values)
+
+
+def _group_column(sheet: Sheet, free: list[int], asked: str | None) -> int | None:
+    """Find the column that is asked for, else `group`, else the one with the largest groups."""
+    if asked:
+        return None if asked == NO_GROUPS else sheet.column(asked)
+    if (named := sheet.column("group")) in free:
+        return named
+    counts = {i: len(set(sheet.values(i))) for i in free if sheet.keys[i] in _GROUP_COLUMNS}
+    # One value for the whole table, such as a study's name, divides nothing.
+    return min((i for i in counts if counts[i] > 1), key=counts.__getitem__, default=None)

@@ -1,0 +1,187 @@
+"""Tables: read as a spreadsheet saves them, and written as CSV so that one shows them right."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from fewlabel.data.files import is_image_name
+from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.tables.json_lines import read_json_lines
+from fewlabel.data.tables.workbook import WORKBOOK_SUFFIXES, read_workbook
+from fewlabel.data.text_files import read_text
+from fewlabel.errors import FewlabelError
+from fewlabel.outputs import inert
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
+
+# Header names as `column_key` spells them, likeliest first.
+FILE_COLUMNS = (
+    *("path", "filepath", "imagepath", "filename", "file", "imagename", "imagefile", "image"),
+    *("img", "fname", "imageid", "imgid", "id", "name"),
+)
+LABEL_COLUMNS = ("label", "labels", "labelname", "classname", "class", "category", "target")
+SPLIT_COLUMNS = ("split", "set", "subset", "partition")
+GUESS_COLUMN = "model_label"
+
+_TOP = 50  # rows that are enough to tell the layout
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    header: list[str]  # blanks, if the file has none
+    rows: list[tuple[int, list[str]]]  # the line number, and at least as many cells as the header
+
+    def column(self, *names: str) -> int | None:
+        """The column of the first of these names that the header has."""
+        keys = self.keys
+        return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
+
+    def top(self, column: int) -> list[str]:
+        """A column's first filled cells."""
+        return list(islice((cells[column] for _, cells in self.rows if cells[column]), _TOP))
+
+    def values(self, column: int) -> list[str]:
+        """Return a column's filled cells."""
+        return [cells[column] for _, cells in self.rows if cells[column]]
+
+    def name(self, column: int) -> str:
+        """Return what messages call a column."""
+        return self.header[column] or f"column {column + 1}"
+
+    @property
+    def has_image_names(self) -> bool:
+        return any(is_image_name(cell) for _, cells in self.rows[:_TOP] for cell in cells)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [column_key(cell) for cell in self.header]
+
+
+def may_hold_labels(name: str) -> bool:
+    """Tell by its name whether a file is a table that may hold labels."""
+    return name.lower().endswith(TABLE_SUFFIXES) and not is_never_labels(name)
+
+
+def is_never_labels(name: str) -> bool:
+    """Recognise Kaggle's sample submission, whose labels are made up, and Excel's lock files."""
+    return "submission" in name.lower() or name.startswith("~$")
+
+
+def write_sheet(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:
+    """No cell runs as a formula, and a byte-order mark tells a spreadsheet that this is UTF-8."""
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file, "backslashreplace"))
+    writer.writerows([_inert_cell(str(cell)) for cell in row] for row in rows)
+
+
+def column_key(name: str) -> str:
+    """Return a column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold()) or name
+
+
+def _inert_cell(text: str) -> str:
+    """Inert text. What already looks inert gets another quote, so that reading is exact."""
+    bare = text.lstrip("'")
+    return text if inert(bare) == bare else f"'{text}"
+
+
+def live(sheet: Sheet) -> Sheet:
+    """Take off the quotes that `write_sheet` adds, in place."""
+    for cells in (sheet.header, *(cells for _, cells in sheet.rows)):
+        cells[:] = [c[1:] if c[:1] == "'" and _inert_cell(c[1:]) == c else c for c in cells]
+    return sheet
+
+
+def read_sheet(path: Path, *, peek: bool = False) -> Sheet:
+    """Read a CSV file, a workbook or JSON Lines.
+
+    A `peek` may give only the first rows, and does not mind a wrong encoding.
+    """
+    limit = _TOP if peek else None
+    if path.suffix.lower() == ".jsonl":
+        return Sheet(path, *read_json_lines(path, limit))
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return _read_workbook(path)
+    text = read_text(path, quiet=peek)
+    try:
+        delimiter = max(",;\t|", key=lambda mark: _merit(_rows(text, mark, _TOP)))
+        return _as_sheet(path, _rows(text, delimiter, limit))
+    except csv.Error as error:
+        raise FewlabelError(f"{path} is not a valid CSV file: {error}") from error
+
+
+def _as_sheet(path: Path, rows: list[tuple[int, list[str]]]) -> Sheet:
+    """Find the header, and leave out the titles above it and its repeats."""
+    start = _first_data_row([cells for _, cells in rows[:_TOP]])
+    header = rows[start - 1][1] if start else []
+    rows = [row for row in rows[start:] if row[1] != header]
+    header = header or [""] * max((len(cells) for _, cells in rows[:_TOP]), default=0)
+    for _, cells in rows:
+        cells += [""] * (len(header) - len(cells))
+    return Sheet(path, header, rows)
+
+
+def _read_workbook(path: Path) -> Sheet:
+    """Join the sheets that list images. One that is named after a split gives that split."""
+    sheets = {
+        name: _as_sheet(path, [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)])
+        for name, rows in read_workbook(path).items()
+    }
+    sheets = {name: sheet for name, sheet in sheets.items() if sheet.rows}
+    sheets = (
+        {name: sheet for name, sheet in sheets.items() if sheet.has_image_names}
+        or {name: s for name, s in sheets.items() if s.column(*FILE_COLUMNS) is not None}
+        or dict(islice(sheets.items(), 1))
+    )
+    if len(sheets) < 2:
+        return next(iter(sheets.values()), Sheet(path, [], []))
+    (first_name, first), *_ = sheets.items()
+    if other := next((name for name, s in sheets.items() if s.keys != first.keys), None):
+        raise FewlabelError(
+            f"in {path}, the sheets '{first_name}' and '{other}' both list images, with different "
+            "columns. Give them the same columns, or save the one with the labels as CSV."
+        )
+    if first.column(*SPLIT_COLUMNS) is None and any(map(split_named, sheets)):
+        for name, sheet in sheets.items():
+            for _, cells in sheet.rows:
+                cells.append(split_named(name) or "")
+        first = Sheet(path, [*first.header, "split"], [])
+    return Sheet(path, first.header, [row for sheet in sheets.values() for row in sheet.rows])
+
+
+def _rows(text: str, delimiter: str, limit: int | None = None) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    filled = ([cell.strip() for cell in cells] for cells in reader if "".join(cells).strip())
+    return [(reader.line_num, cells) for cells in islice(filled, limit)]
+
+
+def _merit(rows: list[tuple[int, list[str]]]) -> int:
+    """The right delimiter divides the most rows, and sets known names and file names free."""
+    return sum(
+        1 + _is_header(cells) + any(map(is_image_name, cells)) for _, cells in rows if cells[1:]
+    )
+
+
+def _is_header(cells: list[str]) -> bool:
+    known = any(column_key(cell) in FILE_COLUMNS + LABEL_COLUMNS for cell in cells)
+    return known and not any(map(is_image_name, cells))
+
+
+def _first_data_row(rows: list[list[str]]) -> int:
+    first_file = next((i for i, cells in enumerate(rows) if any(map(is_image_name, cells))), None)
+    above = list(enumerate(rows[:first_file]))
+    wide = [(i, cells) for i, cells in above if sum(map(bool, cells)) > 1]
+    for i, cells in wide or above:
+        if _is_header(cells):
+            return i + 1
+    if first_file is not None:
+        return wide[-1][0] + 1 if wide else 0
+    # Ids without a suffix, under unknown names: a header is the row without a digit.
+    return wide[0][0] + 1 if wide and not re.search(r"\d", "".join(wide[0][1])) else 0

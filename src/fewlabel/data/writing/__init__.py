@@ -1,0 +1,1 @@
+"""Writing outputs without ever replacing a file of the user."""

@@ -1,1 +1,0 @@
-"""The detectors' networks, losses and metrics."""

@@ -1,0 +1,1 @@
+"""What every task's training shares: config, budget, splits, validation and self-training."""

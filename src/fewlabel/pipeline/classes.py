@@ -1,0 +1,61 @@
+"""Which classes a run has, and how labels are matched to them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from unicodedata import normalize
+
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
+from fewlabel.text import listed
+
+MAX_CLASSES = 10_000
+
+
+def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]:
+    """Labels spelled as in `classes`, where they differ only in Unicode form."""
+    spelling = {normalize("NFC", name): name for name in classes}
+
+    def spelled(label: str) -> str:
+        return spelling.get(normalize("NFC", label), label)
+
+    return [sample.relabeled(tuple(map(spelled, sample.labels))) for sample in samples]
+
+
+def unknown_classes(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:
+    """Each with its number of images, or of boxes."""
+    known = set(classes)
+    return dict(Counter(label for s in samples for label in s.labels if label not in known))
+
+
+def fit_to_teacher(dataset: Dataset, task: str, classes: list[str]) -> None:
+    """Labels that mean nothing to the teacher, such as the name of any folder, are dropped."""
+    known = {normalize("NFC", name) for name in classes} if dataset.task == task else set()
+    strange = Counter(
+        label
+        for sample in dataset.samples()
+        for label in sample.labels
+        if normalize("NFC", label) not in known
+    )
+    if strange:
+        log.warning(f"Taken as no label, since the teacher lacks them: {listed(list(strange))}.")
+    none_known = all(label in strange for s in dataset.samples() for label in s.labels)
+    for name in ("train", "val", "test"):
+        kept = []
+        for sample in dataset.split(name):
+            if none_known or sample.label in strange:
+                dataset.unlabeled.append(replace(sample, target=None))
+            elif (boxes := sample.annotation) is not None:
+                rows = [row for row, label in enumerate(boxes.labels) if label not in strange]
+                kept.append(replace(sample, target=boxes[rows]))
+            else:
+                kept.append(sample)
+        dataset.split(name)[:] = kept
+    dataset.task = task
+
+
+def check_classes(classes: list[str]) -> list[str]:
+    if len(classes) > MAX_CLASSES:
+        raise FewlabelError(f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}.")
+    return classes

@@ -1,0 +1,28 @@
+"""Which images a model has learned from, so that none of them is ever taken for a new one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fewlabel.data.dataset import Sample
+from fewlabel.runtime.model import Model
+
+_FROZEN = ("probe", "spread", "pseudo-label", "extend", "dense")
+
+
+def short_hash(digest: str) -> int:
+    """The first 64 bits of an image's digest."""
+    return int(digest[:16], 16)
+
+
+def image_hashes(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([short_hash(sample.surveyed.digest) for sample in samples], np.uint64)
+
+
+def seen_by_backbone(backbone: object) -> np.ndarray:
+    """The marks of the images that trained the layers of a backbone which is a model of ours."""
+    if not isinstance(backbone, Model):
+        return image_hashes(())
+    history = backbone.manifest.training
+    tuned = history.get("method") not in _FROZEN or history.get("tuned_backbone")
+    return backbone.learned if tuned else image_hashes(())

@@ -1,0 +1,63 @@
+"""The unlabeled images that a run learns from."""
+
+import heapq
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fewlabel.cache import digest
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.duplicates.exact_copies import find_copies
+from fewlabel.data.duplicates.related_images import find_related
+from fewlabel.data.splits import split_groups
+from fewlabel.data.survey import survey
+from fewlabel.pipeline.splits import Splits, of_depth
+from fewlabel.pipeline.subset import Subset
+from fewlabel.progress import log
+from fewlabel.text import listed
+
+
+def draw_pool(splits: Splits, most: int, seed: int) -> Subset:
+    """Draw up to `most` unlabeled images that are readable, distinct and unrelated to scored ones.
+
+    They come surveyed and in a random order, so that any beginning is a fair sample. Each has the
+    group of the training images that it belongs with, or a negative one. The others are never
+    opened, and unreadable ones are added to `splits.unreadable`.
+    """
+    drawn = sampled(splits.unlabeled, most, seed)
+    if len(drawn) < len(splits.unlabeled):
+        log.info(f"Sampling {len(drawn):,} of the {len(splits.unlabeled):,} unlabeled images.")
+    surveyed = survey(Dataset(unlabeled=drawn))
+    drawn, misfits = of_depth(surveyed.dataset.unlabeled, splits.window)
+    for file in surveyed.unreadable + misfits:
+        log.warning(f"Skipping {file.name}: {file.reason}")
+        splits.unreadable.append(file)
+
+    samples = [*splits.train.samples, *splits.scoring, *drawn]
+    trained, first = len(splits.train), len(samples) - len(drawn)
+    copies = find_copies(samples)
+    groups = split_groups(samples, find_related(samples, copies))
+    leaks = np.isin(groups[first:], groups[trained:first])
+    if leaked := [drawn[row].name for row in np.flatnonzero(leaks)]:
+        log.warning(
+            "Kept out of the pool, since the test or validation data holds a copy, edited or not, "
+            f"or the same group: {listed(leaked)}."
+        )
+        splits.leaked.extend(leaked)
+    is_new = np.zeros(len(samples), bool)
+    is_new[np.unique(copies, return_index=True)[1]] = True
+    tied = -1 - np.arange(len(samples))
+    tied[groups[:trained]] = splits.train.groups
+    return Subset(drawn, tied[groups[first:]])[is_new[first:] & ~leaks]
+
+
+def sampled(samples: Sequence[Sample], most: int, seed: int) -> list[Sample]:
+    """By a digest of each name, so that the sample, and its cached features, outlast additions."""
+
+    def lot(sample: Sample) -> str:
+        source = sample.source
+        name = "/".join(source.parts[-2:]) if isinstance(source, Path) else sample.name
+        return digest(f"{seed} {name}")
+
+    return heapq.nsmallest(most, samples, key=lot)

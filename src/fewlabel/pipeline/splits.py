@@ -1,0 +1,229 @@
+"""From DATA to readable samples, with no picture on both sides of a split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.duplicates.related_images import find_related
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.data.layout.groups import assign_groups
+from fewlabel.data.read import Data, read_dataset
+from fewlabel.data.splits import split_groups
+from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
+from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.classes import check_classes, fit_to_teacher, same_spelling, unknown_classes
+from fewlabel.pipeline.config import Config
+from fewlabel.pipeline.image_hashes import image_hashes, seen_by_backbone
+from fewlabel.pipeline.subset import Subset
+from fewlabel.progress import log
+from fewlabel.runtime.model import Model
+from fewlabel.tasks import get_task
+from fewlabel.text import listed
+
+_NEED_A_POOL = ("pseudo-label", "self-train")
+
+
+@dataclass(frozen=True)
+class Splits:
+    task: str
+    classes: list[str]
+    train: Subset
+    val: Subset
+    test: Subset
+    window: Window | None
+    unreadable: list[Unreadable]
+    leaked: list[str]  # training images left out for their copy or group in val or test
+    category_ids: dict[str, int]  # COCO's
+    seen_in_training: (
+        np.ndarray
+    )  # for each training image: the backbone has learned it, so it cannot score
+    unlabeled: list[Sample]  # not yet surveyed; see `pipeline.pool`
+    scoring: list[Sample]  # every validation and test image, even those that give no score
+
+    @property
+    def scored(self) -> Subset:
+        """Return the test split, or else the validation split."""
+        return self.test or self.val
+
+
+def load_splits(
+    data: Sequence[Data],
+    test: Data | None,
+    config: Config,
+    unlabeled: list[Sample] | None = None,
+    extended: Model | None = None,
+    teacher: Model | None = None,
+) -> Splits:
+    """Read and survey the data. `unlabeled` joins the unlabeled images inside it."""
+    read, base = partial(read_dataset, options=config.data), extended or teacher
+    old = base.task.class_names(base) if base else []
+    dataset = read(data) if data or not teacher else Dataset()
+    if teacher:
+        fit_to_teacher(dataset, teacher.manifest.task, old)
+    task = get_task(dataset.task)
+    if base and base.task is not task:
+        raise FewlabelError(f"the labels that go with this model are {base.task.label_phrase}.")
+    config.check(task, "distill" if teacher else "extend" if extended else None)
+    if test is not None:
+        _use_as_test(dataset, read([test]))
+    pool = _pool(dataset, unlabeled, config, extends=extended is not None)
+    for role in dataset.roles:
+        log.info(f"{role} (not used)" if role.role == "unlabeled" and not pool else str(role))
+    surveyed = survey(replace(dataset, unlabeled=[]))
+    if dataset.train and not surveyed.dataset.train and not teacher:
+        first = surveyed.unreadable[0]
+        raise FewlabelError(f"no training image can be read. {first.name}: {first.reason}")
+    dataset, unreadable = surveyed.dataset, surveyed.unreadable
+    window = base.manifest.preprocessing.window if base else fit_window(dataset.train)
+    for split in (dataset.train, dataset.val, dataset.test):
+        split[:], misfits = of_depth(split, window)
+        unreadable += misfits
+    for file in unreadable:
+        log.warning(f"Skipping {file.name}: {file.reason}")
+    note_mended_boxes(surveyed)
+    for split in (dataset.train, dataset.val, dataset.test):
+        split[:] = same_spelling(split, old)
+
+    def classes_of(samples: list[Sample], when: str = "") -> list[str]:
+        return old if teacher else check_classes(task.classes(dataset, samples, old, when))
+
+    classes_of(dataset.train)
+
+    samples = list(dataset.samples())
+    related = find_related(samples)
+    everything = Subset(samples, split_groups(samples, related))
+    ends = np.cumsum([len(dataset.train), len(dataset.val)])
+    train, val, held = everything[: ends[0]], everything[ends[0] : ends[1]], everything[ends[1] :]
+    leaks = np.isin(train.groups, everything.groups[ends[0] :])
+    if leaked := [sample.name for sample in train[leaks].samples]:
+        log.warning(
+            "Kept out of training, since the test or validation data holds a copy, edited or not, "
+            f"or the same group: {listed(leaked)}."
+        )
+    if leaked and leaks.all() and not teacher:
+        raise FewlabelError(
+            "no image is left to train on, since each has a copy, edited or not, or its group in "
+            "the test or validation data. Test on other photos, or give only the training images, "
+            "which are then scored on held-out ones among them."
+        )
+    repeats = np.isin(val.groups, held.groups)
+    if repeated := [sample.name for sample in val[repeats].samples]:
+        log.info(
+            "Kept out of validation, since the test data holds a copy, edited or not, or the same "
+            f"group: {listed(repeated)}."
+        )
+    train, val = train[~leaks], val[~repeats]
+    _note_related(train.samples, related[: ends[0]][~leaks])
+    classes = classes_of(train.samples, ", once copies of the test images are left out")
+    val, held = known_only(val, classes, "validation"), known_only(held, classes, "test")
+    learned = seen_by_backbone(extended or config.backbone.backbone)
+    seen_in_training = np.isin(
+        image_hashes(train.samples), _with_related(learned, samples, related)
+    )
+    learned = np.union1d(learned, base.learned) if base else learned
+    learned = _with_related(learned, samples, related)
+    in_splits = [np.isin(image_hashes(part.samples), learned) for part in (val, held)]
+    if count := sum(int(flags.sum()) for flags in (seen_in_training, *in_splits)):
+        log.info(
+            f"The given model was trained on {count:,} of these images or their copies, "
+            "so they give no score."
+        )
+    val, held, ids = val[~in_splits[0]], held[~in_splits[1]], dataset.category_ids
+    parts, scoring = (train, val, held), samples[ends[0] :]
+    return Splits(
+        dataset.task,
+        classes,
+        *parts,
+        window,
+        unreadable,
+        leaked,
+        ids,
+        seen_in_training,
+        pool,
+        scoring,
+    )
+
+
+def of_depth(samples: list[Sample], window: Window | None) -> tuple[list[Sample], list[Unreadable]]:
+    """Those of the training images' bit depth, and the others."""
+    fitting = [s for s in samples if s.surveyed.deep == (window is not None)]
+    misfits = [s for s in samples if s.surveyed.deep != (window is not None)]
+    return fitting, [Unreadable(s.name, "another bit depth than in training") for s in misfits]
+
+
+def note_mended_boxes(surveyed: Survey) -> None:
+    if surveyed.clipped_boxes or surveyed.dropped_boxes:
+        log.info(
+            f"Boxes clipped to their image: {surveyed.clipped_boxes:,}. "
+            f"Dropped for having no area: {surveyed.dropped_boxes:,}."
+        )
+
+
+def held_out_samples(dataset: Dataset) -> tuple[str, list[Sample]]:
+    """What to score on in data that is given for scoring: its test split, else val, else all."""
+    for split in ("test", "val", "train"):
+        if samples := dataset.split(split):
+            return split, samples
+    raise FewlabelError("these images have no labels. Give a folder per class, or a CSV file.")
+
+
+def _note_related(samples: list[Sample], related: np.ndarray) -> None:
+    ids, counts = np.unique(related, return_counts=True)
+    if len(shared := ids[counts > 1]):
+        example = [samples[row].name for row in np.flatnonzero(related == shared[0])[:2]]
+        log.info(
+            f"{counts[counts > 1].sum():,} training images are copies, edits or near frames of "
+            f"one another, such as {' and '.join(example)}. Each such group stays on one side of "
+            "every split."
+        )
+
+
+def _with_related(hashes: np.ndarray, samples: list[Sample], related: np.ndarray) -> np.ndarray:
+    """Return the hashes of the samples that are related to one whose hash is among `hashes`."""
+    own = image_hashes(samples)
+    return own[np.isin(related, related[np.isin(own, hashes)])]
+
+
+def _pool(
+    dataset: Dataset, given: list[Sample] | None, config: Config, extends: bool
+) -> list[Sample]:
+    """Return the unlabeled images. A method for labels alone takes only those given apart."""
+    options = config.run
+    if options.method in _NEED_A_POOL and not options.pool:
+        raise FewlabelError(f"{options.method} learns from the pool. Leave --no-pool out.")
+    if given is not None:
+        if not options.pool:
+            raise FewlabelError("--unlabeled excludes --no-pool.")
+        extra = Dataset(unlabeled=list(given))
+        if config.data.group:
+            assign_groups(extra, config.data.group)
+        dataset.add("The pool", "unlabeled", extra.unlabeled)
+    wanted = options.pool and (given is not None or options.method in ("auto", *_NEED_A_POOL))
+    if options.method in _NEED_A_POOL and not dataset.unlabeled:
+        raise FewlabelError(f"{options.method} needs unlabeled images. Add --unlabeled DIR.")
+    if options.rounds and not (wanted and dataset.unlabeled) and not extends:
+        raise FewlabelError("--rounds needs unlabeled images. Add --unlabeled DIR.")
+    return dataset.unlabeled if wanted else []
+
+
+def _use_as_test(dataset: Dataset, given: Dataset) -> None:
+    """A test split inside DATA is set aside, never trained on."""
+    if given.task != dataset.task:
+        raise FewlabelError(
+            f"the training data has {get_task(dataset.task).label_phrase}, but the test data has "
+            f"{get_task(given.task).label_phrase}. Give data of one kind."
+        )
+    split, samples = held_out_samples(given)
+    dataset.test = same_spelling(samples, dataset.classes)
+    dataset.roles = [role for role in dataset.roles if role.role != "test"]
+    dataset.roles += [replace(r, role="test") for r in given.roles if r.role == split]
+
+
+def known_only(part: Subset, classes: list[str], role: str) -> Subset:
+    if unknown := unknown_classes(part.samples, classes):
+        names = listed([f"{name!r} ({count:,})" for name, count in unknown.items()])
+        log.warning(f"Not scored, since no training image has these {role} classes: {names}.")
+    return part[np.array([sample.label not in unknown for sample in part.samples], bool)]

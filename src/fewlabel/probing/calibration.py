@@ -1,0 +1,56 @@
+"""From a head's scores to logits that mean what they say, with no class favoured for its size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # it loads each part on first use
+
+_MOST_SCORES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Calibration:
+    logit_scale: float
+    offsets: np.ndarray  # for each class
+
+    def apply(self, scores: np.ndarray) -> np.ndarray:
+        return self.logit_scale * scores + self.offsets
+
+
+def calibrate(
+    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, usual_sharpness: float
+) -> Calibration:
+    """Fit to out-of-fold `scores` (N, classes), where class c was learned from `counts[c]` images.
+
+    New images of a rare class score lower than its few training images did, so a head left alone
+    misses them. One number, how much rarity is made up for, serves all the classes.
+    """
+    rarity = np.log(counts.max() / np.maximum(counts, 1))
+    start = np.array([np.log(usual_sharpness), 1.0])
+    doubt = np.array([0.25, 1.0])
+    step = 1 + scores.size // _MOST_SCORES
+    scores, labels = scores[::step].astype(np.float64), labels[::step]
+    seen = np.bincount(labels, minlength=len(counts))
+    weights = 1 / seen[labels]
+    if len(labels):
+        weights *= weights.sum() / (weights**2).sum()  # they sum to the effective count
+
+    def surprise(point: np.ndarray) -> tuple[float, np.ndarray]:
+        sharpened = np.exp(point[0]) * scores
+        logs = scipy.special.log_softmax(sharpened + point[1] * rarity, axis=1)
+        slopes = np.exp(logs)
+        slopes[np.arange(len(labels)), labels] -= 1
+        slopes *= weights[:, None]
+        drift = (point - start) / doubt
+        # Student's t: a few labels move the sharpness little, yet clear evidence moves it far.
+        value = -weights @ logs[np.arange(len(labels)), labels] + 2 * np.log1p(drift**2 / 3).sum()
+        slope = np.array([(slopes * sharpened).sum(), slopes.sum(0) @ rarity])
+        return value, slope + 4 * drift / (3 + drift**2) / doubt
+
+    bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
+    best = (
+        scipy.optimize.minimize(surprise, start, jac=True, bounds=bounds).x
+        if len(labels)
+        else start
+    )
+    return Calibration(float(np.exp(best[0])), (best[1] * rarity).astype(np.float32))

@@ -1,1 +1,0 @@
-"""From data and options to a plan, and from a plan to a model."""

@@ -1,1 +1,0 @@
-"""From a pool, and what is labeled already, to the images to label next."""

@@ -1,0 +1,87 @@
+"""What a pool, a distillation or an extension came to, as lines for a terminal."""
+
+from fewlabel.pipeline.records import Distillation, Extension, PoolUse
+from fewlabel.text import listed, percent, shown, table
+
+_MOST_CLASSES = 30  # with more, only those that changed are listed
+_VERDICTS = {
+    "helped": "The unlabeled images helped",
+    "hurt": "The unlabeled images hurt",
+    "cannot be told": "Whether the unlabeled images helped cannot be told",
+}
+
+
+def pool_text(pool: PoolUse) -> str:
+    if not pool.used:
+        return f"None of the {pool.offered:,} unlabeled images could be used."
+    figures = "too few labeled images could be held out"
+    if pool.comparison and pool.with_pool.value is not None:
+        low, high = (100 * end for end in pool.comparison.interval)
+        figures = (
+            f"{pool.with_pool.metric} {percent(pool.with_pool.value)} with them, "
+            f"{percent(pool.labels_only.value)} from the labels only "
+            f"(the gain's 95% interval: {low:+.1f} to {high:+.1f} points)"
+        )
+    elif pool.extends and not pool.comparison:
+        figures = "no model without them could be scored"
+    elif pool.comparison or not pool.taught:
+        figures = "there are too few labels" if pool.taught else "the model was sure of none"
+    kept = "the model that learned from them" if pool.kept else "the labels-only model"
+    if pool.extends:
+        kept += ", since they may also protect the old classes"
+    elif pool.verdict == ("hurt" if pool.kept else "helped") and pool.with_pool.scored_on == "test":
+        kept += ", since test images decide nothing"
+    elif pool.kept and pool.comparison and pool.comparison.gain < 0:
+        kept += ", since so small a loss may be chance, and a pool mostly helps"
+    return (
+        f"{_VERDICTS[pool.verdict]}: {figures}.\n"
+        f"  {pool.taught:,} of the {pool.used:,} that were used got a pseudo-label. Kept: {kept}."
+    )
+
+
+def distillation_text(result: Distillation) -> str:
+    return "\n".join([sides_table(result), *student_lines(result)])
+
+
+def sides_table(result: Distillation) -> str:
+    sides = result.teacher, result.student
+    rows = [["", "teacher", "student"]]
+    if (score := result.student.score) and score.value is not None:
+        rows.append([score.metric, *(percent(s.score.value if s.score else None) for s in sides)])
+    rows += [
+        ["parameters", *(f"{side.parameters:,}" for side in sides)],
+        ["megabytes", *(f"{side.megabytes:.1f}" for side in sides)],
+        ["images a second", *(f"{side.images_a_second:,.0f}" for side in sides)],
+    ]
+    return table(rows)
+
+
+def student_lines(result: Distillation) -> list[str]:
+    times = result.student.images_a_second / result.teacher.images_a_second
+    agreement = result.agreement
+    agrees = "too few images to tell"
+    if agreement.value is not None:
+        agrees = f"{percent(agreement.value)} ({agreement.metric}, on {agreement.images:,} images)"
+    return [
+        f"The student, {shown(result.student.name)}, is {times:.1f} times as fast.",
+        f"Agreement with the teacher on held-out images: {agrees}.",
+    ]
+
+
+def extension_text(extension: Extension) -> str:
+    changes = extension.classes
+    if len(changes) > _MOST_CLASSES:
+        changes = tuple(c for c in changes if c.old != c.new)
+    rows = [(c.name, percent(c.old), percent(c.new), f"{c.examples:,}") for c in changes]
+    lines = [
+        f"{extension.metric[0].upper()}{extension.metric[1:]} of each class, {extension.source}:",
+        table([("class", "old model", "new model", "learned from"), *rows]),
+    ]
+    if others := len(extension.classes) - len(changes):
+        lines.append(f"The other {others:,} classes score as before, or could not be scored.")
+    if extension.unprotected:
+        lines.append(
+            f"The images hold too few of these old classes to protect them: "
+            f"{shown(listed(extension.unprotected))}. Add some with --unlabeled."
+        )
+    return "\n".join(lines)

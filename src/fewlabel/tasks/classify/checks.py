@@ -1,0 +1,55 @@
+"""Finding wrong labels and outliers from a backbone's features."""
+
+import numpy as np
+
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.checks.images import FEWEST_CHECKED, check_images
+from fewlabel.checks.label_curve import label_curve
+from fewlabel.checks.nystrom import NystromFeatures
+from fewlabel.checks.records import Checks
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.pipeline.costs import CONVNEXT, PAIR
+from fewlabel.pipeline.result import CheckedLabels
+from fewlabel.probing.feature_weighting import feature_blocks
+from fewlabel.tasks.classify.candidate import ClassifierCandidate
+
+# A backbone, and the images that it reads in under a minute on the reference machine. Both are
+# among those of a default `train`, which then finds their features in the cache.
+_FEW, _MANY = (Request(PAIR, 224), 1200), (Request(CONVNEXT, 128), 5000)
+
+
+def checked_images(training_images: int) -> int:
+    return _backbone(training_images)[1]
+
+
+def _backbone(training_images: int) -> tuple[Request, int]:
+    return _FEW if training_images <= _FEW[1] else _MANY
+
+
+def check_class_labels(
+    samples: list[Sample], window: Window | None, training_images: int
+) -> Checks:
+    """Embed the images, and check their labels."""
+    backbone = load_backbone(_backbone(training_images)[0], window)
+    classes, ids = np.unique(np.array([s.label for s in samples], object), return_inverse=True)
+    features = Embedder(backbone).embed(samples)
+    reduced = NystromFeatures.of(features, ids, feature_blocks(backbone.towers))
+    return check_images(reduced, samples, ids, classes.tolist())
+
+
+def check_features(probe: ClassifierCandidate) -> CheckedLabels | None:
+    """Check the labels that a probe was fitted on, and find the score against their number."""
+    run, labels = probe.run, probe.run.labels[probe.rows]
+    if probe.features is None or len(labels) < FEWEST_CHECKED:
+        return None
+    blocks, samples = (
+        feature_blocks(probe.embedder.network.towers),
+        run.splits.train[probe.rows].samples,
+    )
+    reduced = NystromFeatures.of(probe.features, labels.ids, blocks)
+    # A backbone that has learned these images would flatter every point.
+    is_fair = not run.splits.seen_in_training.any()
+    curve = label_curve(reduced.points, labels, run.seed) if is_fair else None
+    return CheckedLabels(check_images(reduced, samples, labels.ids, run.classes), samples, curve)

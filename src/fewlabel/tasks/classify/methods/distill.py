@@ -1,0 +1,192 @@
+"""Distilling a classifier: a small student learns the teacher's probabilities from pixels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabel.cache.digests import digest
+from fewlabel.data.splits import FEWEST_IMAGES
+from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.budget import Budget
+from fewlabel.pipeline.image_hashes import image_hashes, seen_by_backbone
+from fewlabel.pipeline.model_stats import TIMING_SECONDS, measure_model
+from fewlabel.pipeline.plan import Plan, Stage
+from fewlabel.pipeline.pool import draw_pool
+from fewlabel.pipeline.records import Distillation
+from fewlabel.pipeline.result import TrainingResult
+from fewlabel.pipeline.scoring import ScoreSource
+from fewlabel.pipeline.subset import Subset
+from fewlabel.probing.labels import Labels
+from fewlabel.progress import log
+from fewlabel.runtime.manifest import Score
+from fewlabel.runtime.model import Model
+from fewlabel.tasks.classify.candidate import ClassifierCandidate
+from fewlabel.tasks.classify.fit_decision_rule import OodReference, with_decision_rule
+from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions, classes_interleaved
+from fewlabel.tasks.classify.methods.student import Student
+from fewlabel.tasks.classify.methods.teacher import Classifier
+from fewlabel.tasks.classify.metrics import measure
+from fewlabel.tasks.classify.postprocess import DecisionRule
+from fewlabel.tasks.classify.run import ClassifierRun
+from fewlabel.tasks.classify.thresholds import exemplar_rows
+from fewlabel.text import listed
+from fewlabel.training.images import TrainingImages
+
+_TEACHER_SECONDS = 130  # of the reference machine, for the teacher's answers in a default run
+_FEWEST_ASKED, _MOST_ANSWERS = 1500, 1 << 27
+_HELD_SHARE, _MOST_HELD = 0.08, 300
+
+
+def distill_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
+    teacher, scored, seconds = Classifier(run, model), len(run.splits.scored), run.config.run.budget
+    rate = run.typical_speed / teacher.seconds
+    room = 0.3 * seconds * rate if seconds else max(_TEACHER_SECONDS * rate - scored, _FEWEST_ASKED)
+    most = int(np.clip(room, FEWEST_SCORED, _MOST_ANSWERS // len(run.classes)))
+    images, held = _split_images(run, most)
+    student = Student(run, images.samples)
+    closing = min(scored + len(held), 500) * teacher.seconds / run.speed + TIMING_SECONDS
+
+    def make_plan() -> Plan:
+        asking = len(images) * teacher.seconds / run.speed + closing
+        why = f"It learns the answers of {model.manifest.architecture.name}."
+        stage = student.stage("distill", why, len(images), run.budget.seconds_left - asking)
+        stage = stage.model_copy(update={"seconds": stage.seconds + asking})
+        return Plan(stages=(stage,), device=run.device)
+
+    plan = run.plan(make_plan)
+    budget = run.budget.reserving(closing + student.cost.compile)
+    targets = teacher.probabilities(images.samples, budget.share(0.45))
+    images = images[: len(targets)]
+    tuned = _train_student(student, plan.stages[0], images, targets, budget)
+    trained = Classifier(run, tuned.as_model(model.manifest.classes, plan, len(images)))
+    return _compared(teacher, trained, images, targets, held)
+
+
+def _split_images(run: ClassifierRun, most: int) -> tuple[Subset, Subset]:
+    """Return the images to learn from, the labeled ones first, and those held out of them."""
+    splits = run.splits
+    labeled = classes_interleaved(splits.train, run.classes, run.seed)
+    labeled = labeled[: max(most // 2, most - len(splits.unlabeled))]
+    images = labeled + draw_pool(splits, most - len(labeled), run.seed)
+    if len(images) < 2:
+        raise FewlabelError("a student needs images to learn from, and hundreds do better.")
+    fit = ~_is_known(run, images)
+    if fit.sum() + len(splits.scored) < FEWEST_IMAGES:  # agreement needs no truth
+        fit[:] = True
+    groups, sizes = np.unique(images.groups[fit], return_counts=True)
+    order = np.random.default_rng(run.seed).permutation(len(groups))
+    wanted = min(max(_HELD_SHARE * len(images), min(FEWEST_SCORED, len(images) / 5)), _MOST_HELD)
+    held = np.isin(images.groups, groups[order][sizes[order].cumsum() <= wanted])
+    return images[~held], images[held]
+
+
+def _is_known(run: ClassifierRun, images: Subset) -> np.ndarray:
+    """Mark the groups that the teacher or the student's backbone learned: they are too easy."""
+    assert run.teacher
+    learned = np.union1d(run.teacher.learned, seen_by_backbone(run.config.backbone.backbone))
+    return np.isin(images.groups, images.groups[np.isin(image_hashes(images.samples), learned)])
+
+
+def _train_student(
+    student: Student, stage: Stage, images: Subset, targets: np.ndarray, budget: Budget
+) -> ClassifierCandidate:
+    from fewlabel.tasks.classify.methods.tuning import tune
+    from fewlabel.tasks.classify.objectives import DistillationLoss
+
+    run, network, samples, answers = student.run, student.network, images.samples, targets.argmax(1)
+    if len(untaught := np.setdiff1d(np.arange(len(run.classes)), answers)):
+        log.warning(
+            "The teacher sees these classes in no image, so the student will hardly learn them: "
+            f"{listed([run.classes[class_id] for class_id in untaught])}."
+        )
+    index = {name: class_id for class_id, name in enumerate(run.classes)}
+    ids = np.array([-1 if sample.label is None else index[sample.label] for sample in samples])
+    if run.options.teacher_weight == 0 and (ids < 0).all():
+        raise FewlabelError("these images have no labels, so --teacher-weight cannot be 0.")
+    # In choosing the augmentation, the teacher's answers stand in for the missing labels.
+    labeled = [
+        replace(sample, target=sample.label or run.classes[answer])
+        for sample, answer in zip(samples, answers, strict=True)
+    ]
+    logits = np.log(targets + 1e-30)
+    objective = DistillationLoss(
+        TrainingImages(samples, network.preprocessing),
+        logits,
+        ids,
+        Labels(answers, ids, targets.shape[1]).evened(power=0.5),
+        replace(run.augmentation, samples=labeled, groups=images.groups).choose(),
+        run.options.temperature,
+        run.options.teacher_weight,
+        run.options.label_weight,
+    )
+    # With no weight the teacher must not reach the student through its first head either.
+    head = student.first_head(
+        samples, logits if run.options.teacher_weight else np.zeros_like(logits)
+    )
+    return tune(run, stage, network, head, objective, digest(network.key, images.key), budget)
+
+
+def _compared(
+    teacher: Classifier, student: Classifier, images: Subset, targets: np.ndarray, held: Subset
+) -> TrainingResult:
+    """Give the student its decision rule, and score both on images that neither has learned."""
+    run, classes = teacher.run, teacher.run.classes
+    asked = held + classes_interleaved(run.splits.scored, classes, run.seed)
+    taught = teacher.probabilities(asked.samples, run.budget.reserving(TIMING_SECONDS))
+    asked, is_held = asked[: len(taught)], np.arange(len(taught)) < len(held)
+    learned = student.probabilities(asked.samples)
+    answers = Labels(taught.argmax(1), asked.groups, len(classes))
+
+    rows = exemplar_rows(Labels(targets.argmax(1), images.groups, len(classes)), run.seed)
+    reference = _reference(teacher, student, images[rows], targets[rows], asked[is_held])
+    model = with_decision_rule(
+        student.model, reference, learned[is_held], answers[is_held], {}, run.seed
+    )
+    model = model.with_manifest(postprocess=DecisionRule.of(model).inheriting(teacher.model))
+
+    is_scored = np.array([sample.label is not None for sample in asked.samples], bool)
+    is_scored[is_held] &= ~_is_known(run, asked[is_held])
+    if is_scored[~is_held].sum() >= FEWEST_IMAGES:
+        is_scored &= ~is_held
+    source = ScoreSource("holdout")
+    if not is_scored[is_held].any():
+        source = ScoreSource("test" if run.splits.test else "validation")
+    old, new = (
+        ClassPredictions(asked, classes, each, source=source)[is_scored]
+        for each in (taught, learned)
+    )
+    distillation = Distillation(
+        teacher=measure_model(teacher.model, teacher.engine, images.samples, old),
+        student=measure_model(model, student.engine, images.samples, new),
+        agreement=_agreement(answers, learned.argmax(1)),
+    )
+    return TrainingResult(model, new, distillation=distillation)
+
+
+def _reference(
+    teacher: Classifier, student: Classifier, seen: Subset, answers: np.ndarray, held: Subset
+) -> OodReference:
+    """Leave out what was strange to the teacher, so that it stays strange to the student."""
+
+    def usual(subset: Subset) -> np.ndarray:
+        model = teacher.model
+        if not model.exemplars or (limit := DecisionRule.of(model).max_distance) is None:
+            return np.ones(len(subset), bool)
+        near = model.exemplars.distances(teacher.embedder.embed(subset.samples)) <= limit
+        return near | (near.sum() < FEWEST_IMAGES)
+
+    kept = usual(seen)
+    labels = Labels(answers.argmax(1), seen.groups, answers.shape[1])[kept]
+    features, new = (student.embedder.embed(p.samples) for p in (seen[kept], held[usual(held)]))
+    return OodReference(features, labels, new=new)
+
+
+def _agreement(teacher: Labels, student: np.ndarray) -> Score:
+    # As one class, so that none is weighted up.
+    differs, source = (teacher.ids != student).astype(int), ScoreSource("holdout")
+    if not len(differs):
+        return source.score("the same label", 0)
+    score = measure(np.zeros_like(differs), differs, teacher.groups, ["same", "other"]).headline(
+        source
+    )
+    return source.score("the same label", score.images, value=score.value, interval=score.interval)

@@ -1,0 +1,116 @@
+"""A linear probe: a head on the features of a frozen backbone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.backbones.request import Request, is_cached
+from fewlabel.pipeline.budget import Budget, now
+from fewlabel.pipeline.costs import CONVNEXT, DINO, MOBILENET, PAIR, fit_seconds
+from fewlabel.pipeline.method import Method
+from fewlabel.pipeline.plan import Stage
+from fewlabel.probing.feature_weighting import feature_blocks
+from fewlabel.probing.labels import interleaved
+from fewlabel.probing.probe import fit_probe
+from fewlabel.progress import log
+from fewlabel.runtime.network import Network
+from fewlabel.tasks.classify.candidate import ClassifierCandidate
+from fewlabel.tasks.classify.run import ClassifierRun
+
+FEATURE_BYTES = 1 << 30
+_LADDER = ((PAIR, 224), (PAIR, 154), (CONVNEXT, 128), (MOBILENET, 160), (MOBILENET, 96))
+_EMBEDDING_SECONDS = 170  # of the reference machine, for the training images of a default run
+_TORCH_IMPORT_SECONDS = 5
+_FROZEN = "The backbone stays frozen."
+
+
+@dataclass(frozen=True)
+class LinearProbe(Method):
+    run: ClassifierRun
+
+    def plan(self) -> Stage:
+        """Choose the strongest backbone that the time allows."""
+        run, side = self.run, self.run.typical_side
+        if own := run.chosen_backbone:
+            return self.stage(own.architecture.name, own.preprocessing.width, _FROZEN)
+        # Images of about 100 to 200 px gain little from enlarging. Smaller ones gain much.
+        native = max(154, 14 * round(side / 14)) if 96 <= side < 224 else 224
+        ladder, why = list(_LADDER), "Two backbones make fewer errors than one."
+        if run.config.run.method in ("probe", "self-train"):
+            ladder[:2], why = [(DINO, native), (DINO, 154)], _FROZEN
+        for backbone, size in ladder:
+            stage = self.stage(backbone, run.config.backbone.size or size, why)
+            if run.budget.is_limited:
+                if stage.seconds <= 0.85 * run.budget.seconds_left:
+                    break
+                why = "A lighter backbone suits the budget."
+            elif self.usual_seconds(backbone, size) <= _EMBEDDING_SECONDS or backbone == CONVNEXT:
+                break
+            else:
+                why = "A lighter backbone suits so many images."
+        return stage
+
+    def stage(self, backbone: str, size: int, why: str) -> Stage:
+        run, cost = self.run, self.run.cost(backbone, size)
+        count, scored = self._most_images(run.feature_width(backbone)), len(run.splits.scored)
+        fitting = fit_seconds(count, run.feature_width(backbone), len(run.classes))
+        seconds = (count + scored) * cost.embed / run.speed + fitting * (1 if scored else 4)
+        if run.chosen_backbone:
+            seconds += cost.compile
+        elif is_cached(Request(backbone, size)):
+            seconds += 1 + cost.parameters * 3e-8
+        else:
+            seconds += cost.compile + _TORCH_IMPORT_SECONDS
+        return Stage(method="probe", backbone=backbone, size=size, why=why, seconds=seconds)
+
+    def usual_seconds(self, backbone: str, size: int) -> float:
+        """Estimate the embedding of the training images on the machine that defaults suit."""
+        run = self.run
+        return len(run.splits.train) * run.cost(backbone, size).embed / run.typical_speed
+
+    def fit(self, stage: Stage) -> ClassifierCandidate:
+        return self.fit_rows(stage, self.run.network(stage), np.arange(len(self.run.labels)))
+
+    def fit_rows(
+        self, stage: Stage, network: Network, rows: np.ndarray, share: float = 1
+    ) -> ClassifierCandidate:
+        """Learn these training images in `share` of the time left, or fewer if it must."""
+        run, labels, wanted = self.run, self.run.labels, len(rows)
+        if wanted > (most := self._most_images(network.width)) or run.budget.is_limited:
+            rows = rows[interleaved(labels.ids[rows], run.seed)][:most]
+        embedder, scored, left = (
+            run.embedder(network),
+            len(run.splits.scored),
+            run.budget.seconds_left,
+        )
+        fitting = fit_seconds(len(rows), network.width, labels.classes) * (1.5 if scored else 6)
+        share *= max(0.7, len(rows) / (len(rows) + scored))
+        budget = Budget.of(share * max(left - fitting, left / 2))
+        features = embedder.embed(run.splits.train[rows].samples, budget, 2 * labels.classes)
+        if len(features) < wanted:
+            log.warning(
+                f"The probe learns from {len(features):,} of the {wanted:,} images, taken evenly "
+                "from the classes, to stay within its time and memory."
+            )
+        # In the data's own order, the result does not depend on whether there was a budget.
+        order = np.argsort(rows[: len(features)])
+        rows, features = rows[order], features[order]
+        started = now()
+        probe = fit_probe(
+            features, labels[rows], feature_blocks(network.towers), run.options.head, run.seed
+        )
+        return ClassifierCandidate(
+            run,
+            stage,
+            embedder,
+            probe.head,
+            rows,
+            features=features,
+            weighting=probe.weighting,
+            fit_seconds=now() - started,
+            out_of_fold=probe.out_of_fold,
+        )
+
+    def _most_images(self, width: int) -> int:
+        values = width + len(self.run.classes)  # features and scores
+        return min(len(self.run.splits.train), FEATURE_BYTES // (4 * values))

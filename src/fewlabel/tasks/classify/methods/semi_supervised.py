@@ -1,0 +1,96 @@
+"""Learning from the pool on frozen features, by label propagation or plain pseudo-labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabel.pipeline.costs import Cost
+from fewlabel.pipeline.plan import Stage
+from fewlabel.pipeline.result import PseudoLabel
+from fewlabel.pipeline.self_training import self_train
+from fewlabel.pipeline.subset import Subset
+from fewlabel.probing.feature_weighting import feature_blocks
+from fewlabel.probing.labels import Labels
+from fewlabel.probing.probe import fit_probe
+from fewlabel.progress import log
+from fewlabel.runtime.head import Head
+from fewlabel.tasks.classify.candidate import ClassifierCandidate
+from fewlabel.tasks.classify.methods.label_propagation import (
+    LabelPropagation,
+    PseudoLabeling,
+    Targets,
+)
+from fewlabel.tasks.classify.run import ClassifierRun
+
+_MOST_IN_FOLDS = 4000  # of the pool, so that scoring does not take five times the work
+
+
+@dataclass(frozen=True)
+class PseudoLabeled:
+    """What came of the pool. There is no student where the teacher had nothing to teach."""
+
+    teacher: ClassifierCandidate
+    pool: Subset
+    student: ClassifierCandidate | None = None
+    targets: Targets | None = None
+
+    @property
+    def pseudo_labels(self) -> tuple[PseudoLabel, ...]:
+        if self.targets is None:
+            return ()
+        ids, confidences = self.targets.probabilities.argmax(1), self.targets.confidences
+        return tuple(
+            PseudoLabel(self.pool.samples[row], int(ids[row]), float(confidences[row]))
+            for row in np.flatnonzero(self.targets.taught)
+        )
+
+
+def plan_on_features(run: ClassifierRun, teacher: Stage, images: int) -> Stage:
+    """Plan the fitting, without the time that embedding the pool takes."""
+    method, why, rounds = "spread", "Labels propagate between images that look alike.", 2
+    if run.config.run.method == "pseudo-label":
+        method, why, rounds = "pseudo-label", "The confident images join the labels.", 1
+    fitting = 1 + 4e-7 * run.feature_width(teacher.backbone) * min(images + len(run.labels), 8000)
+    settings = {"rounds": run.config.run.rounds or rounds, "fit": fitting}
+    changes = {"method": method, "why": why, "seconds": fitting, "settings": settings}
+    return teacher.model_copy(update=changes)
+
+
+def train_on_features(stage: Stage, teacher: ClassifierCandidate, pool: Subset) -> PseudoLabeled:
+    """Fit a student, and cross-validate it: each fold repeats all, without the fold's groups."""
+    run, features, network = teacher.run, teacher.features, teacher.embedder.network
+    assert features is not None
+    labels, kind, parts = run.labels[teacher.rows], run.options.head, feature_blocks(network.towers)
+    scoring = len(run.validator.scoring_set(False)) * Cost.of(network).embed / run.speed
+    reserve = min(scoring, run.budget.seconds_left / 3) + stage.settings["fit"]
+    unlabeled = teacher.embedder.embed(pool.samples, run.budget.reserving(reserve))
+    if len(unlabeled) < len(pool):
+        log.info(f"The budget had room for {len(unlabeled):,} of the unlabeled images.")
+    pool = pool[: len(unlabeled)]
+    strategy = LabelPropagation if stage.method == "spread" else PseudoLabeling
+
+    def rounds(
+        head: Head, features: np.ndarray, labels: Labels, unlabeled: np.ndarray
+    ) -> tuple[Head, Targets | None]:
+        if kind == "hidden":  # on few labels, a linear head is the better teacher
+            head = fit_probe(features, labels, parts, "linear", run.seed).head
+        steps = strategy(features, labels, unlabeled, parts, kind, run.seed)
+        return self_train(steps, head, int(stage.settings["rounds"]))
+
+    head, targets = rounds(teacher.head, features, labels, unlabeled)
+    if targets is None:
+        return PseudoLabeled(teacher, pool)
+    before, after = np.full((2, len(labels), labels.classes), np.nan, np.float32)
+    folds = 0 if run.validator.val else teacher.folds
+    for learned, scored in labels.splits(run.seed)[:folds]:
+        apart = np.flatnonzero(~np.isin(pool.groups, labels.groups[~learned]))[:_MOST_IN_FOLDS]
+        known = features[learned], labels[learned]
+        first = fit_probe(*known, parts, kind, run.seed).head
+        last = rounds(first, *known, unlabeled[apart])[0] if len(apart) else first
+        before[scored], after[scored] = (each.logits(features[scored]) for each in (first, last))
+        if run.budget.is_spent:
+            break
+    student = replace(teacher, stage=stage, head=head, out_of_fold=None, cross_validated=after)
+    if folds:
+        teacher = replace(teacher, cross_validated=before)
+    return PseudoLabeled(teacher, pool, student, targets)

@@ -1,0 +1,40 @@
+"""A classifier's head and decision rule as ONNX operators."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.onnx_steps import add_step
+from fewlabel.tasks.classify.postprocess import DecisionRule
+
+
+def append_head(
+    graph: onnx.GraphProto, model: Model, expected: list[np.ndarray], suppress: bool
+) -> list[np.ndarray]:
+    """Make the graph give `probabilities`, and `class_id` if there are recall targets."""
+    classes, rule = len(model.manifest.classes), DecisionRule.of(model)
+    if model.head:
+        value = graph.output.pop().name
+        for index, layer in enumerate(model.head.layers):
+            if index:
+                value = add_step(graph, "Relu", value)
+            value = add_step(graph, "Gemm", value, *(a.astype(np.float32) for a in layer), transB=1)
+        add_step(graph, "Softmax", value, output="probabilities", axis=1)
+        shape: list[str | int] = ["batch", classes]
+        graph.output.append(
+            helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
+        )
+        expected = [model.head.probabilities(expected[0])]
+    if rule.recall_targets:
+        _append_decision(graph, rule.thresholds(classes).astype(np.float32))
+    return expected
+
+
+def _append_decision(graph: onnx.GraphProto, thresholds: np.ndarray) -> None:
+    """Do what `DecisionRule.decide` does."""
+    reached = add_step(graph, "GreaterOrEqual", "probabilities", thresholds)
+    bonus = add_step(graph, "Where", reached, np.array(2, np.float32), np.array(0, np.float32))
+    ranks = add_step(graph, "Add", "probabilities", bonus)
+    add_step(graph, "ArgMax", ranks, output="class_id", axis=1, keepdims=0)
+    graph.output.append(helper.make_tensor_value_info("class_id", TensorProto.INT64, ["batch"]))

@@ -1,0 +1,102 @@
+"""A classifier's decision rule: which class it answers, and when it is unsure."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fewlabel.runtime.manifest import Manifest, Postprocess, Record
+from fewlabel.runtime.model import Model
+from fewlabel.text import percent, shown
+
+
+class RecallTarget(Record):
+    """A class is the answer wherever its probability reaches the threshold."""
+
+    class_id: int
+    recall: float  # that was asked for
+    threshold: float
+    examples: int  # held out, of the class
+    needed: int  # with fewer examples, the recall is not promised
+    false_alarms: float | None = None  # the share of other held-out images called this class
+    usual_false_alarms: float | None = None  # the same, without the threshold
+    contested: bool = False  # another class's threshold takes examples that this one needs
+
+    def unchecked(self) -> Self:
+        """Return a copy for another model, on which nothing shows that the threshold holds."""
+        unknown = {"false_alarms": None, "usual_false_alarms": None, "contested": False}
+        return self.model_copy(update=unknown | {"examples": 0})
+
+    def text(self, name: str) -> str:
+        """Say whether the recall of the class of this name is promised, and at what cost."""
+        recall, threshold = f"{100 * self.recall:g}% of {name}", f"{self.threshold:.3g}"
+        if not self.examples:
+            return (
+                f"Cannot promise {recall}: no held-out example has tried the threshold of "
+                f"{threshold} on this model. Check it with `evaluate`."
+            )
+        if self.contested:
+            text = (
+                f"Cannot promise {recall}: another class of --recall takes some of the images that "
+                f"reach its threshold of {threshold}. Ask for less, or for one class."
+            )
+        elif self.examples >= self.needed:
+            text = f"A threshold of {threshold} catches {recall}."
+        else:
+            text = (
+                f"Too few examples to promise {recall}: it takes {self.needed} that are held out, "
+                f"and there are {self.examples}.\n  The threshold of {threshold} catches them all."
+            )
+        if self.false_alarms is None:
+            return text
+        return (
+            f"{text} False alarms: {percent(self.false_alarms)} of the other held-out images, "
+            f"against {percent(self.usual_false_alarms)} without it."
+        )
+
+
+class DecisionRule(Postprocess):
+    """When a classifier is unsure, and which classes it must not miss."""
+
+    min_confidence: float = 0.5
+    max_distance: float | None = None  # from the model's exemplars
+    recall_targets: tuple[RecallTarget, ...] = ()
+
+    def thresholds(self, classes: int) -> np.ndarray:
+        """Return each class's threshold, which is infinite without a recall target."""
+        thresholds = np.full(classes, np.inf)
+        for target in self.recall_targets:
+            thresholds[target.class_id] = target.threshold
+        return thresholds
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Choose the likeliest class that reaches its threshold, or else the likeliest of all."""
+        reached = probabilities >= self.thresholds(probabilities.shape[-1])
+        # A bonus of 1 would tie a tiny probability with a certain one, once they are rounded.
+        return (probabilities + 2 * reached).argmax(-1)
+
+    def inheriting(self, base: Model) -> Self:
+        """Add the other recall targets of a base model, unchecked: they may catch less here."""
+        own = {target.class_id for target in self.recall_targets}
+        kept = (t.unchecked() for t in self.of(base).recall_targets if t.class_id not in own)
+        return self.model_copy(update={"recall_targets": (*kept, *self.recall_targets)})
+
+    def check(self, manifest: Manifest) -> None:
+        if not all(0 <= each.class_id < len(manifest.classes) for each in self.recall_targets):
+            raise ValueError("a recall target names a class that the model lacks")
+
+    def summary(self, classes: Sequence[str]) -> list[str]:
+        return [target.text(shown(classes[target.class_id])) for target in self.recall_targets]
+
+    def facts(self, classes: Sequence[str]) -> dict[str, str]:
+        unsure = f"An answer is marked unsure under a confidence of {self.min_confidence:.2f}"
+        if self.max_distance is not None:
+            unsure += ", or unlike the training images"
+        facts = {"Unsure": f"{unsure}."}
+        if self.recall_targets:
+            facts["Recall"] = " ".join(" ".join(self.summary(classes)).split())
+        return facts
+
+    def usage(self, classes: Sequence[str]) -> dict[str, Any]:
+        thresholds = {classes[target.class_id]: target.threshold for target in self.recall_targets}
+        return {"thresholds": thresholds} if thresholds else {}

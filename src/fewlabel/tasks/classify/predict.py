@@ -1,0 +1,85 @@
+"""From a classifier's outputs to its answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.data.images.decode import Source, UnreadableImage
+from fewlabel.data.images.preprocess import prepare
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.prediction import Output
+from fewlabel.tasks.base import Results
+from fewlabel.tasks.classify.postprocess import DecisionRule
+
+_SMALLEST_PICTURE = 160  # px; room for a label
+
+
+@dataclass(frozen=True)
+class ClassAnswer(Output):
+    label: str | None  # None under the threshold, as is `class_id`
+    confidence: float
+    class_id: int | None
+    unsure: bool = False  # the answer is ambiguous, or the image unlike the training images
+    probabilities: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def from_json(cls, row: dict[str, Any]) -> Self:
+        return cls(**row)
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "probabilities"}
+
+    def as_guess(self) -> dict[str, Any]:
+        return {"model_label": self.label, "confidence": self.confidence}
+
+    def fields_shown(self) -> list[str]:
+        shown = [
+            "(under the threshold)" if self.label is None else self.label,
+            f"{self.confidence:.3f}",
+        ]
+        return [*shown, "unsure"] if self.unsure else shown
+
+    def draw(self, image: Image.Image) -> Image.Image:
+        from fewlabel.report.drawing import Tag, draw_tags
+
+        factor = max(1, _SMALLEST_PICTURE // image.width)
+        image = image.resize((image.width * factor, image.height * factor))
+        if self.label is None or self.class_id is None:
+            return image
+        return draw_tags(image, [Tag(self.label, self.confidence, self.class_id)])
+
+
+def classify(
+    model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None
+) -> Results:
+    """Answer for each source. An answer under `threshold` has no label."""
+    for source, outputs in engine.run(
+        sources, partial(prepare, preprocessing=model.manifest.preprocessing)
+    ):
+        if isinstance(outputs, UnreadableImage):
+            yield source, outputs
+        elif answer := answer_for(model, outputs.arrays[0], threshold or 0):
+            yield source, (answer, outputs.size)
+        else:
+            yield source, UnreadableImage("the network overflowed on this image")
+
+
+def answer_for(model: Model, vector: np.ndarray, threshold: float) -> ClassAnswer | None:
+    """Apply the head, if there is one, and the decision rule. None if a value is not finite."""
+    probabilities = model.head.probabilities(vector) if model.head else vector
+    if not np.isfinite(probabilities).all():
+        return None
+    rule = DecisionRule.of(model)
+    best = int(rule.decide(probabilities))
+    confidence = float(probabilities[best])
+    unsure = confidence < rule.min_confidence
+    if model.exemplars and rule.max_distance is not None:
+        unsure |= bool(model.exemplars.distances(vector[None])[0] > rule.max_distance)
+    if confidence < threshold:
+        return ClassAnswer(None, confidence, None, unsure, probabilities)
+    return ClassAnswer(model.manifest.classes[best], confidence, best, unsure, probabilities)

@@ -1,0 +1,56 @@
+"""The classification task."""
+
+from typing import Any
+
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.errors import FewlabelError
+from fewlabel.tasks.base import BACKBONE_OPTIONS, OPTIMIZER_OPTIONS, Imported, Task
+from fewlabel.tasks.classify.postprocess import DecisionRule
+from fewlabel.tasks.classify.predict import ClassAnswer, classify
+
+_PROBE = BACKBONE_OPTIONS | {"head", "recall", "rounds"}
+_ON_PIXELS = _PROBE | OPTIMIZER_OPTIONS
+_DISTILL = BACKBONE_OPTIONS | OPTIMIZER_OPTIONS | {"temperature", "teacher_weight", "label_weight"}
+
+
+class Classification(Task):
+    model_noun = "classifier"
+    label_phrase = "a class for each image"
+    postprocess = DecisionRule
+    output = ClassAnswer
+    methods = {
+        "auto": _ON_PIXELS,
+        "probe": _PROBE,
+        "finetune": _ON_PIXELS,
+        "pseudo-label": _PROBE,
+        "self-train": _ON_PIXELS,
+    }
+    jobs = {"extend": frozenset({"recall", "rounds"}), "distill": _DISTILL}
+
+    predict = staticmethod(classify)
+    options: Any = Imported("run", "classifier_options")
+    validator: Any = Imported("run", "classifier_validator")
+    train: Any = Imported("train", "train_classifier")
+    evaluate: Any = Imported("held_out", "predict_classes")
+    uncertainty: Any = Imported("uncertainty", "ClassifierUncertainty")
+    write_predictions: Any = Imported("export", "write_answers")
+    finish_onnx: Any = Imported("onnx_graph", "append_head")
+    checked_images: Any = Imported("checks", "checked_images")
+    check_labels: Any = Imported("checks", "check_class_labels")
+    report_sections: Any = Imported("report", "classifier_blocks")
+    example_views: Any = Imported("report", "augmented_examples")
+
+    def classes(
+        self, dataset: Dataset, samples: list[Sample], old: list[str], when: str
+    ) -> list[str]:
+        if not (names := sorted({label for sample in samples for label in sample.labels})):
+            raise FewlabelError(
+                f"there is no readable, labeled image to train on{when}. "
+                "Give a folder per class, or a CSV of file and label."
+            )
+        if len(classes := list(dict.fromkeys([*old, *names]))) == 1:
+            raise FewlabelError(
+                f"there is only one class{when}, {classes[0]!r}. A classifier needs two or more: "
+                "add images of what it must be told apart from."
+            )
+        return classes

@@ -1,0 +1,1 @@
+"""Finding missing and wrongly labeled boxes."""

@@ -1,0 +1,8 @@
+"""The ways to a detector."""
+
+# A method is imported when it is used, since each brings libraries of its own.
+METHODS = {
+    "dense": "fewlabel.tasks.detect.methods.dense.method:Dense",
+    "yolo": "fewlabel.tasks.detect.methods.yolo.method:Yolo",
+    "rcnn": "fewlabel.tasks.detect.methods.rcnn.method:Rcnn",
+}

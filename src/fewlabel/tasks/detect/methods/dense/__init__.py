@@ -1,0 +1,1 @@
+"""The default detector: an anchor-free head on the feature maps of frozen backbones."""

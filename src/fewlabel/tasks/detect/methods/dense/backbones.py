@@ -1,0 +1,95 @@
+"""Which backbones the default detector reads, and where."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from fewlabel.backbones.layers import multiply_adds
+from fewlabel.backbones.maps import find_maps
+from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.trunk import build_trunk
+from fewlabel.pipeline.costs import DINO, MOBILENET
+from fewlabel.runtime.manifest import Towers
+from fewlabel.runtime.network import Network
+from fewlabel.tasks.detect.architecture import DenseDetector, MapSource
+from fewlabel.tasks.detect.methods.dense.geometry import Geometry
+from fewlabel.tasks.detect.methods.dense.network import Maps
+from fewlabel.tasks.detect.run import DetectorRun
+
+# Of a transformer beside a convolutional network, where it takes most of the prediction time.
+_PATCHES, _SKIPPED_BLOCKS = 150, 2
+_SHARPER = 1.7  # times the side of its image, in a teacher
+_WIDTH = 64
+
+
+def dense_outline(run: DetectorRun, geometry: Geometry) -> Network:
+    """The detector without its head's weights.
+
+    By default a light convolutional network places the boxes, and DINOv2, on a smaller image,
+    says what is in them. That takes most of the time, so a distilled student goes without it.
+    """
+    backbone = _backbone(run)
+    width, height = geometry.size
+    fit = "stretch" if geometry.stretch else "letterbox"
+    changes = {"width": width, "height": height, "fit": fit, "interpolation": "bilinear"}
+    changes["colour_profiles"] = run.colour_profiles
+    preprocessing = backbone.preprocessing.model_copy(update=changes)
+    architecture = DenseDetector(
+        sources=_sources(backbone, geometry),
+        stride=geometry.stride,
+        width=_WIDTH,
+        classes=len(run.classes),
+    )
+    outline = replace(backbone, architecture=architecture, preprocessing=preprocessing, graph=None)
+    maps = Maps(outline, preprocessing).eval()
+    with torch.no_grad(), multiply_adds() as counted:
+        outputs = maps(torch.zeros(1, height, width, 3))
+    measured = {
+        "channels": tuple(output.shape[1] for output in outputs),
+        "map_values": sum(output.numel() for output in outputs),
+        "multiply_adds": counted(),
+    }
+    return replace(outline, architecture=architecture.model_copy(update=measured))
+
+
+def with_sharper_transformer(outline: Network) -> Network | None:
+    """None where no transformer sees a smaller image than the rest."""
+    architecture = outline.architecture
+    assert isinstance(architecture, DenseDetector)
+    sources = tuple(
+        source.model_copy(update={"scale": min(1, _SHARPER * source.scale)})
+        for source in architecture.sources
+    )
+    if sources == architecture.sources:
+        return None
+    return replace(outline, architecture=architecture.model_copy(update={"sources": sources}))
+
+
+def _sources(backbone: Network, geometry: Geometry) -> tuple[MapSource, ...]:
+    paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
+    strides = [s for s in (4, 8, 16, 32) if geometry.stride <= s <= (16 if paired else 32)]
+    sources = []
+    for tower, module in zip(backbone.towers, build_trunk(backbone).towers, strict=True):
+        net: Any = module.net
+        if tower.taps:
+            patch = net.patch_embed.patch_size[0]
+            scale = min(1, patch * math.sqrt(_PATCHES / math.prod(geometry.size))) if paired else 1
+            block = len(net.blocks) - 1 - _SKIPPED_BLOCKS * paired
+            sources.append(MapSource(tower=tower, scale=scale, block=block))
+        else:
+            sources.append(MapSource(tower=tower, modules=find_maps(net, tower.channels, strides)))
+    return tuple(sources)
+
+
+def _backbone(run: DetectorRun) -> Network:
+    if run.start:
+        old = run.start.network
+        tensors = {name: t for name, t in old.tensors.items() if not name.startswith("dense.")}
+        return Network(Towers(towers=old.towers), old.preprocessing, tensors)
+    request = replace(run.backbone_request, size=None)
+    if request.backbone is None:
+        light = run.teacher or not request.pretrained
+        request = replace(request, backbone=MOBILENET if light else f"{MOBILENET}+{DINO}")
+    return load_backbone(request, run.splits.window)

@@ -1,0 +1,121 @@
+"""Task-aligned assignment, cross-entropy against each box's quality, and GIoU."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torchvision.ops import generalized_box_iou_loss
+
+from fewlabel.tasks.detect.augmented_views import CLASS, DOUBT, IGNORED, OBJECT, STATE
+from fewlabel.tasks.detect.methods.dense.head import Cells
+
+_TOP_CELLS = 16  # that learn each object
+_OVERLAP_POWER = 6
+_BOX_WEIGHT = 4.0
+_MOST_CARE = 3.0  # for a rare class, against the commonest
+_BLOCK = 512  # boxes that are compared with all cells at once
+
+
+class Lessons(NamedTuple):
+    """One for each cell that learns an object."""
+
+    images: Tensor
+    cells: Tensor
+    objects: Tensor  # (lessons, 7)
+    qualities: Tensor  # the confidence that it is due
+
+
+def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
+    """`targets` (N, M, 7) are in cells. `class_weights` give rare classes more care."""
+    with torch.no_grad():
+        images, places, objects, qualities = assign(cells, targets)
+        class_ids, qualities = objects[:, CLASS].long(), qualities * (1 - objects[:, DOUBT])
+        weights = qualities * class_weights[class_ids]
+        care = (class_weights / class_weights.min()).sqrt().clamp(max=_MOST_CARE)
+        counted = torch.ones_like(cells.logits[..., 0])
+        homes, rows = (targets[..., STATE] == IGNORED).nonzero(as_tuple=True)
+        regions, covered = _inside(cells.centres, targets[homes, rows])
+        counted[homes[regions], covered] = 0
+        counted[images, places] = 1
+    due = (images, places, class_ids)
+    surprise = _CrossEntropy.apply(cells.logits, due, qualities, counted, care)
+    boxes = torch.stack([cells.rough[images, places], cells.boxes[images, places]])
+    looseness = generalized_box_iou_loss(boxes, objects[:, :4].expand_as(boxes))
+    box_loss = (looseness * weights).sum() / weights.sum().clamp(min=1e-3)
+    return surprise / qualities.sum().clamp(min=1) + _BOX_WEIGHT * box_loss
+
+
+def assign(cells: Cells, targets: Tensor) -> Lessons:
+    """Each object takes the cells that already find it best, so that sure cells have tight boxes.
+
+    A cell that several objects take goes to the one that its box overlaps most.
+    """
+    homes, rows = (targets[..., STATE] == OBJECT).nonzero(as_tuple=True)
+    owners, places = _inside(cells.centres, targets[homes, rows])
+    images, objects = homes[owners], targets[homes, rows][owners]
+    overlaps = _iou(objects[:, :4], cells.boxes[images, places]) + 1e-3
+    confidences = cells.logits[images, places, objects[:, CLASS].long()].sigmoid()
+    fitness = confidences.clamp(min=1e-8).sqrt() * overlaps**_OVERLAP_POWER
+
+    (taken,) = (_ranks(owners, fitness) < _TOP_CELLS).nonzero(as_tuple=True)
+    fittest, closest = (
+        values.new_zeros(len(homes)).scatter_reduce_(0, owners[taken], values[taken], "amax")
+        for values in (fitness, overlaps)
+    )
+    won = taken[_ranks((images * cells.boxes.shape[1] + places)[taken], overlaps[taken]) == 0]
+    # Low powers: a confidence should say first that there is an object, then how tight its box is.
+    qualities = (fitness[won] / fittest[owners[won]]) ** 0.2 * closest[owners[won]].sqrt()
+    return Lessons(images[won], places[won], objects[won], qualities.clamp(max=1))
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Summed, against `qualities` at the indices `due` and 0 elsewhere.
+
+    With many classes torch's own takes a quarter of a step, most of it in `log1p`. The gradient
+    here is exact. The value, which is only shown, takes no logit for more than 16.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any,
+        logits: Tensor,
+        due: tuple[Tensor, ...],
+        qualities: Tensor,
+        counted: Tensor,
+        care: Tensor,
+    ) -> Tensor:
+        slopes = logits.sigmoid()
+        likelihoods = (1 - slopes).clamp_(min=1e-7).log_()
+        likelihoods[due] += qualities * logits[due].clamp(max=16)
+        slopes[due] -= qualities
+        context.save_for_backward(slopes.mul_(care).mul_(counted[..., None]))
+        return -(likelihoods.mul_(care).sum(2) * counted).sum()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return gradients[0] * context.saved_tensors[0], None, None, None, None
+
+
+def _inside(centres: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+    """Each pair of a row and a cell in its box. One thinner than a cell still holds the nearest."""
+    masks = []
+    for block in rows.split(_BLOCK):
+        middles, sides = (block[:, :2] + block[:, 2:4]) / 2, block[:, 2:4] - block[:, :2]
+        within = (centres - middles[..., None]).abs_() <= sides.clamp(min=1)[..., None] / 2
+        masks.append(within[:, 0] & within[:, 1])
+    return torch.cat(masks).nonzero(as_tuple=True)
+
+
+def _iou(a_xyxy: Tensor, b_xyxy: Tensor) -> Tensor:
+    """Row by row, which torchvision does not offer."""
+    low, high = a_xyxy[:, :2].maximum(b_xyxy[:, :2]), a_xyxy[:, 2:].minimum(b_xyxy[:, 2:])
+    shared = (high - low).clamp(min=0).prod(1)
+    return shared / (sum((box[:, 2:] - box[:, :2]).prod(1) for box in (a_xyxy, b_xyxy)) - shared)
+
+
+def _ranks(groups: Tensor, values: Tensor) -> Tensor:
+    """Within its group, from 0 for the highest value."""
+    order = values.argsort(descending=True, stable=True)
+    ordered, within = groups[order].sort(stable=True)
+    ranks = torch.arange(len(order), device=order.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(ranks).index_put_((order[within],), ranks)

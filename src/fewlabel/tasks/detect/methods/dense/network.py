@@ -1,0 +1,92 @@
+"""The default detector as a torch module: frozen backbones, and the head on their maps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fewlabel.backbones.maps import read_maps
+from fewlabel.backbones.trunk import Normalize, TowerModule, load_tensors, untrained, with_channels
+from fewlabel.data.images.decode import Size
+from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.runtime.network import Network, Tensors, under
+from fewlabel.tasks.detect.architecture import DenseDetector, MapSource
+from fewlabel.tasks.detect.methods.dense.head import DenseHead
+
+
+class MapTower(nn.Module):
+    """Normalised images of one `size` to a backbone's maps."""
+
+    def __init__(
+        self, source: MapSource, tensors: Tensors, size: Size, own: nn.Module | None
+    ) -> None:
+        super().__init__()
+        tower = source.tower
+        net: Any = TowerModule(tower, untrained(tower, own)).net
+        self.net = net
+        load_tensors(self.net, tensors)
+        self._source = source
+        if not source.modules:
+            patch = net.patch_embed.patch_size[0]
+            self._shape = tuple(patch * max(2, round(n * source.scale / patch)) for n in size[::-1])
+            net.set_input_size(self._shape)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        if self._source.modules:
+            return read_maps(
+                self.net, self._source.modules, with_channels(images, self._source.tower.channels)
+            )
+        smaller = functional.interpolate(images, self._shape, mode="bilinear")
+        return self.net.forward_intermediates(
+            smaller,
+            indices=[self._source.block],
+            stop_early=True,
+            norm=True,
+            intermediates_only=True,
+        )
+
+
+class Maps(nn.Module):
+    """(N, H, W, 3) in 0..255 to every tower's maps, the first of them at the detector's stride."""
+
+    def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        assert isinstance(network.architecture, DenseDetector)
+        size, stride = (preprocessing.width, preprocessing.height), network.architecture.stride
+        self._grid = (size[1] // stride, size[0] // stride)
+        self.normalize = Normalize(preprocessing)
+        self.towers = nn.ModuleList(
+            MapTower(
+                source, under(f"towers.{index}.net.", network.tensors), size, network.own_module
+            )
+            for index, source in enumerate(network.architecture.sources)
+        )
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        images = self.normalize(pixels)
+        first, *others = (maps for tower in self.towers for maps in tower(images))
+        if tuple(first.shape[2:]) != self._grid:
+            first = functional.interpolate(first, self._grid, mode="bilinear")
+        return [first, *others]
+
+
+class DenseModule(nn.Module):
+    """(N, H, W, 3) in 0..255 to fractional boxes (N, cells, 4) and scores (N, cells, classes)."""
+
+    output_names: Sequence[str] = ("boxes", "scores")
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        architecture, rule = network.architecture, network.preprocessing
+        assert isinstance(architecture, DenseDetector)
+        self.maps = Maps(network, rule)
+        self.head = DenseHead(architecture.channels, architecture.classes, architecture.width)
+        load_tensors(self.head, under("dense.", network.tensors))
+        self._cell = [architecture.stride / rule.width, architecture.stride / rule.height] * 2
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = zip(self.head.standardize, self.maps(pixels), strict=True)
+        cells = self.head([standardize(maps) for standardize, maps in pairs])
+        return cells.boxes * torch.tensor(self._cell, device=pixels.device), cells.logits.sigmoid()

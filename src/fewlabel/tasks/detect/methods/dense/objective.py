@@ -1,0 +1,91 @@
+"""Training the default detector's head on maps that were computed once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fewlabel.devices import autocast
+from fewlabel.parallel import batched
+from fewlabel.tasks.detect.augmented_views import CLASS, OBJECT, STATE
+from fewlabel.tasks.detect.methods.dense.head import DenseHead, Standardize
+from fewlabel.tasks.detect.methods.dense.loss import dense_loss
+from fewlabel.tasks.detect.methods.dense.network import Maps
+from fewlabel.training.objective import Learner
+
+_BATCH = 8
+_VIEWS_FOR_STATISTICS = 32
+
+
+@dataclass(frozen=True)
+class SeenView:
+    maps: list[np.ndarray]  # (H, W, C) float16, standardised
+    targets: np.ndarray  # (M, 7), in cells
+
+
+def see(
+    views: Iterable[tuple[np.ndarray, np.ndarray]],
+    maps: Maps,
+    head: DenseHead,
+    stride: int,
+    device: str,
+    bf16: bool,
+    set_statistics: bool = True,
+) -> Iterable[SeenView]:
+    """Each view's maps. The first ones may set the statistics by which `head` standardises them."""
+    maps.to(device).eval()
+    for number, group in enumerate(batched(views, _VIEWS_FOR_STATISTICS)):
+        with torch.no_grad(), autocast(device, bf16):
+            batches = (
+                np.stack([pixels for pixels, _ in batch]) for batch in batched(group, _BATCH)
+            )
+            outputs = [maps(torch.from_numpy(pixels).to(device)) for pixels in batches]
+        levels = []
+        for norm, parts in zip(head.standardize, zip(*outputs, strict=True), strict=True):
+            level = torch.cat(parts).float().cpu()
+            if number == 0 and set_statistics:
+                cast(Standardize, norm).fit(level)
+            levels.append(
+                norm(level).clamp(-1e4, 1e4).permute(0, 2, 3, 1).half().contiguous().numpy()
+            )
+        for row, (_, targets) in enumerate(group):
+            in_cells = targets / np.array([stride] * 4 + [1, 1, 1], np.float32)
+            yield SeenView([level[row] for level in levels], in_cells)
+
+
+@dataclass(frozen=True)
+class DenseObjective:
+    """The `Objective` of learning boxes from views' maps."""
+
+    views: list[SeenView]
+    classes: int
+
+    @cached_property
+    def epoch(self) -> np.ndarray:
+        return np.arange(len(self.views))
+
+    @cached_property
+    def _most_targets(self) -> int:
+        return max(len(view.targets) for view in self.views)
+
+    @cached_property
+    def _class_weights(self) -> Tensor:
+        targets = np.concatenate([view.targets for view in self.views])
+        class_ids = targets[targets[:, STATE] == OBJECT, CLASS].astype(int)
+        return torch.tensor((1 + np.bincount(class_ids, minlength=self.classes)) ** -0.5).float()
+
+    def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        view = self.views[index]
+        return np.pad(
+            view.targets, [(0, self._most_targets - len(view.targets)), (0, 0)]
+        ), *view.maps
+
+    def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
+        targets, *maps = batch
+        kind = torch.bfloat16 if torch.is_autocast_enabled(targets.device.type) else torch.float32
+        cells = learner.head([level.to(kind).permute(0, 3, 1, 2) for level in maps])
+        return dense_loss(cells, targets, self._class_weights.to(targets.device))

@@ -1,0 +1,77 @@
+"""How many views the default detector sees, and for how many steps."""
+
+import math
+
+import numpy as np
+
+from fewlabel.pipeline.plan import Stage
+from fewlabel.tasks.detect.architecture import DenseDetector
+from fewlabel.tasks.detect.methods.dense.geometry import Geometry, tiles_in
+from fewlabel.tasks.detect.run import DetectorRun
+
+_MAP_BYTES = 2 << 30
+_PASSES = 16  # over the views
+_MOST_TAUGHT_VIEWS = 800
+_STUDENT_SHARE = 0.75  # of the steps, since it starts from its teacher
+_RATES = {"muon": (0.01, 0.05), "adamw": (0.015, 0.05), "sgd": (0.02, 1e-4)}
+# Seconds on the reference machine.
+_VIEW_SECONDS, _CELL_SECONDS, _COMPILE_SECONDS = 1 / 90e9, 4.5e-6, 8
+
+
+def plan_dense(run: DetectorRun, geometry: Geometry, architecture: DenseDetector) -> Stage:
+    """A student's views are those of the taught images: it has the labeled ones' already."""
+    options, view_share = run.config.optimizer, math.prod(geometry.view) / math.prod(geometry.size)
+    batch_size, per_image = max(2, options.batch_size or 8), min(_tiles(run, geometry), 4)
+    scenes = (len(run.labeled) + len(run.holdout)) * per_image
+    most = _MAP_BYTES / (2 * architecture.map_values * view_share)
+    fewer = min(400 + 3 * scenes, most)
+    # Where there are images enough, a new view teaches more than an old one seen again.
+    views = min(fewer + 4 * max(0, scenes - 50), most)
+    shown = options.epochs * views if options.epochs else _PASSES * fewer
+    if run.pseudo_labeled:
+        views = min(200 + 2 * len(run.pseudo_labeled) * per_image, _MOST_TAUGHT_VIEWS, most / 2)
+        shown *= 1 if options.epochs or run.extended else _STUDENT_SHARE
+    view_seconds = _image_seconds(run, architecture) * view_share
+    shown_seconds = _CELL_SECONDS * math.prod(geometry.view) / geometry.stride**2 / run.speed
+    work = views * view_seconds + shown * shown_seconds
+    closing = closing_seconds(run, geometry, architecture)
+    share = float(np.clip((run.budget.seconds_left - closing) / work, 0.02, 1))
+    steps = math.ceil(shown * share / batch_size)
+    schedule = options.schedule(
+        _RATES, 0, steps=steps, batch_size=batch_size, warmup=0.03, seed=run.seed
+    )
+    where = (
+        f"tiles, at {geometry.tiling.scale:.2f} of full size" if geometry.tiling else "the input"
+    )
+    return Stage(
+        method="dense",
+        backbone=architecture.name,
+        size=max(geometry.size),
+        why=f"Small objects are {geometry.small_side:.0f} px in {where}; "
+        f"the stride is {geometry.stride}.",
+        seconds=work * share + closing,
+        schedule=schedule,
+        settings={
+            "views": max(16, round(views * share)),
+            "view_share": views * view_seconds / work,
+        },
+    )
+
+
+def closing_seconds(run: DetectorRun, geometry: Geometry, architecture: DenseDetector) -> float:
+    """For compiling, choosing the threshold and scoring."""
+    compiling = _COMPILE_SECONDS if run.compiles or not run.holdout else 1
+    return compiling + run.scored * _tiles(run, geometry) * _image_seconds(run, architecture)
+
+
+def _image_seconds(run: DetectorRun, architecture: DenseDetector) -> float:
+    return _VIEW_SECONDS * architecture.multiply_adds / run.speed
+
+
+def _tiles(run: DetectorRun, geometry: Geometry) -> float:
+    """In a typical image."""
+    return float(
+        np.median(
+            [tiles_in(s, geometry.tiling, geometry.size[0]) for s in run.labeled + run.holdout]
+        )
+    )

@@ -1,0 +1,22 @@
+"""A detector's suppression as ONNX operators."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.onnx_steps import add_step
+from fewlabel.tasks.detect.postprocess import BoxPostprocess
+
+
+def append_suppression(
+    graph: onnx.GraphProto, model: Model, expected: list[np.ndarray], suppress: bool
+) -> list[np.ndarray]:
+    """Add the output `kept`, if that is asked for."""
+    if suppress:
+        rule = BoxPostprocess.of(model).suppression
+        by_class = add_step(graph, "Transpose", "scores", perm=[0, 2, 1])
+        limits = [np.array([2**31 - 1]), *np.array([[rule.overlap], [rule.threshold]], np.float32)]
+        add_step(graph, "NonMaxSuppression", "boxes", by_class, *limits, output="kept")
+        graph.output.append(helper.make_tensor_value_info("kept", TensorProto.INT64, ["count", 3]))
+    return expected

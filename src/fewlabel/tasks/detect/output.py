@@ -1,0 +1,58 @@
+"""What a detector says of an image."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.boxes.detections import Detections
+from fewlabel.runtime.prediction import Output
+
+
+@dataclass(frozen=True)
+class Detection:
+    label: str
+    confidence: float
+    box: tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the upright image
+    class_id: int
+
+
+@dataclass(frozen=True)
+class DetectedObjects(Output):
+    detections: tuple[Detection, ...]  # the surest first
+
+    @classmethod
+    def of(cls, found: Detections, classes: Sequence[str]) -> Self:
+        rows = zip(
+            found.class_ids.tolist(), found.confidences.tolist(), found.boxes.tolist(), strict=True
+        )
+        return cls(tuple(Detection(classes[i], sure, tuple(box), i) for i, sure, box in rows))
+
+    @classmethod
+    def from_json(cls, row: dict[str, Any]) -> Self:
+        return cls(
+            tuple(Detection(**one | {"box": tuple(one["box"])}) for one in row["detections"])
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {"detections": [vars(detection) for detection in self.detections]}
+
+    def as_arrays(self) -> Detections:
+        names = ("box", "confidence", "class_id")
+        return Detections(
+            *(np.array([getattr(d, name) for d in self.detections]) for name in names)
+        )
+
+    def fields_shown(self) -> list[str]:
+        counts = Counter(detection.label for detection in self.detections)
+        return [", ".join(f"{count} {label}" for label, count in counts.items()) or "nothing"]
+
+    def draw(self, image: Image.Image) -> Image.Image:
+        from fewlabel.report.drawing import Tag, draw_tags
+
+        return draw_tags(
+            image, [Tag(d.label, d.confidence, d.class_id, d.box) for d in self.detections]
+        )

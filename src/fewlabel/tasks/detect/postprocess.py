@@ -1,0 +1,82 @@
+"""What turns a detector's raw outputs into boxes."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from fewlabel.errors import FewlabelError
+from fewlabel.runtime.manifest import MAX_SIDE, Manifest, Postprocess, Record
+
+
+class Suppression(Record):
+    """Non-maximum suppression; see `boxes.suppression.suppress`."""
+
+    threshold: float = 0.25
+    overlap: float = 0.45
+    distance_exponent: float | None = None
+
+
+class Tiling(Record):
+    """Images are scaled, then cut into tiles of the network's size."""
+
+    scale: Annotated[float, Field(gt=0, le=2)]
+    overlap: int  # px, after scaling
+    whole_from: float | None = None  # objects longer than this, in source px, need the whole image
+
+
+class Regions(Record):
+    """R-CNN: proposals are warped to the network's size, and its head scores and moves them."""
+
+    proposals: Annotated[int, Field(gt=0, le=10_000)]  # the most for one image
+    side: Annotated[int, Field(gt=0, le=MAX_SIDE)]  # the longer side of the searched image, in px
+    context: float  # the margin round a warped region, as a share of its size
+    scorer: Literal["svm", "softmax"]
+
+
+class BoxPostprocess(Postprocess):
+    outputs_per_class = 5  # of R-CNN's head: a score and four deltas
+
+    suppression: Suppression = Suppression()
+    tiling: Tiling | None = None
+    regions: Regions | None = None
+    category_ids: dict[str, int] = {}  # COCO's, by class
+
+    @classmethod
+    def for_darknet(cls, distance_exponent: float | None) -> Self:
+        return cls(suppression=Suppression(distance_exponent=distance_exponent))
+
+    def with_threshold(self, threshold: float) -> Self:
+        suppression = self.suppression.model_copy(update={"threshold": threshold})
+        return self.model_copy(update={"suppression": suppression})
+
+    def check(self, manifest: Manifest) -> None:
+        side = min(manifest.preprocessing.width, manifest.preprocessing.height)
+        if self.tiling and not 0 <= self.tiling.overlap <= side / 2:
+            raise ValueError("tiles overlap by at most half of their size")
+
+    def check_onnx_export(self, suppress: bool) -> list[str]:
+        if self.regions:
+            raise FewlabelError(
+                "R-CNN needs selective search, which ONNX cannot hold. Export as .pth."
+            )
+        if suppress and self.suppression.distance_exponent is not None:
+            raise FewlabelError(
+                "this model's nms_kind also weighs the distance between boxes, and ONNX knows plain "
+                "IoU only. Export without --suppress; docs/export.md has the rule."
+            )
+        return (
+            ["This network takes tiles, not whole images; see docs/export.md."]
+            if self.tiling
+            else []
+        )
+
+    def facts(self, classes: Sequence[str]) -> dict[str, str]:
+        facts = {"Threshold": f"Boxes under {self.suppression.threshold:.2f} are dropped."}
+        if self.tiling:
+            facts["Tiles"] = f"Images are cut into tiles, at {self.tiling.scale:.2f} of full size."
+        return facts
+
+    def usage(self, classes: Sequence[str]) -> dict[str, Any]:
+        tiling = {"tiling": self.tiling.model_dump()} if self.tiling else {}
+        return tiling | {"suppression": self.suppression.model_dump()}

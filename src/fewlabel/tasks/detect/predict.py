@@ -1,0 +1,76 @@
+"""From a detector's outputs to boxes in the image."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabel.boxes.detections import Detections
+from fewlabel.boxes.suppression import suppress
+from fewlabel.data.images.decode import Size, Source, UnreadableImage
+from fewlabel.data.images.preprocess import boxes_to_source, prepare
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.model import Model
+from fewlabel.tasks.base import Results
+from fewlabel.tasks.detect.output import DetectedObjects
+from fewlabel.tasks.detect.postprocess import BoxPostprocess
+from fewlabel.tasks.detect.raw_boxes import Proposed, likely
+from fewlabel.tasks.detect.tiles import propose_in_tiles
+
+
+@dataclass(frozen=True)
+class Found:
+    size: Size  # of the full upright image
+    detections: Detections
+
+
+def detect(
+    model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None
+) -> Results:
+    """Answer for each source, with the names of the classes."""
+    for source, found in detections(model, engine, sources, threshold):
+        if isinstance(found, UnreadableImage):
+            yield source, found
+        else:
+            yield source, (DetectedObjects.of(found.detections, model.manifest.classes), found.size)
+
+
+def detections(
+    model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None = None
+) -> Iterator[tuple[Source, Found | UnreadableImage]]:
+    """Each source with its boxes, in order. `threshold` overrides the model's own."""
+    postprocess = BoxPostprocess.of(model)
+    rule = postprocess.suppression
+    threshold = rule.threshold if threshold is None else threshold
+    propose = propose_in_tiles if postprocess.tiling else _propose_whole
+    if postprocess.regions:
+        from fewlabel.tasks.detect.methods.rcnn.predict import propose_by_regions
+
+        propose = propose_by_regions
+    for source, proposed in propose(model, engine, sources, threshold):
+        if isinstance(proposed, UnreadableImage):
+            yield source, proposed
+            continue
+        # Darknet measures the distance between boxes in fractions of the source image.
+        size = np.tile(proposed.size, 2)
+        kept = suppress(
+            proposed.boxes / size,
+            proposed.scores,
+            threshold=threshold,
+            overlap=rule.overlap,
+            distance_exponent=rule.distance_exponent,
+        )
+        in_pixels = Detections(kept.boxes * size, kept.confidences, kept.class_ids)
+        yield source, Found(proposed.size, in_pixels.clipped(*proposed.size))
+
+
+def _propose_whole(
+    model: Model, engine: Engine, sources: Iterable[Source], threshold: float
+) -> Iterator[tuple[Source, Proposed | UnreadableImage]]:
+    rule = model.manifest.preprocessing
+    for source, outputs in engine.run(sources, lambda source: prepare(source, rule)):
+        if isinstance(outputs, UnreadableImage):
+            yield source, outputs
+        else:
+            boxes, scores = likely(*outputs.arrays, threshold=threshold)
+            yield source, Proposed(outputs.size, boxes_to_source(boxes, outputs.size, rule), scores)

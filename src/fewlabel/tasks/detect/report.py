@@ -1,0 +1,171 @@
+"""A detector's figures, curves and mistakes, as parts of a report."""
+
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
+
+import numpy as np
+import scipy  # it loads each part on first use
+
+from fewlabel.boxes.detections import Detections
+from fewlabel.boxes.overlap import pairwise_iou
+from fewlabel.data.dataset import Sample
+from fewlabel.report.charts import Axis, Chart, Series
+from fewlabel.report.page import Block, Figure, Gallery, Mark, ScoredBlocks, Table, Text, short
+from fewlabel.report.thumbnails import LARGE, Thumbnails, within
+from fewlabel.runtime.manifest import Manifest
+from fewlabel.tasks.detect.held_out import BoxPredictions
+from fewlabel.tasks.detect.matching import HIT, IGNORED, MISS, Matches, match
+from fewlabel.tasks.detect.metrics import DetectorMetrics
+from fewlabel.text import counted
+
+_NO_CURVE = (
+    "There is no curve of score against number of labels, since each point would take a training "
+    "run. Under Classes, see whether the weakest classes are those with the fewest training boxes."
+)
+_OVERLAP = 0.5
+_CURVES = 6  # classes; more cannot be told apart
+_MISTAKES = 6
+_MOST_MARKS = 400  # on one picture
+
+
+def detector_blocks(
+    manifest: Manifest,
+    held_out: BoxPredictions,
+    metrics: DetectorMetrics,
+    thumbnails: Thumbnails,
+    examples: Mapping[str, int] | None,
+) -> ScoredBlocks:
+    matches = match(held_out.truths, held_out.found, held_out.classes, [_OVERLAP])
+    mistakes = mistake_blocks(held_out, matches, metrics, thumbnails)
+    curves = [*curve_charts(matches, metrics), *([Text(_NO_CURVE)] if examples else [])]
+    return ScoredBlocks(curves, [class_table(metrics, examples)], mistakes)
+
+
+def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> Table:
+    """`learned` counts the training boxes of each class."""
+    met = [c for c in metrics.classes if c.boxes or c.count_error]
+    rows = [
+        (
+            c.name,
+            *([] if learned is None else [learned.get(c.name, 0)]),
+            *(c.boxes, c.ap50, c.ap, c.recall, c.precision, Decimal(f"{c.count_bias:z.2f}")),
+        )
+        for c in sorted(met, key=lambda c: (c.ap50 is None, c.ap50))
+    ]
+    counts = ["Boxes"] if learned is None else ["Training boxes", "Scored boxes"]
+    return Table(
+        "Each class, the weakest first",
+        ("Class", *counts, "AP50", "AP", "Recall", "Precision", "Count bias"),
+        rows,
+        f"Recall, precision and the bias of an image's count are at the threshold of "
+        f"{metrics.threshold:.2f}, and an overlap (IoU) of {_OVERLAP}.",
+    )
+
+
+def curve_charts(matches: list[Matches], metrics: DetectorMetrics) -> list[Block]:
+    scored = [i for i, figures in enumerate(metrics.classes) if figures.boxes]
+    if not scored:
+        return []
+    weakest = sorted(scored, key=lambda i: metrics.classes[i].ap50 or 0)
+    shown, which = [(metrics.classes[i].name, [matches[i]]) for i in weakest], "each class"
+    if len(scored) > _CURVES:  # a class that is never found has no curve to see
+        found = [pair for pair, i in zip(shown, weakest, strict=True) if metrics.classes[i].ap50]
+        shown = [("all classes", matches), *found[: _CURVES - 1]]
+        which = "all classes together, and the weakest of those that are ever found"
+    by_class = Chart(
+        "Precision against recall",
+        f"For {which}. The area under a class's curve is its AP50.",
+        Axis.shares("recall"),
+        Axis.shares("precision"),
+        [_precision_by_recall(*pair) for pair in shown],
+    )
+    sure, recall, precision = _walk(matches)
+    chosen = Series("", [metrics.threshold] * 2, [0, 1], "guide")
+    by_threshold = Chart(
+        "What the threshold trades",
+        "All classes together. The dashed line is the threshold in use; `--threshold` moves it.",
+        Axis("threshold", [0, 0.25, 0.5, 0.75, 1]),
+        Axis.shares("recall and precision"),
+        [Series("recall", sure, recall), Series("precision", sure, precision), chosen],
+    )
+    return [by_class, by_threshold]
+
+
+def _precision_by_recall(name: str, matches: list[Matches]) -> Series:
+    _, recall, precision = _walk(matches)
+    envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
+    x, y = np.r_[0, recall, recall[-1:]], np.r_[envelope[0], envelope[:-1], 0 * recall[-1:]]
+    return Series(name, x, y)
+
+
+def _walk(matches: list[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Confidence, recall and precision as the threshold falls past each right detection."""
+    sure = np.concatenate([of_class.confidences for of_class in matches])
+    outcomes = np.concatenate([of_class.outcomes[:, 0] for of_class in matches])
+    order = np.argsort(-sure, kind="stable")
+    order = order[outcomes[order] != IGNORED]
+    at_hits = np.flatnonzero(outcomes[order] == HIT)
+    hits = np.arange(1, len(at_hits) + 1)
+    boxes = sum(int(of_class.true_counts.sum()) for of_class in matches)
+    return sure[order][at_hits], hits / boxes, hits / (at_hits + 1)
+
+
+def mistake_blocks(
+    held_out: BoxPredictions,
+    matches: list[Matches],
+    metrics: DetectorMetrics,
+    thumbnails: Thumbnails,
+) -> list[Block]:
+    errors = np.zeros(len(held_out.subset.samples), int)
+    for of_class in matches:
+        sure = of_class.confidences >= metrics.threshold
+        outcomes, images = of_class.outcomes[sure, 0], of_class.images[sure]
+        errors += of_class.true_counts
+        np.add.at(errors, images, (outcomes == MISS).astype(int) - (outcomes == HIT))
+    if not errors.any():
+        return [Text(f"There is none in the {counted(len(errors), 'scored image')}.")]
+    worst = np.argsort(-errors, kind="stable")[: min(_MISTAKES, np.count_nonzero(errors))]
+    samples = [held_out.subset.samples[row] for row in worst]
+    classes = [figures.name for figures in metrics.classes]
+    figures = []
+    for row, sample, pictures in zip(
+        worst, samples, thumbnails.pictures(samples, LARGE), strict=True
+    ):
+        found = held_out.found[row]
+        judged = _judged(sample, found[found.confidences >= metrics.threshold], classes)
+        kinds = Counter(mark.kind for mark, _ in judged)
+        faults = Counter(f"{m.kind} {short(name, 24)}" for m, name in judged if m.kind != "right")
+        caption = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("missed", "false", "right"))
+        detail = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common(3))
+        marks = sorted((mark for mark, _ in judged), key=lambda mark: mark.kind != "right")
+        figures.append(Figure(pictures, caption, detail, sample.name, marks[-_MOST_MARKS:]))
+    note = (
+        f"{np.count_nonzero(errors):,} of the {len(errors):,} scored images have a missed or a "
+        "false box. A false box on a real object means that its label is missing."
+    )
+    legend = ("right", "missed", "false")
+    return [Gallery("The images with the most errors", note, figures, "large", legend)]
+
+
+def _judged(sample: Sample, found: Detections, classes: list[str]) -> list[tuple[Mark, str]]:
+    """Each find, and each true box that was missed, with its class."""
+    truth, whole = sample.annotation, (0, 0, sample.surveyed.width, sample.surveyed.height)
+    assert truth is not None
+    found = found[np.argsort(-found.confidences, kind="stable")]
+    judged = []
+    for index, (name, of_class) in enumerate(
+        zip(classes, match([truth], [found], classes, [_OVERLAP]), strict=True)
+    ):
+        if not (len(of_class.images) or of_class.true_counts.any()):
+            continue
+        boxes, outcomes = found.boxes[found.class_ids == index], of_class.outcomes[:, 0]
+        true = truth.boxes[(np.array(truth.labels, object) == name) & ~truth.ignored]
+        overlaps = pairwise_iou(boxes[outcomes == HIT], true)
+        _, taken = scipy.optimize.linear_sum_assignment(
+            overlaps + (overlaps >= _OVERLAP), maximize=True
+        )
+        judged += [(Mark("right", within(box, whole)), name) for box in boxes[outcomes == HIT]]
+        judged += [(Mark("false", within(box, whole)), name) for box in boxes[outcomes == MISS]]
+        judged += [(Mark("missed", within(box, whole)), name) for box in np.delete(true, taken, 0)]
+    return judged

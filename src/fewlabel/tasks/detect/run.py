@@ -1,0 +1,113 @@
+"""A detector's own options, and the context of its training."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from fewlabel.backbones.request import Request
+from fewlabel.backbones.torch_engine import TorchEngine
+from fewlabel.data.dataset import Sample
+from fewlabel.pipeline.config import OptionGroup
+from fewlabel.pipeline.pool import draw_pool
+from fewlabel.pipeline.run import RunContext
+from fewlabel.pipeline.splits import Splits
+from fewlabel.pipeline.subset import Subset
+from fewlabel.pipeline.validation import Validator
+from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.manifest import Precision
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import Network
+from fewlabel.tasks.detect.methods.dense.geometry import tiles_in
+from fewlabel.tasks.detect.postprocess import BoxPostprocess
+
+MOST_IN_POOL = 400  # images or tiles
+MOST_VALIDATED = 100  # images; more do not move a threshold
+_FEWEST_IN_POOL = 10  # images, however many tiles they make
+
+
+class DetectorOptions(OptionGroup):
+    scorer: Literal["svm", "softmax"] = "svm"
+
+
+@dataclass(frozen=True)
+class DetectorRun(RunContext):
+    """A student's run is a copy of its teacher's, with other images and another budget."""
+
+    options: DetectorOptions
+    labeled: list[Sample]
+    holdout: list[Sample]  # learned only in the last steps, once they have chosen the threshold
+    validation: Subset
+    scored: int  # the images that will be predicted once the method is done
+    compiles: bool  # whether the last model is compiled for some of them
+    pseudo_labeled: list[Sample] = field(default_factory=list)
+    start: Model | None = None  # whose weights a method begins with, where they fit
+
+    @classmethod
+    def of(cls, run: RunContext) -> Self:
+        validator, validation = run.validator, run.validator.validation_set()
+        if validator.test or run.budget.is_limited:
+            most = np.clip((run.config.run.budget or math.inf) / 2, 10, MOST_VALIDATED)
+            validation = validation.shuffled(run.seed)[: int(most)]
+        return cls(
+            **run.fields(),
+            labeled=validator.train[~validator.holdout].samples,
+            holdout=validator.train[validator.holdout].samples,
+            validation=validation,
+            scored=len(validation) + len(validator.test),
+            compiles=bool(validator.test),
+        )
+
+    @property
+    def colour_profiles(self) -> bool:
+        """Tell whether embedded colour profiles apply. An extended model keeps its own rule."""
+        return self.extended is None or self.extended.manifest.preprocessing.colour_profiles
+
+    def configured(self, method: str, backbone: object = None) -> Self:
+        """Return this run with another method, and with `backbone` if that is given."""
+        config = replace(self.config, run=self.config.run.model_copy(update={"method": method}))
+        if backbone is not None:
+            config = replace(
+                config, backbone=config.backbone.model_copy(update={"backbone": backbone})
+            )
+        return replace(self, config=config)
+
+    @cached_property
+    def backbone_request(self) -> Request:
+        return self.config.backbone.request(self.labeled, self.splits.window, self.seed)
+
+    def model(
+        self,
+        network: Network,
+        postprocess: BoxPostprocess,
+        history: dict[str, Any],
+        head: Head | None = None,
+    ) -> Model:
+        return Model.of(self.splits.task, self.classes, network, postprocess, history, head)
+
+    def pool_for(self, teacher: Model, inputs: int = MOST_IN_POOL) -> Subset:
+        """Draw unlabeled images that make about this many inputs, counting each of their tiles."""
+        holdout = self.validator.train[self.validator.holdout]
+        pool = draw_pool(self.splits, inputs, self.seed).apart_from(holdout)
+        tiling, side = BoxPostprocess.of(teacher).tiling, teacher.manifest.preprocessing.width
+        totals = np.cumsum([tiles_in(sample, tiling, side) for sample in pool.samples])
+        return pool[: max(_FEWEST_IN_POOL, int((totals <= inputs).sum()))]
+
+    def uncompiled_engine(self, model: Model) -> Engine:
+        """Return an engine for a model that predicts a few images once."""
+        network = model.network
+        precision: Precision = "bf16" if self.bf16 else "float32"
+        return TorchEngine(network.build_module(), network.preprocessing, precision, self.device)
+
+
+def detector_options(given: Mapping[str, Any]) -> DetectorOptions:
+    return DetectorOptions.checked(**given)
+
+
+def detector_validator(splits: Splits, seed: int) -> Validator:
+    has_boxes = np.array([bool(sample.labels) for sample in splits.train.samples])
+    return Validator.of(splits, has_boxes, seed, fewest=1, most=MOST_VALIDATED)

@@ -1,0 +1,88 @@
+"""From labeled images, and any unlabeled ones, to a scored detector with its threshold."""
+
+from dataclasses import replace
+
+from fewlabel.backbones.engines import graph_of
+from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.budget import now
+from fewlabel.pipeline.model_selection import judge_pool
+from fewlabel.pipeline.plan import duration
+from fewlabel.pipeline.result import TrainingResult
+from fewlabel.pipeline.run import RunContext
+from fewlabel.progress import log
+from fewlabel.tasks.detect.candidate import DetectorCandidate, method_for
+from fewlabel.tasks.detect.held_out import BoxPredictions
+from fewlabel.tasks.detect.methods.distill import distill_detector
+from fewlabel.tasks.detect.methods.extend import extend_detector
+from fewlabel.tasks.detect.methods.pseudo_labeler import unlabeled_images
+from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
+from fewlabel.tasks.detect.run import MOST_IN_POOL, DetectorRun
+
+# The time that a round of self-training takes, as a multiple of the labels-only model's.
+_LEAST_ROUND, _CAREFUL_ROUND = 0.7, 1.5
+
+
+def train_detector(context: RunContext) -> TrainingResult:
+    """Distill or extend the run's base model, or train a new one."""
+    run = DetectorRun.of(context)
+    if run.teacher:
+        return distill_detector(run, run.teacher)
+    if run.config.run.method == "rcnn" and (run.splits.unlabeled or run.extended):
+        option = "--extend" if run.extended else "--unlabeled"
+        raise FewlabelError(f"--method rcnn learns from labels only. Leave it or {option} out.")
+    result = extend_detector(run, run.extended) if run.extended else _train_new(run)
+    if (
+        not run.budget.is_limited
+    ):  # torch is loaded now; the first prediction would have to import it
+        graph_of(result.model.network)
+    return result
+
+
+def _train_new(run: DetectorRun) -> TrainingResult:
+    """Train from the labels with all of any budget, then give the pool what is left."""
+    labels_only = method_for(run).plan_and_fit()
+    if run.splits.unlabeled:
+        return _with_pool(run, labels_only)
+    return _result(labels_only, labels_only.validation_predictions())
+
+
+def _result(candidate: DetectorCandidate, validated: BoxPredictions) -> TrainingResult:
+    return TrainingResult(candidate.finished(validated), candidate.scored_predictions())
+
+
+def _with_pool(run: DetectorRun, teacher: DetectorCandidate) -> TrainingResult:
+    method, budget, started = run.config.run.method, run.budget, now()
+    rounds = run.config.run.rounds or (2 if method == "self-train" else 1)
+    careful = method != "pseudo-label"
+    more = duration(_seconds(rounds, careful, teacher.stage.seconds)) + " more"
+    log.info(
+        f"  Then a student, on up to {min(len(run.splits.unlabeled), MOST_IN_POOL):,} unlabeled "
+        f"images; {'for what is left of the budget' if budget.is_limited else more}."
+    )
+    result = _result(teacher, teacher.validation_predictions())
+    took, left = max(now() - started, 1e-9), budget.seconds_left
+    if left < _LEAST_ROUND * took:
+        log.warning("The budget left no time for the unlabeled images.")
+        return result
+
+    pool = run.pool_for(teacher.first)
+    rounds = max(1, int(min(rounds, left / (_CAREFUL_ROUND * took))))
+    careful = careful and left > _CAREFUL_ROUND * took
+    seconds = min(left, _seconds(rounds, careful, took))
+    log.info(f"Teaching a student with {len(pool):,} unlabeled images; about {duration(seconds)}.")
+    strategy = BoxSelfTraining(
+        run, unlabeled_images(pool.samples, run.classes), teacher.method, rounds, careful
+    )
+    student = strategy.train(teacher.first)
+    taught = sum(bool(image.pseudo_labels) for image in strategy.learned)
+    use = judge_pool(run, teacher, student, len(strategy.learned) or len(pool), taught)
+    best, validated = teacher, teacher.validation_predictions()
+    if student and use.kept:
+        # A student is surer than its teacher, so the usual threshold would be too low for it.
+        best = student
+        validated = student.validation_predictions() or student.predict(run.splits.train)
+    return replace(_result(best, validated), pool=use, pseudo_labels=strategy.pseudo_labels)
+
+
+def _seconds(rounds: int, careful: bool, labels_only: float) -> float:
+    return rounds * (_CAREFUL_ROUND if careful else 1) * labels_only

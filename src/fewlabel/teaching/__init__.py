@@ -1,1 +1,0 @@
-"""Teachers and students, for either task: rounds, thresholds, and whether it helped."""

@@ -1,0 +1,51 @@
+"""Figures and tables as text for a terminal. Users' text in them is shown, never obeyed."""
+
+from collections.abc import Iterable, Sequence
+from unicodedata import east_asian_width
+
+_NAMED = 10  # in one note
+
+
+def shown(text: object) -> str:
+    """With control characters spelled out, so that a file's name cannot steer the terminal."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
+    """The first `left` columns are text, the others figures."""
+
+    def width(cell: str) -> int:
+        return sum(1 + (east_asian_width(c) in "WF") for c in cell)
+
+    cells = [[shown(cell) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
+        padded = (
+            c + g if i < left else g + c for i, (c, g) in enumerate(zip(row, gaps, strict=True))
+        )
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def with_interval(share: float, interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return percent(share)
+    return f"{share:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"
