@@ -71,11 +71,11 @@ def inputs(quick):
 
 
 def write_darknet(folder):
-    from fewlabel.darknet.builtin import builtin_cfg
-    from fewlabel.darknet.layout import WeightsRecord
+    from fewlabel.darknet.builtin_cfgs import builtin_cfg
     from fewlabel.darknet.network import DarknetNetwork
     from fewlabel.darknet.spec import parse_cfg
     from fewlabel.darknet.weights import write_weights
+    from fewlabel.darknet.weights_layout import WeightsRecord
 
     folder.mkdir()
     (folder / "a.cfg").write_text(cfg := builtin_cfg("yolov3-tiny"))

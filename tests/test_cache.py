@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import python
 
-from fewlabel.cache import Entry, Table, cache_usage, clear_cache, digest, file_digest
+from fewlabel.atomic_write import replacing
+from fewlabel.cache import CacheEntry, Table, cache_usage, clear_cache, digest, file_digest
 from fewlabel.cache.entries import LEDGER
-from fewlabel.cache.upkeep import trim
+from fewlabel.cache.eviction import trim
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import replacing
 
 
 @given(st.binary(), st.binary(min_size=1), st.binary())
@@ -58,7 +58,7 @@ def root(tmp_path, monkeypatch):
 
 
 def stored(part, name, size, days_ago):
-    path = Entry(part, name).path
+    path = CacheEntry(part, name).path
     if part == "runs":
         path.mkdir()
     (path / "plan.json" if part == "runs" else path).write_bytes(bytes(size))
@@ -70,7 +70,7 @@ def test_the_least_recently_used_go_first_and_unfinished_runs_last(root):
     ages = {"a": 3, "b": 1, "c": 5, "d": 2}
     paths = {name: stored("graphs", name, 100, age) for name, age in ages.items()}
     paths |= {"stale": stored("runs", "stale", 100, 40), "run": stored("runs", "run", 100, 6)}
-    Entry("graphs", "c")  # used again
+    CacheEntry("graphs", "c")  # used again
 
     def left(limit, since):
         trim(root, limit, since)
@@ -124,7 +124,7 @@ def test_clearing_leaves_other_files_and_unfinished_runs(root):
 
 
 def test_two_runs_in_one_folder_do_not_delete_it_under_each_other(root):
-    first, second = Entry("runs", "same"), Entry("runs", "same")
+    first, second = CacheEntry("runs", "same"), CacheEntry("runs", "same")
     first.path.mkdir()
     first.discard()
     assert second.path.exists()

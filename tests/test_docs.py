@@ -12,10 +12,10 @@ from typer.main import get_command
 from yolo_cfg import convolution, small_cfg
 
 from fewlabel.cli.main import build_app
-from fewlabel.darknet.layout import WeightsRecord
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import write_weights
+from fewlabel.darknet.weights_layout import WeightsRecord
 from fewlabel.pipeline import model_stats as sides
 
 ROOT = Path(__file__).parents[1]

@@ -75,6 +75,8 @@ def test_iou_equals_torchvision():
 
 
 def test_boxes_and_cfg_checks_need_no_torch():
-    modules = "fewlabel.boxes.suppression, fewlabel.darknet.builtin, fewlabel.darknet.names"
+    modules = (
+        "fewlabel.boxes.suppression, fewlabel.darknet.builtin_cfgs, fewlabel.darknet.names_file"
+    )
     code = f"import sys, {modules}; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
+from fewlabel.darknet.cfg_sections import read_cfg
 from fewlabel.darknet.network import DarknetNetwork
-from fewlabel.darknet.sections import read_cfg
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import read_weights
 

@@ -3,9 +3,9 @@ import re
 import pytest
 import torch
 
-from fewlabel.darknet.builtin import BUILTIN_NAMES, builtin_cfg
+from fewlabel.darknet.builtin_cfgs import BUILTIN_NAMES, builtin_cfg
+from fewlabel.darknet.cfg_sections import cfg_bytes, read_cfg
 from fewlabel.darknet.network import DarknetNetwork
-from fewlabel.darknet.sections import cfg_bytes, read_cfg
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.errors import FewlabelError
 

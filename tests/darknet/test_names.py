@@ -1,6 +1,6 @@
 import pytest
 
-from fewlabel.darknet.names import read_names
+from fewlabel.darknet.names_file import read_names
 from fewlabel.data.text_files import text_encoding
 from fewlabel.errors import FewlabelError
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from fewlabel.darknet.builtin import builtin_cfg
+from fewlabel.darknet.builtin_cfgs import builtin_cfg
 
 DETECTOR = """
     [conv] filters=4 size=3 pad=1 batch_normalize=1 activation=leaky [max] size=2 stride=2

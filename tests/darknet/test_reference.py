@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from fewlabel.boxes.suppression import suppress
-from fewlabel.darknet.names import read_names
+from fewlabel.darknet.names_file import read_names
 from fewlabel.darknet.weights import write_weights
 from fewlabel.data.images.preprocess import Preprocessing, boxes_to_source, prepare
 

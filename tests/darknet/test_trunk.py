@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 
-from fewlabel.darknet.builtin import builtin_cfg
-from fewlabel.darknet.cutting import find_cut
-from fewlabel.darknet.sections import cfg_bytes, read_cfg
+from fewlabel.darknet.backbone_cut import find_cut
+from fewlabel.darknet.builtin_cfgs import builtin_cfg
+from fewlabel.darknet.cfg_sections import cfg_bytes, read_cfg
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.trunk import DarknetTrunk, with_classifier_head
 from fewlabel.darknet.weights import write_weights

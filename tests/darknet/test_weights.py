@@ -7,10 +7,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from fewlabel.darknet.builtin import builtin_cfg, builtin_for_weights
-from fewlabel.darknet.layout import WeightsRecord, check_weights
+from fewlabel.darknet.builtin_cfgs import builtin_cfg, builtin_for_weights
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import read_weights, write_weights
+from fewlabel.darknet.weights_layout import WeightsRecord, check_weights
 from fewlabel.errors import FewlabelError
 
 MODERN = struct.pack("<3iQ", 0, 2, 0, 2**40)

@@ -7,7 +7,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from fewlabel.data import survey as survey_module
 from fewlabel.data.channel_statistics import channel_statistics
-from fewlabel.data.images import cached_results as remembering
+from fewlabel.data.images import cached_map as remembering
 from fewlabel.data.images import decode as images_module
 from fewlabel.data.images import decode_cache as recent
 from fewlabel.data.images.decode import decode
@@ -57,7 +57,7 @@ def unpacked(monkeypatch):
     """An entry for each JPEG file whose pixels are decoded. Nothing is kept from before."""
     sizes, finish = [], JpegImageFile.load_end
     monkeypatch.setattr(JpegImageFile, "load_end", lambda im: sizes.append(im.size) or finish(im))
-    monkeypatch.setattr(images_module, "_recent", recent.Recent())
+    monkeypatch.setattr(images_module, "_recent", recent.DecodeCache())
     return sizes
 
 

@@ -7,7 +7,7 @@ from nested_darknet53 import NestedDarknet53
 from torch import nn
 from torch.nn import functional
 
-from fewlabel.darknet.builtin import builtin_cfg
+from fewlabel.darknet.builtin_cfgs import builtin_cfg
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.errors import FewlabelError

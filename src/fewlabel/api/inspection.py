@@ -12,7 +12,7 @@ from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
 from fewlabel.boxes.sizes import box_sides
 from fewlabel.checks.records import Checks
 from fewlabel.data.channel_statistics import Triple, channel_statistics
-from fewlabel.data.dataset import SPLITS, Role
+from fewlabel.data.dataset import SPLITS, SplitSource
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.decode import Size
 from fewlabel.data.read import Data, as_sources, read_dataset
@@ -44,7 +44,7 @@ class BoxSummary:
 
 @dataclass(frozen=True)
 class DataSummary:
-    roles: list[Role]
+    roles: list[SplitSource]
     classes: dict[str, dict[str, int]]  # the images, or boxes, of each class in each split
     unlabeled: int
     sizes: dict[str, Size]  # the smallest, median and largest image

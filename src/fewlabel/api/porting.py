@@ -11,9 +11,9 @@ from fewlabel.data.text_files import text_encoding
 from fewlabel.errors import FewlabelError
 from fewlabel.report.model_page import model_page
 from fewlabel.runtime.model import Artifacts
-from fewlabel.store.bare_module import bare_module
 from fewlabel.store.darknet_files import read_darknet
 from fewlabel.store.folder import check_destination, save_model
+from fewlabel.store.torch_module import bare_module
 from fewlabel.transplanting import transplant as copying
 from fewlabel.transplanting.comparison import Comparison
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from fewlabel.api.models import PathLike, Predictor, as_path
 from fewlabel.api.trained import Trained
 from fewlabel.cache.entries import cache_root
-from fewlabel.cache.upkeep import size_limit, trim
+from fewlabel.cache.eviction import size_limit, trim
 from fewlabel.data.dataset import Sample
 from fewlabel.data.read import Data
 from fewlabel.pipeline.budget import Budget, now

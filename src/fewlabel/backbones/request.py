@@ -8,12 +8,12 @@ from typing import Any
 import safetensors
 import safetensors.numpy
 
-from fewlabel.cache import Entry, digest, file_digest
-from fewlabel.cache.upkeep import note_growth
+from fewlabel.atomic_write import replacing
+from fewlabel.cache import CacheEntry, digest, file_digest
+from fewlabel.cache.eviction import note_growth
 from fewlabel.data.channel_statistics import Triple
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.preprocess import Preprocessing
-from fewlabel.outputs import replacing
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network
 
@@ -59,12 +59,12 @@ def is_cached(request: Request) -> bool:
     return bool(entry and entry.path.exists())
 
 
-def _entry(request: Request) -> Entry | None:
+def _entry(request: Request) -> CacheEntry | None:
     if not (isinstance(request.backbone, str | Path) and request.pretrained):
         return None
     files = [file for file in (request.backbone, request.weights) if isinstance(file, Path)]
     settings = repr((_VERSION, str(request.backbone), request.size, request.statistics))
-    return Entry("backbones", f"{digest(settings, *map(file_digest, files))}.safetensors")
+    return CacheEntry("backbones", f"{digest(settings, *map(file_digest, files))}.safetensors")
 
 
 def _write(path: Path, network: Network) -> None:

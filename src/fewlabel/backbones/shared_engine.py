@@ -5,7 +5,7 @@ from itertools import tee
 from typing import TypeVar
 
 from fewlabel.data.images.decode import UnreadableImage
-from fewlabel.data.images.preprocess import Prepared
+from fewlabel.data.images.preprocess import PreparedImage
 from fewlabel.processes.spreading import Shared, spread
 from fewlabel.runtime.engine import Engine, Outputs
 
@@ -23,7 +23,7 @@ class SharedEngine:
         return self._engine.value.name
 
     def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
+        self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
         def work(engine: Engine, own: Iterable[T]) -> Iterator[Outputs | UnreadableImage]:
             return (outputs for _, outputs in engine.run(own, load, repeatable=repeatable))

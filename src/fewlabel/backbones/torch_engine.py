@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from fewlabel.data.images.decode import UnreadableImage, attempt
-from fewlabel.data.images.preprocess import Prepared, Preprocessing
+from fewlabel.data.images.preprocess import PreparedImage, Preprocessing
 from fewlabel.devices import (
     autocast,
     copy_to,
@@ -53,16 +53,18 @@ class TorchEngine:
         return f"torch {reduced if self._bf16 else 'float32'}"
 
     def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
+        self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
-        def staged(batch: list[T]) -> tuple[list[tuple[T, Prepared | UnreadableImage]], Tensor]:
+        def staged(
+            batch: list[T],
+        ) -> tuple[list[tuple[T, PreparedImage | UnreadableImage]], Tensor]:
             loaded = [(item, attempt(load, item)) for item in batch]
-            images = [one.pixels for _, one in loaded if isinstance(one, Prepared)]
+            images = [one.pixels for _, one in loaded if isinstance(one, PreparedImage)]
             pixels = torch.from_numpy(np.stack(images)) if images else torch.zeros(0)
             return loaded, ready_for(self._device, pixels)
 
         def answered(
-            stage: tuple[list[tuple[T, Prepared | UnreadableImage]], Tensor],
+            stage: tuple[list[tuple[T, PreparedImage | UnreadableImage]], Tensor],
         ) -> list[tuple[T, Outputs | UnreadableImage]]:
             loaded, pixels = stage
             outputs = self._forward(pixels, self._bf16) if len(pixels) else []

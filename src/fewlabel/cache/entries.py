@@ -18,7 +18,7 @@ from typing import Any
 
 import platformdirs
 
-from fewlabel.outputs import drafts_of
+from fewlabel.atomic_write import drafts_of
 from fewlabel.progress import log
 
 LEDGER = ".fewlabel-entries"
@@ -78,7 +78,7 @@ def _copy_once(kept: Path, path: Path) -> None:
             shutil.copyfile(kept, path)
 
 
-class Entry:
+class CacheEntry:
     """A place in the cache, which no process empties for as long as this object lives."""
 
     def __init__(self, part: str, name: str) -> None:
@@ -96,7 +96,7 @@ class Entry:
         remove(self.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Entry, (self.path.parent.name, self.path.name)  # in the receiver's own cache
+        return CacheEntry, (self.path.parent.name, self.path.name)  # in the receiver's own cache
 
 
 def files_of(path: Path) -> list[Path]:

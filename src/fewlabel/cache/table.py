@@ -7,8 +7,8 @@ from contextlib import closing
 from typing import TypeVar
 
 from fewlabel.cache.digests import digest
-from fewlabel.cache.entries import Entry
-from fewlabel.cache.upkeep import note_growth
+from fewlabel.cache.entries import CacheEntry
+from fewlabel.cache.eviction import note_growth
 from fewlabel.parallel import batched
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR}
 _CAUSES = {sqlite3.SQLITE_FULL: errno.ENOSPC, sqlite3.SQLITE_IOERR: errno.EIO}
 
 
-class Table(Entry):
+class Table(CacheEntry):
     """Bytes by key, shared between processes. A damaged entry or file reads as missing."""
 
     def __init__(self, part: str, name: str) -> None:

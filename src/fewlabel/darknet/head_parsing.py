@@ -1,8 +1,8 @@
 """From a `[yolo]` or `[region]` section to a detection head."""
 
 from fewlabel.darknet import limits
+from fewlabel.darknet.cfg_sections import Section
 from fewlabel.darknet.layers import Head, Shape
-from fewlabel.darknet.sections import Section
 
 _GREEDY_EXPONENT = 0.6
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 
 from fewlabel.darknet import layers, limits
+from fewlabel.darknet.cfg_sections import Section
 from fewlabel.darknet.head_parsing import parse_head
 from fewlabel.darknet.layers import Layer, Shape
-from fewlabel.darknet.sections import Section
 from fewlabel.progress import log
 
 Shapes = dict[int, Shape]  # by index: the image at -1, then every earlier layer

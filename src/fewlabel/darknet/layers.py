@@ -16,7 +16,7 @@ class Shape(NamedTuple):
         return f"{self.channels}x{self.height}x{self.width}"
 
 
-class Array(NamedTuple):
+class WeightArray(NamedTuple):
     """One run of floats in a weights file."""
 
     name: str  # in the state dict of its layer
@@ -28,13 +28,13 @@ class Array(NamedTuple):
         return math.prod(self.shape)
 
 
-def norm_arrays(channels: int) -> tuple[Array, ...]:
+def norm_arrays(channels: int) -> tuple[WeightArray, ...]:
     """Shift, scale, mean and variance, in the order of the file."""
     return (
-        Array("norm.bias", (channels,)),
-        Array("norm.weight", (channels,)),
-        Array("norm.running_mean", (channels,), is_statistic=True),
-        Array("norm.running_var", (channels,), is_statistic=True),
+        WeightArray("norm.bias", (channels,)),
+        WeightArray("norm.weight", (channels,)),
+        WeightArray("norm.running_mean", (channels,), is_statistic=True),
+        WeightArray("norm.running_var", (channels,), is_statistic=True),
     )
 
 
@@ -44,7 +44,7 @@ class Layer:
     shape: Shape  # of the output, at the input size of the cfg
 
     @property
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> tuple[WeightArray, ...]:
         """The layer's weights, in the order of the file."""
         return ()
 
@@ -62,10 +62,15 @@ class Convolutional(Layer):
     flipped: bool  # the file holds the kernel transposed
 
     @property
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> tuple[WeightArray, ...]:
         out = self.shape.channels
-        kernel = Array("conv.weight", (out, self.in_channels // self.groups, self.size, self.size))
-        return (*(norm_arrays(out) if self.normalize else [Array("conv.bias", (out,))]), kernel)
+        kernel = WeightArray(
+            "conv.weight", (out, self.in_channels // self.groups, self.size, self.size)
+        )
+        return (
+            *(norm_arrays(out) if self.normalize else [WeightArray("conv.bias", (out,))]),
+            kernel,
+        )
 
 
 @dataclass(frozen=True)
@@ -75,16 +80,16 @@ class Connected(Layer):
     activation: str
 
     @property
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> tuple[WeightArray, ...]:
         out = self.shape.channels
-        bias, *rest = norm_arrays(out) if self.normalize else [Array("linear.bias", (out,))]
-        return (bias, Array("linear.weight", (out, self.in_features)), *rest)
+        bias, *rest = norm_arrays(out) if self.normalize else [WeightArray("linear.bias", (out,))]
+        return (bias, WeightArray("linear.weight", (out, self.in_features)), *rest)
 
 
 @dataclass(frozen=True)
 class BatchNorm(Layer):
     @property
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> tuple[WeightArray, ...]:
         return norm_arrays(self.shape.channels)
 
 
@@ -121,9 +126,9 @@ class Shortcut(Layer):
     normalization: str
 
     @property
-    def arrays(self) -> tuple[Array, ...]:
+    def arrays(self) -> tuple[WeightArray, ...]:
         shape = (len(self.inputs), self.weight_channels)
-        return (Array("weight", shape),) if self.weight_channels else ()
+        return (WeightArray("weight", shape),) if self.weight_channels else ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from fewlabel.darknet.decoding import decode_head
+from fewlabel.darknet.box_decoding import decode_head
 from fewlabel.darknet.layers import IMAGE, Shortcut
 from fewlabel.darknet.modules import build_module
 from fewlabel.darknet.spec import NetworkSpec, spent_outputs

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from fewlabel.darknet.editing import CfgEditor, load_all, resized_cfg
+from fewlabel.darknet.cfg_editor import CfgEditor, load_all, resized_cfg
 from fewlabel.darknet.layers import Convolutional, Head
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import NetworkSpec
@@ -65,7 +65,7 @@ def retargeted_cfg(
     return editor
 
 
-def carry_over(
+def transfer_weights(
     source: DarknetNetwork, covered: int, target: DarknetNetwork, origins: Sequence[int | None]
 ) -> None:
     """Fill `target` from the first `covered` layers of `source`, and prime what is new in it.

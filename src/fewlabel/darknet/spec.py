@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fewlabel.darknet import limits
+from fewlabel.darknet.cfg_sections import Section, split_sections
 from fewlabel.darknet.layer_parsing import parse_layer
 from fewlabel.darknet.layers import IMAGE, Head, Identity, Layer, Shape, Softmax
-from fewlabel.darknet.sections import Section, split_sections
 
 
 @dataclass(frozen=True)

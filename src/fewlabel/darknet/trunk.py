@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from fewlabel.darknet import layers
-from fewlabel.darknet.cutting import Cut, find_cut
-from fewlabel.darknet.editing import CfgEditor, load_all, resized_cfg
+from fewlabel.darknet.backbone_cut import BackboneCut, find_cut
+from fewlabel.darknet.cfg_editor import CfgEditor, load_all, resized_cfg
 from fewlabel.darknet.network import DarknetNetwork, LayerStack
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.errors import FewlabelError
@@ -107,7 +107,7 @@ def _edit_head(editor: CfgEditor, spec: NetworkSpec, index: int, classes: int) -
             editor.set(softmax, key, 1)
 
 
-def _append_head(editor: CfgEditor, spec: NetworkSpec, cut: Cut, classes: int) -> None:
+def _append_head(editor: CfgEditor, spec: NetworkSpec, cut: BackboneCut, classes: int) -> None:
     pool = [] if isinstance(spec.layers[cut.kept - 1], layers.AvgPool) else ["[avgpool]", ""]
     linear = ["[convolutional]", f"filters={classes}", "size=1", "stride=1", "activation=linear"]
     first_dropped = spec.sections[cut.kept] if cut.kept < len(spec.sections) else None

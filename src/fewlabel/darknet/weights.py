@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from fewlabel.darknet.layers import BatchNorm
-from fewlabel.darknet.layout import StoredArray, WeightsRecord, check_weights, stored_arrays
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import NetworkSpec
+from fewlabel.darknet.weights_layout import StoredArray, WeightsRecord, check_weights, stored_arrays
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 

@@ -13,7 +13,7 @@ _ROUNDING = 0.01  # pixels by which printed fractions overshoot the edge
 
 
 @dataclass
-class Placer:
+class BoxPlacer:
     """Places the boxes of surveyed samples, and keeps count of what it had to mend."""
 
     clipped: int = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.bit_depth import Window
-from fewlabel.data.images.cached_results import remembered
+from fewlabel.data.images.cached_map import cached_map
 from fewlabel.data.images.decode import Source, UnreadableImage, decode
 from fewlabel.errors import FewlabelError
 
@@ -22,7 +22,7 @@ def channel_statistics(samples: Sequence[Sample], window: Window | None) -> tupl
         raise FewlabelError("there is no readable image to measure.")
     keys = [f"{sample.surveyed.digest} {window}" for sample in samples]
     sources = {key: sample.source for key, sample in zip(keys, samples, strict=True)}
-    found = remembered(_TABLE, partial(_moments, window=window), sources, "Measuring")
+    found = cached_map(_TABLE, partial(_moments, window=window), sources, "Measuring")
     totals = np.zeros((3, 3), object)  # whole numbers of any size
     for key in keys:
         if isinstance(moments := found[key], UnreadableImage):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol, Self
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.images.bit_depth import Levels
+from fewlabel.data.images.bit_depth import IntensityRange
 from fewlabel.data.images.decode import Source, UnreadableImage
 from fewlabel.errors import FewlabelError
 
@@ -22,7 +22,7 @@ class ImageInfo:
     width: int
     height: int
     deep: bool  # more than 8 bits
-    levels: Levels | None = None  # of a deep image
+    levels: IntensityRange | None = None  # of a deep image
     encoding: int = 0  # equal for one lossy format with equal settings; 0 if lossless
     fingerprint: bytes = field(default=b"", repr=False)
     thumbnail: bytes = field(default=b"", repr=False)  # see `thumbnails.pack`
@@ -95,7 +95,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Role:
+class SplitSource:
     """What a folder or file was taken for."""
 
     place: str
@@ -116,7 +116,7 @@ class Dataset:
     val: list[Sample] = field(default_factory=list)
     test: list[Sample] = field(default_factory=list)
     unlabeled: list[Sample] = field(default_factory=list)
-    roles: list[Role] = field(default_factory=list)
+    roles: list[SplitSource] = field(default_factory=list)
     task: str = "classify"  # as its reader tells it
     declared: list[str] = field(default_factory=list)  # the classes that label files list, in order
     category_ids: dict[str, int] = field(default_factory=dict)  # COCO's, by class
@@ -146,4 +146,6 @@ class Dataset:
         if samples:
             self.split(split).extend(samples)
             empty = [not s.annotation for s in samples if s.annotation is not None]
-            self.roles.append(Role(str(place), split, len(samples), sum(empty) if empty else None))
+            self.roles.append(
+                SplitSource(str(place), split, len(samples), sum(empty) if empty else None)
+            )

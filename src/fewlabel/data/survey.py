@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel import cache
-from fewlabel.data.box_placement import Placer
+from fewlabel.data.box_placement import BoxPlacer
 from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
 from fewlabel.data.duplicates.fingerprints import FINGERPRINT_BYTES, fingerprint
 from fewlabel.data.duplicates.thumbnails import pack, shrink
-from fewlabel.data.images.bit_depth import Levels, Window, measure_levels
-from fewlabel.data.images.cached_results import attempt_each, remembered
+from fewlabel.data.images.bit_depth import IntensityRange, Window, measure_levels
+from fewlabel.data.images.cached_map import cached_map, try_map
 from fewlabel.data.images.decode import Source, UnreadableImage, cause_of, load
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -46,14 +46,14 @@ class Survey:
 def survey(dataset: Dataset) -> Survey:
     """Decode what has not been seen before; the rest is only hashed."""
     sources = [sample.source for sample in dataset.samples()]
-    digests = list(attempt_each(content_digest, sources, "Reading"))
+    digests = list(try_map(content_digest, sources, "Reading"))
     source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
     # Boxes are learned at a larger size than that of the decoded images that could be kept.
     describe = partial(_describe, keep=not any(s.annotation for s in dataset.labeled))
-    records = remembered(_TABLE, describe, source_of, "Checking")
+    records = cached_map(_TABLE, describe, source_of, "Checking")
     found = {key: _unpack(key, r) if isinstance(r, bytes) else r for key, r in records.items()}
     readable = replace(dataset, train=[], val=[], test=[], unlabeled=[], roles=list(dataset.roles))
-    unreadable, placer = [], Placer()
+    unreadable, placer = [], BoxPlacer()
     outcomes = (found[key] if isinstance(key, str) else key for key in digests)
     for split in SPLITS:
         for sample, info in zip(dataset.split(split), outcomes, strict=False):
@@ -115,5 +115,5 @@ def _describe(source: Source, keep: bool) -> bytes:
 
 def _unpack(digest: str, record: bytes) -> ImageInfo:
     width, height, deep, encoding, *values, greys = _RECORD.unpack_from(record)
-    levels = Levels(*values) if deep else None
+    levels = IntensityRange(*values) if deep else None
     return ImageInfo(digest, width, height, deep, levels, encoding, greys, record[_RECORD.size :])

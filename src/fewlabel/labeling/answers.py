@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from fewlabel.atomic_write import replacing
 from fewlabel.data.files import relative_name
 from fewlabel.data.tables.sheet import GUESS_COLUMN, live, read_sheet, write_sheet
 from fewlabel.data.text_files import EncodingError
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import replacing
 
 _HEADER = ["path", "label", GUESS_COLUMN]
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from fewlabel.cache import Entry, digest, file_stamp
+from fewlabel.atomic_write import replacing
+from fewlabel.cache import CacheEntry, digest, file_stamp
 from fewlabel.cache.entries import RUNS
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import attempt
 from fewlabel.data.survey import content_digest
-from fewlabel.outputs import replacing
 from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.plan import Plan
 from fewlabel.pipeline.splits import Splits
@@ -17,7 +17,9 @@ from fewlabel.runtime.model import Model
 _VERSION = "3"  # a change to what a checkpoint holds needs a new one
 
 
-def run_folder(splits: Splits, config: Config, base: Model | None, output: Path | None) -> Entry:
+def run_folder(
+    splits: Splits, config: Config, base: Model | None, output: Path | None
+) -> CacheEntry:
     """Name the folder, so that any change to an image, a label, a group or an option gives another."""
     backbone = config.backbone.backbone
     parts = [
@@ -29,7 +31,7 @@ def run_folder(splits: Splits, config: Config, base: Model | None, output: Path 
         backbone.key if isinstance(backbone, Model) else "",
         str(output and output.resolve()),
     ]
-    return Entry(RUNS, digest(*parts, splits.train.key, splits.val.key, splits.test.key))
+    return CacheEntry(RUNS, digest(*parts, splits.train.key, splits.val.key, splits.test.key))
 
 
 def _unlabeled_key(sample: Sample) -> str:

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from fewlabel.atomic_write import DRAFT, replacing
 from fewlabel.cache import digest, file_digest, file_stamp
 from fewlabel.data.files import OUTPUT_MARKER, relative_name, shared_folder
 from fewlabel.data.images.decode import decode
 from fewlabel.data.writing.output_folder import read_marker, unchanged_test, write_marker
 from fewlabel.data.writing.overwrite import check_replaceable
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import DRAFT, replacing
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.prediction import Prediction

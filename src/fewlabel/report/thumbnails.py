@@ -10,7 +10,7 @@ from PIL import Image
 from fewlabel.cache import digest
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.bit_depth import Window
-from fewlabel.data.images.cached_results import remembered
+from fewlabel.data.images.cached_map import cached_map
 from fewlabel.data.images.decode import Box, decode
 from fewlabel.data.survey import SURVEY_SIZE
 from fewlabel.pipeline.budget import UNLIMITED, Budget
@@ -32,7 +32,7 @@ class Thumbnails:
         wanted = list(zip(samples, regions or [None] * len(samples), strict=True))
         keys = [digest(s.surveyed.digest, repr((side, part, self.window))) for s, part in wanted]
         by_key = dict(zip(keys, wanted, strict=True))
-        files = remembered(_TABLE, lambda one: self._made(*one, side), by_key, "Making pictures")
+        files = cached_map(_TABLE, lambda one: self._made(*one, side), by_key, "Making pictures")
         return [[file] if file and isinstance(file, bytes) else [] for file in map(files.get, keys)]
 
     def _made(self, sample: Sample, region: Box | None, side: int) -> bytes:

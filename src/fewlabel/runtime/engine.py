@@ -11,7 +11,7 @@ import numpy as np
 
 from fewlabel.cache import Table
 from fewlabel.data.images.decode import Size, UnreadableImage, attempt
-from fewlabel.data.images.preprocess import Prepared, Preprocessing
+from fewlabel.data.images.preprocess import PreparedImage, Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
 from fewlabel.runtime import sessions
@@ -39,7 +39,7 @@ class Engine(Protocol):
         """The library and the precision, which together decide the last digits."""
 
     def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
+        self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
         """Each item with its outputs, in order.
 
@@ -67,7 +67,7 @@ class CpuEngine:
         return f"{self._way.library} {self._way.precision}"
 
     def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
+        self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
         items = iter(items)
         first = list(islice(items, _FEW))
@@ -80,7 +80,7 @@ class CpuEngine:
 
         def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
             loaded = [(item, attempt(load, item)) for item in batch]
-            images = [one.pixels for _, one in loaded if isinstance(one, Prepared)]
+            images = [one.pixels for _, one in loaded if isinstance(one, PreparedImage)]
             return paired(loaded, iter(session(images) if images else []))
 
         batches = batched(chain(first, items), size)
@@ -177,11 +177,11 @@ class CpuEngine:
 
 
 def paired(
-    batch: list[tuple[T, Prepared | UnreadableImage]], rows: Iterator[list[np.ndarray]]
+    batch: list[tuple[T, PreparedImage | UnreadableImage]], rows: Iterator[list[np.ndarray]]
 ) -> list[tuple[T, Outputs | UnreadableImage]]:
     """Each item with its error, or with the next of `rows`."""
     return [
-        (item, Outputs(loaded.size, next(rows)) if isinstance(loaded, Prepared) else loaded)
+        (item, Outputs(loaded.size, next(rows)) if isinstance(loaded, PreparedImage) else loaded)
         for item, loaded in batch
     ]
 

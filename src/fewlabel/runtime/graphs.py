@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from fewlabel.cache import Entry, Table, digest, file_digest
-from fewlabel.outputs import replacing
+from fewlabel.atomic_write import replacing
+from fewlabel.cache import CacheEntry, Table, digest, file_digest
 
 INPUT = "images"
 _VERSION = "1"  # a change to what is exported needs a new one
@@ -17,7 +17,7 @@ _VERSION = "1"  # a change to what is exported needs a new one
 @dataclass(frozen=True)
 class Graph:
     key: str
-    entry: Entry
+    entry: CacheEntry
     expected: list[np.ndarray]  # each output, for the sample pictures
 
     @property
@@ -40,18 +40,18 @@ class Graph:
         return cls(key, keep_sealed(key, ".onnx", onnx), expected)
 
 
-def find_sealed(key: str, suffix: str) -> Entry | None:
+def find_sealed(key: str, suffix: str) -> CacheEntry | None:
     """The file that was kept under `key`, unless it is missing or damaged."""
     if not (seal := _index().get([f"{key} seal"]).get(f"{key} seal", b"").decode()):
         return None
-    entry = Entry("graphs", seal + suffix)
+    entry = CacheEntry("graphs", seal + suffix)
     return entry if entry.path.is_file() and file_digest(entry.path) == seal else None
 
 
-def keep_sealed(key: str, suffix: str, content: bytes | memoryview) -> Entry:
+def keep_sealed(key: str, suffix: str, content: bytes | memoryview) -> CacheEntry:
     """A file that is named after its content."""
     seal = digest(content)
-    entry = Entry("graphs", seal + suffix)
+    entry = CacheEntry("graphs", seal + suffix)
     with replacing(entry.path, durable=False) as draft:
         draft.write_bytes(content)
     _index().put({f"{key} seal": seal.encode()})

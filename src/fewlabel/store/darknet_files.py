@@ -7,14 +7,14 @@ from typing import Any
 import torch
 
 from fewlabel.backbones.trunk import load_tensors, tensors_of
-from fewlabel.darknet.builtin import BUILTIN_NAMES, builtin_for_weights
-from fewlabel.darknet.layout import WeightsRecord, check_weights
-from fewlabel.darknet.names import read_names
+from fewlabel.darknet.builtin_cfgs import BUILTIN_NAMES, builtin_for_weights
+from fewlabel.darknet.cfg_sections import cfg_bytes, read_cfg
+from fewlabel.darknet.names_file import read_names
 from fewlabel.darknet.network import DarknetNetwork
-from fewlabel.darknet.sections import cfg_bytes, read_cfg
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.trunk import with_classifier_head
 from fewlabel.darknet.weights import read_weights, write_weights
+from fewlabel.darknet.weights_layout import WeightsRecord, check_weights
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.data.writing.overwrite import check_files, replacing_files

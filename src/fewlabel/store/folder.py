@@ -14,10 +14,10 @@ from pathlib import Path
 import safetensors
 import safetensors.numpy
 
+from fewlabel.atomic_write import flush, writing
 from fewlabel.cache import digest, file_digest, file_stamp
 from fewlabel.data.writing.overwrite import check_replaceable, is_signed, sign
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import flush, writing
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest, Towers

@@ -9,12 +9,12 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
+from fewlabel.atomic_write import replacing
 from fewlabel.cache import digest
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.data.writing.output_folder import read_marker, unchanged_test, write_marker
 from fewlabel.data.writing.overwrite import input_test
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import replacing
 from fewlabel.progress import log
 from fewlabel.runtime.model import Artifacts
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from fewlabel.atomic_write import replacing
 from fewlabel.cache import digest, file_digest
-from fewlabel.outputs import replacing
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,24 @@ from itertools import zip_longest
 import torch
 from torch import Tensor, nn
 
-from fewlabel.transplanting.tracing import Step, own_tensors
+from fewlabel.transplanting.tracing import LayerCall, own_tensors
 
 _COUNTER = "num_batches_tracked"  # takes no part in the result, and not every batch norm has one
 
 
 @dataclass
-class Pair:
-    source: Step | None
-    target: Step | None
+class LayerPair:
+    source: LayerCall | None
+    target: LayerCall | None
     values: dict[Tensor, Tensor] = field(default_factory=dict)  # by the target's own tensor
     note: str = ""
     fits: bool = True
     is_new_head: bool = False
 
 
-def pair_layers(source: list[Step], target: list[Step], new_head: bool) -> list[Pair]:
+def pair_layers(
+    source: list[LayerCall], target: list[LayerCall], new_head: bool
+) -> list[LayerPair]:
     """Pair the layers in order of execution, and work out the target's values."""
     pairs = [_pair(*steps) for steps in zip_longest(source, target)]
     last = max((i for i, step in enumerate(source) if _is_linear(step)), default=None)
@@ -41,15 +43,15 @@ def pair_layers(source: list[Step], target: list[Step], new_head: bool) -> list[
         # output would show in the comparison of the layers after it.
         if index >= start or (_is_resized(pair) and pairs[index + 1].fits):
             note = "new head, keeps its values" if pair.target else "old head, left behind"
-            pairs[index] = Pair(pair.source, pair.target, note=note, is_new_head=True)
+            pairs[index] = LayerPair(pair.source, pair.target, note=note, is_new_head=True)
     return pairs
 
 
-def _is_linear(step: Step | None) -> bool:
+def _is_linear(step: LayerCall | None) -> bool:
     return step is not None and isinstance(step.module, nn.Linear | nn.Conv2d)
 
 
-def _is_resized(pair: Pair) -> bool:
+def _is_resized(pair: LayerPair) -> bool:
     if pair.fits or not (pair.source and pair.target):
         return False
     if not (_is_linear(pair.source) and _is_linear(pair.target)):
@@ -58,16 +60,16 @@ def _is_resized(pair: Pair) -> bool:
     return old[0] != new[0] and old[1:] == new[1:]
 
 
-def _pair(source: Step | None, target: Step | None) -> Pair:
-    def misfit(why: str) -> Pair:
-        return Pair(source, target, note=why, fits=False)
+def _pair(source: LayerCall | None, target: LayerCall | None) -> LayerPair:
+    def misfit(why: str) -> LayerPair:
+        return LayerPair(source, target, note=why, fits=False)
 
     if source is None or target is None:
         return misfit(f"the {'target' if source else 'source'} has no layer left for it")
     given, wanted = own_tensors(source.module), own_tensors(target.module)
     if not given.keys() & wanted.keys() and len(given) == len(wanted):
         given = dict(zip(wanted, given.values(), strict=True))  # hand-written layers, by position
-    pair = Pair(source, target)
+    pair = LayerPair(source, target)
     layers = f"the source has {_describe(source.module)}, the target {_describe(target.module)}"
     for name, tensor in wanted.items():
         if name in given:

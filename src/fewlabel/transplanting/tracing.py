@@ -23,7 +23,7 @@ _NOTED = {
 
 
 @dataclass
-class Step:
+class LayerCall:
     """One call of a module that has weights or statistics of its own."""
 
     name: str
@@ -35,7 +35,7 @@ class Step:
 
 @dataclass
 class Trace:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[LayerCall] = field(default_factory=list)
     before: list[str] = field(default_factory=list)  # the operations before the first step
     outputs: list[Tensor] = field(default_factory=list)
 
@@ -85,7 +85,7 @@ class _Recorder(TorchFunctionMode):
         self.trace = Trace()
 
     def enter(self, name: str, module: nn.Module, args: tuple[Any, ...]) -> None:
-        self.trace.steps.append(Step(name, module, _snapshot(module, args)))
+        self.trace.steps.append(LayerCall(name, module, _snapshot(module, args)))
 
     def leave(self, module: nn.Module, args: tuple[Any, ...], output: Any) -> None:
         step = self.trace.steps[-1]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabel.errors import FewlabelError
-from fewlabel.transplanting.checking import compare_runs
+from fewlabel.transplanting.compare_traces import compare_runs
 from fewlabel.transplanting.comparison import Comparison, LayerComparison, TransplantError
 from fewlabel.transplanting.pairing import pair_layers
 from fewlabel.transplanting.tracing import own_tensors, trace

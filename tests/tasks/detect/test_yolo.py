@@ -6,11 +6,11 @@ from made_up import COLOURS, picture
 from yolo_cfg import small_cfg
 
 import fewlabel
-from fewlabel.darknet.builtin import builtin_cfg
-from fewlabel.darknet.layout import WeightsRecord
+from fewlabel.darknet.builtin_cfgs import builtin_cfg
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import write_weights
+from fewlabel.darknet.weights_layout import WeightsRecord
 from fewlabel.data.images.preprocess import prepare
 from fewlabel.pipeline.config import Options
 from fewlabel.tasks.detect.methods.yolo.initial_network import find_start

@@ -6,9 +6,14 @@ import torch
 from yolo_cfg import small_cfg
 
 from fewlabel.boxes.overlap import iou
-from fewlabel.darknet.builtin import builtin_cfg
+from fewlabel.darknet.builtin_cfgs import builtin_cfg
 from fewlabel.darknet.network import DarknetNetwork
-from fewlabel.darknet.retargeting import anchor_slots, carry_over, check_trainable, retargeted_cfg
+from fewlabel.darknet.retargeting import (
+    anchor_slots,
+    check_trainable,
+    retargeted_cfg,
+    transfer_weights,
+)
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.errors import FewlabelError
 from fewlabel.tasks.detect.augmented_views import IGNORED, OBJECT
@@ -46,7 +51,7 @@ def test_kept_classes_give_the_same_boxes_and_scores_with_other_anchors():
     source = DarknetNetwork(parse_cfg(small_cfg(3))).eval()
     anchors = [[5, 9], [20, 11], [33, 30], [40, 61]]
     target = DarknetNetwork(parse_cfg(retargeted_cfg(source.spec, 4, anchors, (64, 64)).text))
-    carry_over(source, len(source.layers), target.eval(), [2, None, None, 0])
+    transfer_weights(source, len(source.layers), target.eval(), [2, None, None, 0])
     images = torch.rand(2, 3, 64, 64)
     (boxes, scores), (new_boxes, new_scores) = (n.decode(n(images)) for n in (source, target))
     torch.testing.assert_close(new_boxes, boxes)

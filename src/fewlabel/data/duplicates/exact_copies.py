@@ -14,7 +14,7 @@ from fewlabel.data.duplicates.pixel_comparison import (
     resembles,
     shares_grain,
 )
-from fewlabel.data.images.cached_results import remembered
+from fewlabel.data.images.cached_map import cached_map
 
 Pair = tuple[int, int]
 
@@ -114,5 +114,5 @@ def _passing(
         return bytes([test(samples[pair[0]], samples[pair[1]])])
 
     # An image that changed since the survey fails; whoever needs its pixels will say so.
-    verdicts = remembered(_TABLE, judge, keys, "Comparing lookalikes", "pairs")
+    verdicts = cached_map(_TABLE, judge, keys, "Comparing lookalikes", "pairs")
     return [pair for key, pair in keys.items() if verdicts[key] == b"\1"]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images.decode import Loaded, load
+from fewlabel.data.images.decode import LoadedImage, load
 
 _FILTERS = (
     Image.Resampling.BICUBIC,
@@ -35,7 +35,7 @@ def reproduces(original: Sample, copy: Sample) -> bool:
     return any(image.tobytes() == wanted for image in _remakes(source.rgb(None), target))
 
 
-def _remakes(image: Image.Image, target: Loaded) -> Iterator[Image.Image]:
+def _remakes(image: Image.Image, target: LoadedImage) -> Iterator[Image.Image]:
     for resample in _FILTERS[:1] if image.size == target.size else _FILTERS:
         resized = image.resize(target.size, resample)
         yield resized

@@ -12,7 +12,7 @@ Window = tuple[float, float]  # the values that become black and white
 _OTHER_BYTE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
-class Levels(NamedTuple):
+class IntensityRange(NamedTuple):
     """The range of an image's values, with and without lone hot or dead pixels."""
 
     minimum: float
@@ -71,7 +71,7 @@ def apply_window(values: np.ndarray, window: Window) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def measure_levels(values: np.ndarray) -> Levels:
+def measure_levels(values: np.ndarray) -> IntensityRange:
     """A value counts towards `low` and `high` once two touching pixels reach it."""
     values = values[..., :3]
     finite = np.isfinite(values)
@@ -79,7 +79,7 @@ def measure_levels(values: np.ndarray) -> Levels:
         values = np.where(finite, values, np.median(values[finite]) if finite.any() else 0)
     minimum, maximum = float(values.min()), float(values.max())
     if min(values.shape[:2]) < 2:
-        return Levels(minimum, minimum, maximum, maximum)
+        return IntensityRange(minimum, minimum, maximum, maximum)
     touching = [
         (values[1:], values[:-1]),
         (values[:, 1:], values[:, :-1]),
@@ -88,4 +88,4 @@ def measure_levels(values: np.ndarray) -> Levels:
     ]
     low = min(float(np.maximum(*pair).min()) for pair in touching)
     high = max(float(np.minimum(*pair).max()) for pair in touching)
-    return Levels(minimum, min(low, high), max(low, high), maximum)
+    return IntensityRange(minimum, min(low, high), max(low, high), maximum)

@@ -20,7 +20,7 @@ from fewlabel.data.images.bit_depth import (
     read_deep_colour,
 )
 from fewlabel.data.images.colour_profiles import embedded_profile, to_srgb
-from fewlabel.data.images.decode_cache import Recent
+from fewlabel.data.images.decode_cache import DecodeCache
 from fewlabel.data.images.orientation import mirrored, orientation, turned, upright
 from fewlabel.data.images.rgb import to_rgb
 from fewlabel.data.images.strip_metadata import split_metadata
@@ -46,7 +46,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVI
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 _LARGEST_TO_RETRY = 256 << 20  # bytes of a file that is read into memory
-_recent = Recent()
+_recent = DecodeCache()
 _callers_image = threading.Lock()  # one lazily opened image may be given to several threads
 
 
@@ -62,7 +62,7 @@ class Decoded:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedImage:
     """An upright image at its own bit depth, whose colour profile is not applied yet."""
 
     pixels: Image.Image | np.ndarray  # 8-bit RGB, or the HWC values of a deep image
@@ -99,7 +99,7 @@ def decode(
     return Decoded(image, loaded.size, loaded.box or (0, 0, *loaded.size))
 
 
-def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Loaded:
+def load(source: Source, at_least: Size | None = None, keep: bool = False) -> LoadedImage:
     """The first half of `decode`, for those who do not know the bit depth yet.
 
     With `keep`, a JPEG that was reduced stays in memory for a while.
@@ -162,7 +162,7 @@ def _read(file: IO[bytes], reader: Callable[[IO[bytes], ImageFile.ImageFile], R]
 
 def _from_file(
     file: IO[bytes], image: ImageFile.ImageFile, at_least: Size | None, keep: bool
-) -> Loaded:
+) -> LoadedImage:
     _check_size(image.size)
     if image.format == "TIFF" and getattr(image, "is_animated", False):
         raise UnreadableImage("multi-page TIFF; save each page as a file of its own")
@@ -170,7 +170,7 @@ def _from_file(
         if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
             raise UnreadableImage("16-bit TIFF with separate colour planes; save it interleaved")
         values = read_deep_colour(image, _open(file), upright)
-        return Loaded(values, (values.shape[1], values.shape[0]))
+        return LoadedImage(values, (values.shape[1], values.shape[0]))
     if isinstance(image, JpegImagePlugin.JpegImageFile):
         return _from_jpeg(file, image, at_least, keep)
     image.load()
@@ -179,7 +179,7 @@ def _from_file(
 
 def _from_jpeg(
     file: IO[bytes], image: JpegImagePlugin.JpegImageFile, at_least: Size | None, keep: bool
-) -> Loaded:
+) -> LoadedImage:
     jpeg = {"qtables": image.quantization, "subsampling": JpegImagePlugin.get_sampling(image)}
     stored, size = image.size, turned(image.size, image)
     box = _reduce(image, at_least) if at_least else None
@@ -187,7 +187,7 @@ def _from_jpeg(
     # Only RGB pixels are kept, which are of no use to a CMYK profile.
     reusable = image.size != stored and not (profile and image.mode == "CMYK")
     if reusable and not keep and (pixels := _recent.find(file, image.size)):
-        return Loaded(pixels, size, jpeg, image.format, box, profile)
+        return LoadedImage(pixels, size, jpeg, image.format, box, profile)
     image.load()
     loaded = _loaded(upright(image))
     if reusable and keep:
@@ -222,7 +222,7 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
     return HeifImageFile(file)
 
 
-def _from_callers_image(image: Image.Image) -> Loaded:
+def _from_callers_image(image: Image.Image) -> LoadedImage:
     _check_size(image.size)
     if isinstance(image, ImageFile.ImageFile) and image.filename and has_deep_colour(image):
         return load(Path(os.fsdecode(image.filename)))  # loading it would drop the low bytes
@@ -232,7 +232,7 @@ def _from_callers_image(image: Image.Image) -> Loaded:
     return _loaded(image.copy() if own is image else own)
 
 
-def _from_array(array: np.ndarray) -> Loaded:
+def _from_array(array: np.ndarray) -> LoadedImage:
     values = array[..., None] if array.ndim == 2 else array
     if values.ndim != 3 or values.shape[2] not in (1, 3, 4):
         raise UnreadableImage(
@@ -241,14 +241,16 @@ def _from_array(array: np.ndarray) -> Loaded:
     size = (values.shape[1], values.shape[0])
     _check_size(size)
     if values.dtype.kind == "u" and values.itemsize == 2:
-        return Loaded(values, size)
+        return LoadedImage(values, size)
     if values.dtype.kind in "bf" and values.min() >= 0 and values.max() <= 1:
         values = np.rint(values * np.float32(255)).astype(np.uint8)
     if values.dtype != np.uint8:
         raise UnreadableImage(
             f"array of {array.dtype} with these values; give uint8, uint16, bool, or floats in 0..1"
         )
-    return Loaded(to_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)), size)
+    return LoadedImage(
+        to_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)), size
+    )
 
 
 def _check_size(size: Size) -> None:
@@ -258,10 +260,10 @@ def _check_size(size: Size) -> None:
         raise UnreadableImage(_TOO_LARGE)
 
 
-def _loaded(image: Image.Image) -> Loaded:
+def _loaded(image: Image.Image) -> LoadedImage:
     """Take the pixels and the profile of an upright image, which may lose its metadata."""
     if (values := deep_values(image)) is not None:
-        return Loaded(values, image.size)
+        return LoadedImage(values, image.size)
     profile = embedded_profile(image)
     cmyk = image if profile and image.mode == "CMYK" else None
-    return Loaded(to_rgb(image), image.size, profile=profile, cmyk=cmyk)
+    return LoadedImage(to_rgb(image), image.size, profile=profile, cmyk=cmyk)

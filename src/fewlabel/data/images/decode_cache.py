@@ -18,7 +18,7 @@ _ROOM = 256_000_000  # bytes: over a hundred photos
 Size = tuple[int, int]
 
 
-class Recent:
+class DecodeCache:
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple[str, Size], np.ndarray] = OrderedDict()
         self._lock = threading.Lock()

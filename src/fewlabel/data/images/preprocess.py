@@ -32,12 +32,12 @@ class Preprocessing(BaseModel):
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedImage:
     pixels: np.ndarray  # HWC RGB in 0..255: uint8, or float32 from Darknet's interpolation
     size: Size  # of the full upright image
 
 
-def prepare(source: Source, preprocessing: Preprocessing) -> Prepared:
+def prepare(source: Source, preprocessing: Preprocessing) -> PreparedImage:
     """Decode an image and fit it to the network."""
     width, height = preprocessing.width, preprocessing.height
     if preprocessing.fit != "stretch":
@@ -45,7 +45,7 @@ def prepare(source: Source, preprocessing: Preprocessing) -> Prepared:
     exact = preprocessing.interpolation == "darknet"
     at_least = None if exact else (_JPEG_MARGIN * width, _JPEG_MARGIN * height)
     decoded = decode_for(source, preprocessing, at_least)
-    return Prepared(_fit(decoded, preprocessing), decoded.size)
+    return PreparedImage(_fit(decoded, preprocessing), decoded.size)
 
 
 def decode_for(

@@ -11,13 +11,13 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+from fewlabel.atomic_write import inert
 from fewlabel.data.files import is_image_name
 from fewlabel.data.layout.split_names import split_named
 from fewlabel.data.tables.json_lines import read_json_lines
 from fewlabel.data.tables.workbook import WORKBOOK_SUFFIXES, read_workbook
 from fewlabel.data.text_files import read_text
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import inert
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", *WORKBOOK_SUFFIXES)
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from fewlabel.atomic_write import replacing, writing
 from fewlabel.cache import file_digest
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.data.text_files import load_json
 from fewlabel.data.writing.overwrite import check_replaceable
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import replacing, writing
 
 _DISPOSABLE = (OUTPUT_MARKER, ".DS_Store", "Thumbs.db")
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from fewlabel.atomic_write import replacing
 from fewlabel.cache import Table, digest, file_digest
 from fewlabel.errors import FewlabelError
-from fewlabel.outputs import replacing
 
 _SECOND, _TICK = 10**9, 100  # in ns; NTFS keeps times in ticks
 

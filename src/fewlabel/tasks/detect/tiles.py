@@ -13,7 +13,7 @@ from PIL import Image
 from fewlabel.boxes.sizes import box_lengths
 from fewlabel.data.images.decode import Decoded, Size, Source, UnreadableImage, attempt
 from fewlabel.data.images.preprocess import (
-    Prepared,
+    PreparedImage,
     Preprocessing,
     boxes_to_source,
     decode_for,
@@ -87,7 +87,7 @@ def _in_whole(
     decoded: Decoded, engine: Engine, rule: Preprocessing, longer_than: float, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The objects that are too long for a tile."""
-    whole = Prepared(fit_image(decoded.image, rule), decoded.size)
+    whole = PreparedImage(fit_image(decoded.image, rule), decoded.size)
     ((_, outputs),) = engine.run([whole], lambda prepared: prepared)
     assert isinstance(outputs, Outputs)
     boxes, scores = likely(*outputs.arrays, threshold=threshold)
@@ -96,7 +96,7 @@ def _in_whole(
     return boxes[large], scores[large]
 
 
-def _cut(image: Image.Image, tile: Size, place: tuple[Span, ...]) -> Prepared:
+def _cut(image: Image.Image, tile: Size, place: tuple[Span, ...]) -> PreparedImage:
     canvas = Image.new("RGB", tile, (128, 128, 128))
     canvas.paste(image, (-place[0].start, -place[1].start))
-    return Prepared(np.asarray(canvas), tile)
+    return PreparedImage(np.asarray(canvas), tile)

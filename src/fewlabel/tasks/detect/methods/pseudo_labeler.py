@@ -11,7 +11,7 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import UnreadableImage
-from fewlabel.data.images.preprocess import Prepared
+from fewlabel.data.images.preprocess import PreparedImage
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.result import PseudoLabel
 from fewlabel.pipeline.self_training import class_thresholds
@@ -126,9 +126,9 @@ class Mirrored:
         return self.engine.name
 
     def run(
-        self, items: Iterable[T], load: Callable[[T], Prepared], *, repeatable: bool = False
+        self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
-        def mirrored(item: T) -> Prepared:
+        def mirrored(item: T) -> PreparedImage:
             prepared = load(item)
             return replace(prepared, pixels=np.ascontiguousarray(prepared.pixels[:, ::-1]))
 

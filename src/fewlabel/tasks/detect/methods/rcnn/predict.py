@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.data.images.decode import Size, Source, UnreadableImage, attempt
-from fewlabel.data.images.preprocess import Prepared, Preprocessing, decode_for
+from fewlabel.data.images.preprocess import PreparedImage, Preprocessing, decode_for
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.head import softmax
@@ -56,8 +56,8 @@ class Warper:
     def features(self, engine: Engine, picture: Image.Image, boxes: np.ndarray) -> np.ndarray:
         """(N, 4) to (N, D)."""
 
-        def load(box: np.ndarray) -> Prepared:
-            return Prepared(np.asarray(self.warp(picture, box)), picture.size)
+        def load(box: np.ndarray) -> PreparedImage:
+            return PreparedImage(np.asarray(self.warp(picture, box)), picture.size)
 
         results = engine.run(boxes, load)
         return np.stack([found.arrays[0] for _, found in results if isinstance(found, Outputs)])

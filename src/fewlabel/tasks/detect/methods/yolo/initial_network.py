@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fewlabel.darknet.builtin import BUILTIN_NAMES, builtin_cfg, builtin_for_weights
+from fewlabel.darknet.builtin_cfgs import BUILTIN_NAMES, builtin_cfg, builtin_for_weights
+from fewlabel.darknet.cfg_sections import read_cfg
 from fewlabel.darknet.layers import Layer, Shape
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import check_trainable
-from fewlabel.darknet.sections import read_cfg
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.weights import read_weights
 from fewlabel.data.formats.box_labels import distinct

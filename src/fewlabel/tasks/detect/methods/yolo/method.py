@@ -8,10 +8,10 @@ import torch
 
 from fewlabel.backbones.trunk import load_tensors
 from fewlabel.darknet.layers import Convolutional
-from fewlabel.darknet.layout import WeightsRecord
 from fewlabel.darknet.network import DarknetNetwork
-from fewlabel.darknet.retargeting import Slot, anchor_slots, carry_over, retargeted_cfg
+from fewlabel.darknet.retargeting import Slot, anchor_slots, retargeted_cfg, transfer_weights
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
+from fewlabel.darknet.weights_layout import WeightsRecord
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import Size
 from fewlabel.errors import FewlabelError
@@ -111,7 +111,9 @@ class Yolo(DetectorMethod):
             torch.manual_seed(schedule.seed)
             net = DarknetNetwork(self._spec)
         known = {name: number for number, name in enumerate(start.classes)}
-        carry_over(start.source or net, start.covered, net, [known.get(c) for c in run.classes])
+        transfer_weights(
+            start.source or net, start.covered, net, [known.get(c) for c in run.classes]
+        )
         if run.start:
             load_tensors(net, under("net.", run.start.network.tensors))
         self._losses: list[float] = []

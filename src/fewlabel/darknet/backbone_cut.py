@@ -9,22 +9,22 @@ from fewlabel.errors import FewlabelError
 _WEIGHTED = (layers.Convolutional, layers.Connected)
 
 
-class Cut(NamedTuple):
+class BackboneCut(NamedTuple):
     kept: int  # the number of leading layers in the trunk
     reuses_head: bool  # the next layer is the classifier's own last one, which can be edited
 
 
-def find_cut(spec: NetworkSpec, layer_count: int | None) -> Cut:
+def find_cut(spec: NetworkSpec, layer_count: int | None) -> BackboneCut:
     """The trunk within the first `layer_count` layers, and any weightless ones after them."""
     total = spec.last_index + 1
     unloaded = range(total if layer_count is None else layer_count, total)
     usable = next((index for index in unloaded if spec.layers[index].arrays), total)
     weighted = [i for i, layer in enumerate(spec.layers) if isinstance(layer, _WEIGHTED)]
-    cut = Cut(usable, False)
+    cut = BackboneCut(usable, False)
     if spec.kind == "detector":
-        cut = Cut(_backbone_end(spec, usable) + 1, False)
+        cut = BackboneCut(_backbone_end(spec, usable) + 1, False)
     elif spec.kind == "classifier" and weighted and weighted[-1] <= usable:
-        cut = Cut(weighted[-1], _is_linear_in_features(spec, weighted[-1]))
+        cut = BackboneCut(weighted[-1], _is_linear_in_features(spec, weighted[-1]))
     if not weighted or weighted[0] >= cut.kept:
         raise FewlabelError(
             "This Darknet model has no layers before its head to use as a backbone."

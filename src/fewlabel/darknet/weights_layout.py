@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fewlabel.darknet.layers import Array, BatchNorm, Connected, Convolutional
+from fewlabel.darknet.layers import BatchNorm, Connected, Convolutional, WeightArray
 from fewlabel.darknet.spec import NetworkSpec
 from fewlabel.errors import FewlabelError
 
@@ -37,7 +37,7 @@ class WeightsRecord:
 
 class StoredArray(NamedTuple):
     layer: int
-    array: Array
+    array: WeightArray
     transposed: bool  # stored as (inputs, outputs)
 
     @property

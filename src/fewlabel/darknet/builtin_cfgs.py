@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fewlabel.darknet.layout import check_weights, read_header
 from fewlabel.darknet.spec import parse_cfg
+from fewlabel.darknet.weights_layout import check_weights, read_header
 from fewlabel.errors import FewlabelError
 
 _COCO_CLASSES = 80

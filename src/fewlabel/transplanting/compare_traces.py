@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from fewlabel.transplanting.comparison import LayerComparison
-from fewlabel.transplanting.pairing import Pair
-from fewlabel.transplanting.tracing import Step, Trace
+from fewlabel.transplanting.pairing import LayerPair
+from fewlabel.transplanting.tracing import LayerCall, Trace
 
 TOLERANCE = 1e-4  # of a tensor's largest value; equivalent float32 kernels stay far below it
 _SETTINGS = ("stride", "padding", "dilation", "groups", "padding_mode")
 _ABSENT = "(none)"
 
 
-def compare_runs(pairs: list[Pair], source: Trace, target: Trace) -> Iterator[LayerComparison]:
+def compare_runs(pairs: list[LayerPair], source: Trace, target: Trace) -> Iterator[LayerComparison]:
     """A row for each pair, up to the first that does not fit."""
     dtypes = {tensor.dtype for tensor in source.outputs + target.outputs}
     coarsest = max((torch.finfo(d).eps for d in dtypes if d.is_floating_point), default=0)
@@ -76,14 +76,14 @@ def _error(old: Tensor | None, new: Tensor | None, may_pool: bool = True) -> flo
     return math.inf if math.isnan(error) else error
 
 
-def _other_epsilon(old: Step, new: Step) -> str:
+def _other_epsilon(old: LayerCall, new: LayerCall) -> str:
     was, now = (getattr(step.module, "eps", None) for step in (old, new))
     if was is None or now is None or math.isclose(was, now, rel_tol=1e-6):
         return ""
     return f"epsilon is {was:g} in the source and {now:g} in the target"
 
 
-def _why_within(old: Step, new: Step) -> str:
+def _why_within(old: LayerCall, new: LayerCall) -> str:
     for setting in _SETTINGS:
         was, now = (getattr(step.module, setting, None) for step in (old, new))
         if was is not None and now is not None and was != now:

@@ -2,7 +2,7 @@
 
 import re
 
-from fewlabel.darknet.sections import Section, split_sections
+from fewlabel.darknet.cfg_sections import Section, split_sections
 from fewlabel.darknet.spec import NetworkSpec
 
 # Key, value, then trailing blanks and comment.

@@ -15,7 +15,7 @@ R = TypeVar("R")
 _SAVE_EVERY = 2000  # results, so that an interrupted run keeps its work
 
 
-def attempt_each(
+def try_map(
     work: Callable[[T], R], items: Sequence[T], description: str, unit: str = "images"
 ) -> Iterator[R | UnreadableImage]:
     """On threads, in order, with a progress bar."""
@@ -25,7 +25,7 @@ def attempt_each(
     return track(chain.from_iterable(results), description, len(items), unit)
 
 
-def remembered(
+def cached_map(
     table_name: str,
     work: Callable[[T], bytes],
     items: Mapping[str, T],
@@ -41,7 +41,7 @@ def remembered(
     table = Table("data", table_name)
     found: dict[str, bytes | UnreadableImage] = {**table.get(list(items))}
     if new := [key for key in items if key not in found]:
-        results = attempt_each(work, [items[key] for key in new], description, unit)
+        results = try_map(work, [items[key] for key in new], description, unit)
         for batch in batched(zip(new, results, strict=True), _SAVE_EVERY):
             table.put({key: value for key, value in batch if value and isinstance(value, bytes)})
             found.update(batch)
