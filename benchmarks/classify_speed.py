@@ -11,7 +11,7 @@ from protocol import labeled, link_classes
 from script_peer import BACKBONE
 
 from fewlabel.backbones.engines import open_engine
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.data.images.preprocess import prepare
 
 ADDED = 50
@@ -22,7 +22,7 @@ def embedding(files):
     import torch
     from script_peer import load_backbone as load_peer
 
-    network = load_backbone(Request(BACKBONE, 224))
+    network = load_backbone(BackboneRequest(BACKBONE, 224))
     rule = network.preprocessing
     pixels = np.stack([prepare(file, rule).pixels for file in files]) / 255
     tensors = torch.tensor((pixels - rule.mean) / rule.std).float().permute(0, 3, 1, 2).contiguous()

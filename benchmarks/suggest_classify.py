@@ -16,7 +16,7 @@ from fewlabel.active_learning.reduced_features import ReducedFeatures
 from fewlabel.active_learning.selection import choose
 from fewlabel.active_learning.uncertainty import ClassUncertainty
 from fewlabel.backbones.embedding import Embedder
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
 from fewlabel.pipeline.costs import PAIR
@@ -34,7 +34,7 @@ def main():
     arguments.add_argument("--sets", nargs="+", default=SETS)
     arguments.add_argument("--features", type=Path, help="SET_train.npz and SET_test.npz: x and y")
     given = arguments.parse_args()
-    network = load_backbone(Request(PAIR, 224))
+    network = load_backbone(BackboneRequest(PAIR, 224))
     parts, seeds = feature_blocks(network.towers), range(given.seeds)
     accuracies, tails = {}, {}
     for name in given.sets:

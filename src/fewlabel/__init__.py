@@ -15,6 +15,8 @@ os.environ.update(
 limit_library_threads()
 
 if TYPE_CHECKING:
+    from fewlabel.api.conversion import import_darknet as import_darknet
+    from fewlabel.api.conversion import transplant as transplant
     from fewlabel.api.demo import demo as demo
     from fewlabel.api.distilling import distill as distill
     from fewlabel.api.evaluation import evaluate as evaluate
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
     from fewlabel.api.models import Predictor as Predictor
     from fewlabel.api.models import export as export
     from fewlabel.api.models import load as load
-    from fewlabel.api.porting import import_darknet as import_darknet
-    from fewlabel.api.porting import transplant as transplant
     from fewlabel.api.predicting import predict_to as predict_to
     from fewlabel.api.suggesting import suggest as suggest
     from fewlabel.api.training import train as train
@@ -47,7 +47,7 @@ _HOMES = {
     "distill": "api.distilling",
     "evaluate": "api.evaluation",
     "export": "api.models",
-    "import_darknet": "api.porting",
+    "import_darknet": "api.conversion",
     "inspect": "api.inspection",
     "label": "api.labeling",
     "load": "api.models",
@@ -55,7 +55,7 @@ _HOMES = {
     "sample_regions": "tasks.detect.methods.rcnn.sampling",
     "suggest": "api.suggesting",
     "train": "api.training",
-    "transplant": "api.porting",
+    "transplant": "api.conversion",
 }
 __all__ = list(_HOMES)
 

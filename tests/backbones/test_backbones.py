@@ -10,10 +10,10 @@ import torchvision
 from made_up import COLOURS, SmallNet, picture, python
 
 from fewlabel import FewlabelError
-from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.engines import open_engine
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
+from fewlabel.backbones.skip_init import SkipWeightInit
 from fewlabel.backbones.torch_engine import TorchEngine
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.cache import cache_folder
@@ -50,19 +50,19 @@ def transformer(tmp_path_factory):
 @torch.no_grad()
 def test_a_transformers_features_begin_with_timms_class_token(transformer):
     model, file = transformer
-    network = load_backbone(Request(file))
+    network = load_backbone(BackboneRequest(file))
     tokens = model.forward_features(tensors(network))
     expected = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1).numpy()
     assert features(network)[:, : expected.shape[1]] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_transformers_size_is_whole_patches(transformer):
-    assert load_backbone(Request(transformer[1], size=70)).preprocessing.width == 64
+    assert load_backbone(BackboneRequest(transformer[1], size=70)).preprocessing.width == 64
 
 
 @pytest.mark.parametrize("engine", ["auto", "int8", "onnxruntime", "torch"])
 def test_every_engine_agrees(transformer, engine, monkeypatch):
-    network = load_backbone(Request(transformer[1]))
+    network = load_backbone(BackboneRequest(transformer[1]))
     expected = features(network)
     monkeypatch.setattr(sessions, "has_openvino", lambda: engine != "onnxruntime")
     if engine == "torch":
@@ -75,7 +75,7 @@ def test_every_engine_agrees(transformer, engine, monkeypatch):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_a_gpu_agrees(transformer):
-    network = load_backbone(Request(transformer[1]))
+    network = load_backbone(BackboneRequest(transformer[1]))
     on_gpu = features(network, open_engine(network, "auto", "cuda"))
     assert lowest_cosine([on_gpu], [features(network)]) > 0.999
 
@@ -85,7 +85,7 @@ def test_alexnet_from_a_checkpoint(tmp_path):
     model = torchvision.models.alexnet(num_classes=5).eval()
     state = {f"module.{name}": tensor for name, tensor in model.state_dict().items()}
     torch.save({"epoch": 3, "state_dict": state}, tmp_path / "last.pth")
-    network = load_backbone(Request("alexnet", weights=tmp_path / "last.pth"))
+    network = load_backbone(BackboneRequest("alexnet", weights=tmp_path / "last.pth"))
     model.classifier[6] = torch.nn.Identity()
     assert features(network) == pytest.approx(model(tensors(network)).numpy(), abs=1e-5)
 
@@ -93,7 +93,7 @@ def test_alexnet_from_a_checkpoint(tmp_path):
 @torch.no_grad()
 def test_the_users_module_is_cut_before_its_head_and_left_alone():
     module = SmallNet().train()
-    network = load_backbone(Request(module, size=32))
+    network = load_backbone(BackboneRequest(module, size=32))
     assert module.training
     assert isinstance(module.out, torch.nn.Linear)
     expected = torch.nn.functional.avg_pool2d(module.eval().body(tensors(network)), 7).flatten(1)
@@ -106,7 +106,7 @@ def test_the_users_module_is_cut_before_its_head_and_left_alone():
     ids=["grey", "headless"],
 )
 def test_other_modules(module, width):
-    assert features(load_backbone(Request(module, size=32))).shape == (3, width)
+    assert features(load_backbone(BackboneRequest(module, size=32))).shape == (3, width)
 
 
 def test_a_weights_file_never_runs_code(tmp_path):
@@ -116,21 +116,21 @@ def test_a_weights_file_never_runs_code(tmp_path):
 
     (tmp_path / "test_resnet.pth").write_bytes(pickle.dumps(Trap(), protocol=2))
     with pytest.raises(FewlabelError, match="could run code"):
-        load_backbone(Request(tmp_path / "test_resnet.pth"))
+        load_backbone(BackboneRequest(tmp_path / "test_resnet.pth"))
     assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "torchvision:squeezenet1_1"])
 def test_weights_of_another_network_are_refused(transformer, name):
     with pytest.raises(FewlabelError, match="cannot load"):
-        load_backbone(Request(name, weights=transformer[1]))
+        load_backbone(BackboneRequest(name, weights=transformer[1]))
 
 
 def test_a_misspelt_name_gets_a_suggestion():
     with pytest.raises(FewlabelError, match="Did you mean resnet18"):
-        load_backbone(Request("resnet_18"))
+        load_backbone(BackboneRequest("resnet_18"))
     with pytest.raises(FewlabelError, match=r"Did you mean resnet18\.a1_in1k"):
-        load_backbone(Request("resnet18.a1_in1kk"))
+        load_backbone(BackboneRequest("resnet18.a1_in1kk"))
 
 
 def test_no_network_is_one_clear_error(tmp_path, monkeypatch):
@@ -139,7 +139,7 @@ def test_no_network_is_one_clear_error(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
         monkeypatch.setenv("HF_HOME", str(tmp_path))
         said = python(
-            "from fewlabel.backbones.request import *\n"
+            "from fewlabel.backbones.loading import *\n"
             "try: load_backbone(Request('resnet10t'))\n"
             "except Exception as error: print(error)"
         )
@@ -152,7 +152,7 @@ def test_damaged_cache_files_are_made_again(transformer, colours, tmp_path, monk
     samples = survey(read_dataset([colours])).dataset.test
 
     def embedded():
-        return Embedder(load_backbone(Request(transformer[1], size=32))).embed(samples)
+        return Embedder(load_backbone(BackboneRequest(transformer[1], size=32))).embed(samples)
 
     expected = embedded()
     for file in cache_folder(part).iterdir():
@@ -167,7 +167,7 @@ def test_features_follow_content_weights_and_precision(tmp_path):
 
     def embedded(colour="red", seed=0, precision="float32"):
         picture(COLOURS[colour], 0).save(tmp_path / "a/1.bmp")  # always the same size
-        network = load_backbone(Request("test_vit", 32, pretrained=False, seed=seed))
+        network = load_backbone(BackboneRequest("test_vit", 32, pretrained=False, seed=seed))
         return Embedder(network, precision).embed(survey(read_dataset([tmp_path])).dataset.train)
 
     first = embedded()
@@ -177,7 +177,7 @@ def test_features_follow_content_weights_and_precision(tmp_path):
 
 
 def test_with_no_time_left_a_second_call_gives_the_same_rows(colours):
-    embedder = Embedder(load_backbone(Request("test_vit", 32, pretrained=False, seed=5)))
+    embedder = Embedder(load_backbone(BackboneRequest("test_vit", 32, pretrained=False, seed=5)))
     samples = survey(read_dataset([colours])).dataset.train
     assert [len(embedder.embed(samples, deadline=0, at_least=5)) for _ in range(2)] == [5, 5]
 
@@ -186,7 +186,7 @@ def test_with_no_time_left_a_second_call_gives_the_same_rows(colours):
 @torch.no_grad()
 def test_a_blank_network_needs_only_its_weights(name):
     drawn = timm.create_model(name).eval()
-    with BlankWeights():
+    with SkipWeightInit():
         blank = timm.create_model(name).eval()
     assert not next(p for p in blank.parameters() if p.ndim == 4).any()
     blank.load_state_dict(drawn.state_dict())

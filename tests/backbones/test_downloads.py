@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
 
 from fewlabel.backbones.download_errors import download_error
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.errors import DownloadError
 
 
@@ -37,7 +37,7 @@ def test_the_hubs_answer_is_named(tmp_path, monkeypatch, status, code, cause):
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
         with pytest.raises(DownloadError, match=cause):
-            load_backbone(Request("test_resnet"))
+            load_backbone(BackboneRequest("test_resnet"))
         server.shutdown()
 
 

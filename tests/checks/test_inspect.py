@@ -7,7 +7,7 @@ from made_up import COLOURS, picture, write_classes
 from PIL import Image
 
 import fewlabel
-from fewlabel.backbones.request import Request
+from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.cli.summaries import data_text
 from fewlabel.errors import DownloadError
 from fewlabel.pipeline import data_checks
@@ -15,7 +15,9 @@ from fewlabel.pipeline import data_checks
 
 @pytest.fixture
 def faulty(tmp_path, monkeypatch):
-    monkeypatch.setattr(data_checks, "_FEW", (Request("test_resnet", 32, pretrained=False), 100))
+    monkeypatch.setattr(
+        data_checks, "_FEW", (BackboneRequest("test_resnet", 32, pretrained=False), 100)
+    )
     train = write_classes(tmp_path / "data/train", 12)
     test = write_classes(tmp_path / "data/test", 3, first_seed=100)
     picture(COLOURS["red"], 50).save(train / "blue/wrong.png")

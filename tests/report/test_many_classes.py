@@ -2,7 +2,7 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
-from fewlabel.report.page import Page, Section
+from fewlabel.report.page import ReportPage, Section
 from fewlabel.tasks.detect.held_out import BoxPredictions, headline
 from fewlabel.tasks.detect.report import class_table, curve_charts, matches_of
 
@@ -22,5 +22,5 @@ def test_classes_that_are_never_found_leave_no_chart_empty():
 
     table = class_table(metrics, None)
     assert headline(metrics, "").worst_class == table.rows[0][0] == "c1"
-    page = Page("", "", None, "", [], "", [Section("", [table])]).html().decode()
+    page = ReportPage("", "", None, "", [], "", [Section("", [table])]).html().decode()
     assert '<td class="n">-1.00</td>' in page and '<td class="n">+0.00</td>' in page

@@ -16,8 +16,8 @@ from fewlabel.data.images import decode as images
 from fewlabel.data.survey import survey
 from fewlabel.pipeline.records import Extension
 from fewlabel.pipeline.subset import Subset
-from fewlabel.report.advice import extension_step, model_step
 from fewlabel.report.evaluation_page import evaluation_page
+from fewlabel.report.next_step import extension_step, model_step
 from fewlabel.runtime.manifest import Score
 from fewlabel.tasks.classify.held_out import ClassPredictions
 from fewlabel.tasks.classify.metrics import measure

@@ -1,4 +1,4 @@
-from fewlabel.report.advice import model_step
+from fewlabel.report.next_step import model_step
 from fewlabel.report.text import score_text
 from fewlabel.runtime.manifest import Score
 

@@ -6,7 +6,7 @@ from onnxruntime import quantization
 
 from fewlabel import FewlabelError
 from fewlabel.backbones.engines import open_engine
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.runtime import sessions
 
 
@@ -15,7 +15,7 @@ def test_an_error_that_passes_is_not_remembered(tmp_path, monkeypatch):
         raise RuntimeError("could not start a thread")
 
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
-    network = load_backbone(Request(SmallNet(), size=32))
+    network = load_backbone(BackboneRequest(SmallNet(), size=32))
     with monkeypatch.context() as patch:
         patch.setattr(sessions, "openvino_session", fail)
         patch.setattr(sessions, "onnxruntime_session", fail)

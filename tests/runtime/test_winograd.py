@@ -7,8 +7,8 @@ from torch import nn
 from fewlabel.backbones.to_onnx import to_onnx
 from fewlabel.backbones.trunk import Normalize
 from fewlabel.data.images.preprocess import Preprocessing
-from fewlabel.runtime.samples import sample_pictures
 from fewlabel.runtime.sessions import onnxruntime_session
+from fewlabel.runtime.synthetic_images import synthetic_images
 from fewlabel.runtime.winograd import with_winograd
 
 
@@ -28,7 +28,7 @@ def test_the_rewritten_graph_computes_what_torch_does(size, tmp_path):
     (tmp_path / "graph.onnx").write_bytes(to_onnx(module, rule))
     rewritten = with_winograd(tmp_path / "graph.onnx")
     assert [node.op_type for node in onnx.load_from_string(rewritten).graph.node].count("Conv") == 3
-    picture = sample_pictures(rule)[0]
+    picture = synthetic_images(rule)[0]
     expected = module(torch.from_numpy(picture)[None])[0].detach().numpy()
     ((found,),) = onnxruntime_session(rewritten, 1)([picture])
     assert np.abs(found - expected).max() < 1e-5 * np.abs(expected).max()

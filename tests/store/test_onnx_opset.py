@@ -9,8 +9,8 @@ from torch.nn import functional
 import fewlabel
 from fewlabel.backbones.to_onnx import to_onnx, torch_answers
 from fewlabel.data.images.preprocess import Preprocessing
-from fewlabel.runtime.samples import sample_pictures
 from fewlabel.runtime.sessions import onnxruntime_session
+from fewlabel.runtime.synthetic_images import synthetic_images
 from fewlabel.store.onnx_opset import make_safe_for_tensorrt
 
 
@@ -33,7 +33,7 @@ def test_grid_sample_goes_back_to_opset_19_with_the_same_answers(gelu, mode):
     onnx.checker.check_model(model, full_check=True)
     assert [opset.version for opset in model.opset_import] == [19]
     assert not any(a.s in (b"linear", b"cubic") for n in model.graph.node for a in n.attribute)
-    answers = onnxruntime_session(model.SerializeToString(), 1)(list(sample_pictures(rule)))
+    answers = onnxruntime_session(model.SerializeToString(), 1)(list(synthetic_images(rule)))
     assert np.array(answers)[:, 0] == pytest.approx(torch_answers(module, rule)[0], abs=1e-4)
 
 

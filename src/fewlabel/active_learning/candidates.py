@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.active_learning.reduced_features import ReducedFeatures
 from fewlabel.backbones.embedding import Embedder
-from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.loading import load_backbone
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.survey import fit_window, survey
 from fewlabel.devices import choose_device

@@ -26,7 +26,7 @@ _LARGEST_BATCH = 100
 
 
 @dataclass(frozen=True)
-class Labeled:
+class LabelingResult:
     path: Path  # of the CSV file
     counts: dict[str, int]  # by class
     skipped: int
@@ -53,7 +53,7 @@ def label(
     seed: int = 0,
     port: int = 0,
     on_ready: Callable[[str], object] = open_page,
-) -> Labeled:
+) -> LabelingResult:
     """Serve the page until it says to finish, or Ctrl-C. The answers go to the CSV file `output`.
 
     `on_ready` is given the page's address. The options are the command's; see docs/label.md.
@@ -91,7 +91,7 @@ def label(
         raise feed.error
     counts = Counter(answer.label for answer in answers.rows.values())
     skipped = counts.pop("", 0)
-    return Labeled(answers.path, dict(counts), skipped)
+    return LabelingResult(answers.path, dict(counts), skipped)
 
 
 def _named(samples: list[Sample], answers: Answers) -> list[Sample]:

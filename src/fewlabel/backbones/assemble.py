@@ -8,7 +8,7 @@ from torch import nn
 
 from fewlabel.backbones.last_layer import find_last_layer
 from fewlabel.backbones.layers import multiply_adds
-from fewlabel.backbones.request import Request
+from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.backbones.to_onnx import to_onnx
 from fewlabel.backbones.trunk import TowerModule, Trunk, load_tensors, tensors_of
 from fewlabel.backbones.weights_file import architecture_of, read_state
@@ -16,7 +16,7 @@ from fewlabel.backbones.zoo import (
     DEFAULT_SIZE,
     IMAGENET_MEAN,
     IMAGENET_STD,
-    Found,
+    LoadedBackbone,
     empty_network,
     named_network,
 )
@@ -25,10 +25,10 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import DarknetModel, Tower, Towers
 from fewlabel.runtime.network import Network
 
-_SECOND_OPINION = 5 / 7  # of the size, for every tower but the first
+_LATER_TOWERS_SIZE = 5 / 7  # of the size, for every tower but the first
 
 
-def assemble(request: Request) -> Network:
+def assemble(request: BackboneRequest) -> Network:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(request.seed)
         backbone = request.backbone
@@ -43,7 +43,7 @@ def assemble(request: Request) -> Network:
         return _from_names(backbone, request)
 
 
-def _from_names(backbone: str | Path, request: Request) -> Network:
+def _from_names(backbone: str | Path, request: BackboneRequest) -> Network:
     file = backbone if isinstance(backbone, Path) else request.weights
     state = read_state(file) if file and request.pretrained else None
     first, *others = (architecture_of(backbone) if isinstance(backbone, Path) else backbone).split(
@@ -52,14 +52,14 @@ def _from_names(backbone: str | Path, request: Request) -> Network:
     if others and state:
         raise FewlabelError("--weights serves one backbone, not several joined by +.")
     found = [named_network(first, request.size, request.pretrained, state)]
-    smaller = 32 * max(1, round(found[0].tower.size[0] * _SECOND_OPINION / 32))
+    smaller = 32 * max(1, round(found[0].tower.size[0] * _LATER_TOWERS_SIZE / 32))
     found += [named_network(name, smaller, request.pretrained, None) for name in others]
     if len({(tuple(one.mean), tuple(one.std)) for one in found}) > 1:
         raise FewlabelError(f"the parts of {backbone} normalise their images differently.")
     return _network(found, _preprocessing(found[0]), request)
 
 
-def _from_module(module: nn.Module, request: Request) -> Network:
+def _from_module(module: nn.Module, request: BackboneRequest) -> Network:
     net = copy.deepcopy(module).cpu().float().eval()
     if request.weights:
         load_tensors(net, {k: v.float().numpy() for k, v in read_state(request.weights).items()})
@@ -85,11 +85,11 @@ def _from_module(module: nn.Module, request: Request) -> Network:
         head_shape=head_shape,
     )
     mean, std = settings.get("mean", IMAGENET_MEAN), settings.get("std", IMAGENET_STD)
-    found = Found(tower, net, mean, std)
+    found = LoadedBackbone(tower, net, mean, std)
     return _network([found], _preprocessing(found), request)
 
 
-def _from_model(network: Network, request: Request) -> Network:
+def _from_model(network: Network, request: BackboneRequest) -> Network:
     """A model of ours as a backbone, with its own preprocessing."""
     architecture, preprocessing = network.architecture, network.preprocessing
     own_size = (preprocessing.width, preprocessing.height)
@@ -116,16 +116,18 @@ def _from_model(network: Network, request: Request) -> Network:
         names = TowerModule(tower, net).net.state_dict()
         load_tensors(net, {name: network.tensors[prefix + name] for name in names})
     preprocessing = preprocessing.model_copy(update={"width": size[0], "height": size[1]})
-    found = Found(tower, net, preprocessing.mean, preprocessing.std)
+    found = LoadedBackbone(tower, net, preprocessing.mean, preprocessing.std)
     return _network([found], preprocessing, request)
 
 
-def _preprocessing(found: Found) -> Preprocessing:
+def _preprocessing(found: LoadedBackbone) -> Preprocessing:
     width, height = found.tower.size
     return Preprocessing(width=width, height=height, mean=found.mean, std=found.std)
 
 
-def _network(found: list[Found], preprocessing: Preprocessing, request: Request) -> Network:
+def _network(
+    found: list[LoadedBackbone], preprocessing: Preprocessing, request: BackboneRequest
+) -> Network:
     towers, modules = [], [TowerModule(one.tower, one.net).eval() for one in found]
     for module in modules:
         example = torch.zeros(1, 3, *module.tower.size[::-1])

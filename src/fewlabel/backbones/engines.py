@@ -11,10 +11,10 @@ from fewlabel.processes.joining import process_count
 from fewlabel.progress import log
 from fewlabel.runtime import sessions
 from fewlabel.runtime.engine import CpuEngine, Engine
-from fewlabel.runtime.graphs import Graph
+from fewlabel.runtime.graph_cache import Graph
 from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.network import Network
-from fewlabel.runtime.samples import sample_pictures
+from fewlabel.runtime.synthetic_images import synthetic_images
 
 
 def open_engine(
@@ -59,7 +59,7 @@ def _adopt(onnx: bytes, network: Network) -> Graph:
         session = sessions.onnxruntime_session(onnx, streams=1)
     except Exception as error:  # ONNX Runtime's errors share no class
         raise FewlabelError("this model's graph.onnx is damaged. Copy the folder again.") from error
-    answers = session(list(sample_pictures(network.preprocessing)))
+    answers = session(list(synthetic_images(network.preprocessing)))
     return Graph.keep(
         network.key, onnx, [np.stack(output) for output in zip(*answers, strict=True)]
     )

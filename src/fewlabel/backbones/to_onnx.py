@@ -10,8 +10,8 @@ from torch import nn
 
 from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.graphs import INPUT
-from fewlabel.runtime.samples import sample_pictures
+from fewlabel.runtime.graph_cache import INPUT
+from fewlabel.runtime.synthetic_images import synthetic_images
 
 _OPSET = 20  # the first with GELU as one operator
 
@@ -52,5 +52,5 @@ def to_onnx(module: nn.Module, preprocessing: Preprocessing) -> bytes:
 def torch_answers(module: nn.Module, preprocessing: Preprocessing) -> list[np.ndarray]:
     """Each of the module's outputs for the sample pictures."""
     with torch.no_grad():
-        outputs = module(torch.from_numpy(sample_pictures(preprocessing)))
+        outputs = module(torch.from_numpy(synthetic_images(preprocessing)))
     return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]

@@ -20,7 +20,7 @@ from fewlabel.devices import (
 from fewlabel.parallel import batched, thread_map
 from fewlabel.runtime.engine import Outputs, agrees, paired
 from fewlabel.runtime.manifest import Precision
-from fewlabel.runtime.samples import sample_pictures
+from fewlabel.runtime.synthetic_images import synthetic_images
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class TorchEngine:
         self._batch = max(1, room // (preprocessing.width * preprocessing.height))
         self._bf16 = trains_in_bf16(device, precision)
         if self._bf16 and precision == "auto":
-            pictures = torch.from_numpy(sample_pictures(preprocessing))
+            pictures = torch.from_numpy(synthetic_images(preprocessing))
             reduced, exact = (self._forward(pictures, bf16) for bf16 in (True, False))
             self._bf16 = agrees(reduced, exact, reduced=True)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fewlabel.backbones.blank import BlankWeights
+from fewlabel.backbones.skip_init import SkipWeightInit
 from fewlabel.backbones.zoo import empty_network
 from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
@@ -43,7 +43,7 @@ def with_channels(images: Tensor, channels: int) -> Tensor:
     return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
 
 
-class Tap(nn.Module):
+class InputRecorder(nn.Module):
     """Stands in for a network's last layer, and keeps what reaches it."""
 
     def __init__(self, layer: nn.Module) -> None:
@@ -66,8 +66,8 @@ class TowerModule(nn.Module):
         super().__init__()
         self.tower, self.net = tower, net
         self._tapped = tower.head_name if tower.source in ("torchvision", "module") else None
-        if self._tapped and not isinstance(layer := net.get_submodule(self._tapped), Tap):
-            net.set_submodule(self._tapped, Tap(layer))
+        if self._tapped and not isinstance(layer := net.get_submodule(self._tapped), InputRecorder):
+            net.set_submodule(self._tapped, InputRecorder(layer))
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.cat(self.parts(images), dim=1)
@@ -85,7 +85,7 @@ class TowerModule(nn.Module):
         features = self.net(images)
         if self._tapped:
             tap = self.net.get_submodule(self._tapped)
-            assert isinstance(tap, Tap)
+            assert isinstance(tap, InputRecorder)
             features, tap.seen = tap.seen[-1], []
         return [_pooled(features)]
 
@@ -141,7 +141,7 @@ def build_trunk(network: Network) -> Trunk:
 def untrained(tower: Tower, own_module: nn.Module | None) -> nn.Module:
     """The tower's network, to load weights into."""
     if tower.source != "module":
-        with BlankWeights():
+        with SkipWeightInit():
             return empty_network(tower)
     if own_module is None:
         raise FewlabelError(

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fewlabel.backbones.blank import BlankWeights
 from fewlabel.backbones.download_errors import download_error
 from fewlabel.backbones.last_layer import find_last_layer
+from fewlabel.backbones.skip_init import SkipWeightInit
 from fewlabel.data.channel_statistics import Triple
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -43,7 +43,7 @@ _TORCHVISION_SETTINGS = {"googlenet": _INCEPTION, "inception_v3": _INCEPTION}
 
 
 @dataclass(frozen=True)
-class Found:
+class LoadedBackbone:
     """A backbone, and the normalisation that its weights expect."""
 
     tower: Tower
@@ -70,7 +70,9 @@ def _has_tag(name: str) -> bool:
     return True
 
 
-def named_network(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
+def named_network(
+    name: str, size: int | None, pretrained: bool, state: State | None
+) -> LoadedBackbone:
     """timm comes first where both have a name. `state` takes the place of a download."""
     import timm
 
@@ -103,7 +105,9 @@ def empty_network(tower: Tower) -> nn.Module:
     return _torchvision_network(tower.name)
 
 
-def _from_timm(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
+def _from_timm(
+    name: str, size: int | None, pretrained: bool, state: State | None
+) -> LoadedBackbone:
     from timm.models import VisionTransformer
 
     with torch.device("meta"):
@@ -124,7 +128,7 @@ def _from_timm(name: str, size: int | None, pretrained: bool, state: State | Non
         net = _timm_from_state(name, size, state)
     elif pretrained:
         overlay = _downloaded(settings)
-        with BlankWeights():
+        with SkipWeightInit():
             net = _timm_network(name, size, pretrained=True, pretrained_cfg_overlay=overlay)
     else:
         net = _timm_network(name, size)
@@ -138,7 +142,7 @@ def _from_timm(name: str, size: int | None, pretrained: bool, state: State | Non
             )
         shape = () if weight is None else tuple(weight.shape)
         tower = tower.model_copy(update={"head_shape": shape})
-    return Found(tower, net, settings["mean"], settings["std"])
+    return LoadedBackbone(tower, net, settings["mean"], settings["std"])
 
 
 def _timm_from_state(name: str, size: int, state: State) -> nn.Module:
@@ -178,7 +182,9 @@ def _timm_network(name: str, size: int | None, num_classes: int = 0, **settings:
     return timm.create_model(name, num_classes=num_classes, **settings)
 
 
-def _from_torchvision(name: str, size: int | None, pretrained: bool, state: State | None) -> Found:
+def _from_torchvision(
+    name: str, size: int | None, pretrained: bool, state: State | None
+) -> LoadedBackbone:
     from torchvision import models
 
     weights = models.get_model_weights(name)["DEFAULT"]
@@ -200,7 +206,7 @@ def _from_torchvision(name: str, size: int | None, pretrained: bool, state: Stat
         head_name=head_name,
         head_shape=head_shape,
     )
-    return Found(tower, net, tuple(transforms.mean), tuple(transforms.std))
+    return LoadedBackbone(tower, net, tuple(transforms.mean), tuple(transforms.std))
 
 
 def _torchvision_network(name: str) -> nn.Module:

@@ -30,7 +30,7 @@ _NO_ROOM = {
 def build_app() -> "typer.Typer":
     import typer
 
-    from fewlabel.cli import cache, choosing, examining, porting, predicting, training
+    from fewlabel.cli import cache, conversion, evaluation, labeling, predicting, training
 
     app = typer.Typer(
         help="Few labels in, a small fast vision model out.",
@@ -39,7 +39,7 @@ def build_app() -> "typer.Typer":
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in (training, predicting, examining, choosing, porting, cache):
+    for module in (training, predicting, evaluation, labeling, conversion, cache):
         app.add_typer(module.commands)
 
     @app.callback()

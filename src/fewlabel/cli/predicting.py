@@ -31,13 +31,13 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Label images with a model."""
-    from fewlabel.cli.printing import Printer
+    from fewlabel.cli.printing import PredictionPrinter
     from fewlabel.data.files import find_images
 
     predictor = fewlabel.load(model, precision=precision, device=device)
     if not (paths := list(find_images(inputs))):
         raise FewlabelError(f"there are no images in {', '.join(map(str, inputs))}.")
-    printer = Printer(len(paths), as_json, must_finish=output is not None)
+    printer = PredictionPrinter(len(paths), as_json, must_finish=output is not None)
     if output:
         fewlabel.predict_to(
             predictor,

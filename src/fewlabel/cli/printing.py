@@ -12,7 +12,7 @@ from fewlabel.runtime.prediction import Prediction
 
 
 @dataclass
-class Printer:
+class PredictionPrinter:
     total: int
     as_json: bool
     must_finish: bool  # even if the reader goes away, as `| head` does

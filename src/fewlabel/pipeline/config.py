@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from fewlabel.backbones.request import Request
+from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.data.channel_statistics import channel_statistics
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.bit_depth import Window
@@ -86,11 +86,13 @@ class BackboneConfig(OptionGroup):
             raise FewlabelError(f"the weights file {self.weights} does not exist.")
         return self
 
-    def request(self, samples: Sequence[Sample], window: Window | None, seed: int) -> Request:
+    def request(
+        self, samples: Sequence[Sample], window: Window | None, seed: int
+    ) -> BackboneRequest:
         """Return the request for the backbone, whose name is None where the method chooses it."""
         backbone = self.backbone.network if isinstance(self.backbone, Model) else self.backbone
         statistics = channel_statistics(samples, window) if self.normalize == "dataset" else None
-        return Request(backbone, self.size, self.weights, self.pretrained, seed, statistics)
+        return BackboneRequest(backbone, self.size, self.weights, self.pretrained, seed, statistics)
 
 
 class OptimizerConfig(OptionGroup):

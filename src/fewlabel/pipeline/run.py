@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from fewlabel.backbones.request import Request
+from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.devices import choose_device, trains_in_bf16
 from fewlabel.pipeline.augmentation import AugmentationChoice
 from fewlabel.pipeline.budget import Budget
@@ -107,7 +107,7 @@ class RunContext:
         return trains_in_bf16(self.device, self.config.run.precision)
 
     @cached_property
-    def backbone_request(self) -> Request:
+    def backbone_request(self) -> BackboneRequest:
         return self.config.backbone.request(
             self.splits.train.samples, self.splits.window, self.seed
         )

@@ -6,7 +6,7 @@ from fewlabel.checks.records import Checks, Duplicates, MissingBox, Outlier, Sus
 from fewlabel.data.dataset import Sample
 from fewlabel.data.survey import Unreadable
 from fewlabel.report.check_text import described, findings_of
-from fewlabel.report.page import Block, Figure, Gallery, Mark, Table, Text, Tiles, short
+from fewlabel.report.page import Block, BoxOverlay, Figure, Gallery, Table, Text, Tiles, short
 from fewlabel.report.thumbnails import Thumbnails, close_up, within
 
 _PICTURED, _PAIRS = 12, 6
@@ -95,6 +95,6 @@ def _singles(
             caption = f"Likely {short(finding.likely)}, {finding.confidence:.0%}"
         label = None if isinstance(finding, MissingBox) else finding.label
         detail = "" if label is None else f"Labeled {short(label)}"
-        marks = [Mark("doubt", within(box, region))] if box and region else []
+        marks = [BoxOverlay("doubt", within(box, region))] if box and region else []
         figures.append(Figure(pictures, caption, detail, finding.name, marks))
     return figures

@@ -6,10 +6,10 @@ from fewlabel.checks.records import Checks
 from fewlabel.data.dataset import SPLITS
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.survey import Survey
-from fewlabel.report.advice import data_step
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
 from fewlabel.report.check_text import findings_of
-from fewlabel.report.page import Page, Section, Table, short
+from fewlabel.report.next_step import data_step
+from fewlabel.report.page import ReportPage, Section, Table, short
 from fewlabel.report.thumbnails import Thumbnails
 from fewlabel.tasks import get_task
 from fewlabel.text import counted
@@ -23,7 +23,7 @@ def data_page(
     checks: Checks,
     window: Window | None,
     facts: Mapping[str, str],
-) -> Page:
+) -> ReportPage:
     """`classes` counts the images, or the boxes, of each class in each split."""
     dataset = surveyed.dataset
     samples = list(dataset.samples())
@@ -43,7 +43,7 @@ def data_page(
         *finding_blocks(checks, samples, Thumbnails(window)),
         *left_out_blocks([], surveyed.unreadable),
     ]
-    return Page(
+    return ReportPage(
         "Data report",
         f"{counted(len(samples), 'image')}, {counted(len(classes), 'class', 'classes')}",
         None,

@@ -14,7 +14,7 @@ from fewlabel.data.images.decode import Box
 _FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "malgun.ttf", "DejaVuSans.ttf")
 
 
-class Tag(NamedTuple):
+class DrawnLabel(NamedTuple):
     """A class with its confidence, at a box or else in the image's corner."""
 
     label: str
@@ -23,7 +23,7 @@ class Tag(NamedTuple):
     box: Box | None = None
 
 
-def draw_tags(image: Image.Image, tags: Sequence[Tag]) -> Image.Image:
+def draw_labels(image: Image.Image, tags: Sequence[DrawnLabel]) -> Image.Image:
     """Return a copy of the RGB image with the tags drawn on it, the first on top."""
     canvas = image.copy()
     pen = ImageDraw.Draw(canvas)

@@ -2,9 +2,9 @@
 
 from fewlabel.checks.records import Checks
 from fewlabel.pipeline.scoring import HeldOutPredictions, Metrics
-from fewlabel.report.advice import data_step, model_step
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
-from fewlabel.report.page import Page, Section, short
+from fewlabel.report.next_step import data_step, model_step
+from fewlabel.report.page import ReportPage, Section, short
 from fewlabel.report.text import kind_text
 from fewlabel.report.thumbnails import Thumbnails
 from fewlabel.report.training_blocks import choice_text, score_facts
@@ -14,7 +14,7 @@ from fewlabel.text import counted, listed
 
 def evaluation_page(
     model: Model, held_out: HeldOutPredictions, metrics: Metrics, checks: Checks
-) -> Page:
+) -> ReportPage:
     manifest, samples, learned = model.manifest, held_out.subset.samples, metrics.learned
     score = metrics.headline(held_out.source)
     facts = {"The model": choice_text(manifest), **score_facts(score, metrics)}
@@ -37,7 +37,7 @@ def evaluation_page(
         *finding_blocks(checks, samples, thumbnails),
         *left_out_blocks([], metrics.unreadable),
     ]
-    return Page(
+    return ReportPage(
         "Evaluation report",
         f"{kind_text(manifest).capitalize()}, on {counted(len(samples), 'image')}",
         score,

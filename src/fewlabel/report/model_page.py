@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fewlabel.report.page import Page, Section, Table
+from fewlabel.report.page import ReportPage, Section, Table
 from fewlabel.report.text import kind_text
 from fewlabel.report.training_blocks import choice_text, loss_blocks, score_facts
 from fewlabel.runtime.manifest import Manifest
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fewlabel.backbones.layers import Layer
 
 
-def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> Page:
+def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> ReportPage:
     rule, score = manifest.preprocessing, manifest.score
     facts = {
         "What it is": choice_text(manifest),
@@ -31,7 +31,7 @@ def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> Page:
         (x.name, x.kind, "x".join(map(str, x.shape)), x.parameters, x.multiply_adds) for x in layers
     ]
     header = ("Layer", "Kind", "Output", "Parameters", "Multiply-adds")
-    return Page(
+    return ReportPage(
         "Model report",
         kind_text(manifest).capitalize(),
         score,

@@ -54,7 +54,7 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class Mark:
+class BoxOverlay:
     """A box on a picture, in shares of its sides."""
 
     kind: Literal["right", "missed", "false", "doubt"]
@@ -67,7 +67,7 @@ class Figure:
     caption: str = ""
     detail: str = ""
     name: str = ""
-    marks: Sequence[Mark] = ()
+    marks: Sequence[BoxOverlay] = ()
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class ScoredBlocks:
 
 
 @dataclass(frozen=True)
-class Page:
+class ReportPage:
     kind: str  # of the report
     subject: str
     score: Score | None

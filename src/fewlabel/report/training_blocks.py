@@ -18,7 +18,7 @@ from fewlabel.report.comparison_text import (
     sides_table,
     student_lines,
 )
-from fewlabel.report.page import Block, Figure, Lines, Mark, Section, short
+from fewlabel.report.page import Block, BoxOverlay, Figure, Lines, Section, short
 from fewlabel.report.thumbnails import SMALL, as_jpeg, within
 from fewlabel.runtime.manifest import Manifest, Score
 from fewlabel.text import counted
@@ -134,5 +134,5 @@ def example_images(
 
 def view_figure(pixels: np.ndarray, boxes: Sequence[Any] | np.ndarray = ()) -> Figure:
     whole = (0, 0, pixels.shape[1], pixels.shape[0])
-    marks = [Mark("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
+    marks = [BoxOverlay("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
     return Figure([as_jpeg(Image.fromarray(pixels), SMALL)], marks=marks)

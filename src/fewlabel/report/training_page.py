@@ -8,10 +8,10 @@ from fewlabel.checks.records import Checks
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.result import CheckedLabels, TrainingResult
 from fewlabel.pipeline.run import RunContext
-from fewlabel.report.advice import data_step, extension_step, model_step
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
 from fewlabel.report.label_curve_chart import label_chart
-from fewlabel.report.page import Block, Gallery, Page, ScoredBlocks, Section, Text
+from fewlabel.report.next_step import data_step, extension_step, model_step
+from fewlabel.report.page import Block, Gallery, ReportPage, ScoredBlocks, Section, Text
 from fewlabel.report.text import kind_text
 from fewlabel.report.thumbnails import Thumbnails
 from fewlabel.report.training_blocks import (
@@ -29,7 +29,7 @@ _NO_VIEWS = "This model learned from fixed features, so it has no loss curve and
 _VIEWS_NOTE = "If a change would alter the label, turn it off with `--no-flips` or `--no-colour`."
 
 
-def training_page(run: RunContext, result: TrainingResult) -> Page:
+def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
     """Draw a finished result."""
     manifest, splits, checked = result.model.manifest, run.splits, result.checked
     assert manifest.score and checked
@@ -49,7 +49,7 @@ def training_page(run: RunContext, result: TrainingResult) -> Page:
         *finding_blocks(replace(checked.checks, duplicates=[]), checked.samples, thumbnails),
         *left_out_blocks(splits.leaked, splits.unreadable),
     ]
-    return Page(
+    return ReportPage(
         "Distillation report" if result.distillation else "Training report",
         _subject(run, result, labels.total()),
         score,

@@ -15,9 +15,9 @@ from fewlabel.data.images.preprocess import PreparedImage, Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
 from fewlabel.runtime import sessions
-from fewlabel.runtime.graphs import Graph
+from fewlabel.runtime.graph_cache import Graph
 from fewlabel.runtime.manifest import Precision
-from fewlabel.runtime.samples import sample_pictures
+from fewlabel.runtime.synthetic_images import synthetic_images
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Engine(Protocol):
         """
 
 
-class _Way(NamedTuple):
+class _Backend(NamedTuple):
     library: str
     precision: str
     winograd: bool = False
@@ -60,11 +60,11 @@ class CpuEngine:
         self._graph, self._preprocessing, self._precision = graph, preprocessing, precision
         self._pixels = preprocessing.width * preprocessing.height
         self._failures: dict[str, Exception] = {}  # by library
-        self._sessions: dict[tuple[_Way, int, int], sessions.Session] = {}
+        self._sessions: dict[tuple[_Backend, int, int], sessions.Session] = {}
 
     @property
     def name(self) -> str:
-        return f"{self._way.library} {self._way.precision}"
+        return f"{self._backend.library} {self._backend.precision}"
 
     def run(
         self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
@@ -75,8 +75,8 @@ class CpuEngine:
             return
         lone = len(first) == 1 and not repeatable  # a lone image gets every core
         few = len(first) < _FEW and not repeatable
-        way, size = self._way if few else self._way_for_many, self._batch(few)
-        session = self._session(way, 1 if lone else cores(), size)
+        backend, size = self._backend if few else self._backend_for_many, self._batch(few)
+        session = self._session(backend, 1 if lone else cores(), size)
 
         def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
             loaded = [(item, attempt(load, item)) for item in batch]
@@ -92,23 +92,23 @@ class CpuEngine:
         return min(32, (_BATCH_PIXELS_FOR_FEW if few else _BATCH_PIXELS) // self._pixels)
 
     @cached_property
-    def _way(self) -> _Way:
+    def _backend(self) -> _Backend:
         openvino = sessions.has_openvino()
         if self._precision == "int8":
             # OpenVINO is the faster with fixed ranges, and slow without them.
             fixed = self._int8.key.endswith("fixed")
-            return _Way("openvino" if fixed and openvino else "onnxruntime", "int8")
+            return _Backend("openvino" if fixed and openvino else "onnxruntime", "int8")
         if self._precision == "bf16":
             if not sessions.has_bf16():
                 raise FewlabelError("this CPU has no bf16. Use --precision int8 or float32.")
-            return _Way("openvino", "bf16")
-        ways = [_Way("onnxruntime", "float32")]
+            return _Backend("openvino", "bf16")
+        backends = [_Backend("onnxruntime", "float32")]
         if openvino:
-            ways.insert(0, _Way("openvino", "float32"))
+            backends.insert(0, _Backend("openvino", "float32"))
         if self._precision == "auto" and sessions.has_bf16():
-            ways.insert(0, _Way("openvino", "bf16"))
-        for way in filter(self._reproduces_torch, ways):
-            return way
+            backends.insert(0, _Backend("openvino", "bf16"))
+        for backend in filter(self._reproduces_torch, backends):
+            return backend
         if error := self._failures.get("onnxruntime"):
             cause = " ".join(str(error).split())[:240]
             raise FewlabelError(f"ONNX Runtime could not run this network: {cause}") from error
@@ -118,11 +118,11 @@ class CpuEngine:
         )
 
     @cached_property
-    def _way_for_many(self) -> _Way:
-        faster = _Way("openvino", "float32", winograd=True)
+    def _backend_for_many(self) -> _Backend:
+        faster = _Backend("openvino", "float32", winograd=True)
         plain = faster._replace(winograd=False)
-        applies = self._pixels > _SMALLEST_FOR_WINOGRAD and self._way == plain
-        return faster if applies and self._reproduces_torch(faster) else self._way
+        applies = self._pixels > _SMALLEST_FOR_WINOGRAD and self._backend == plain
+        return faster if applies and self._reproduces_torch(faster) else self._backend
 
     @cached_property
     def _int8(self) -> Graph:
@@ -141,38 +141,38 @@ class CpuEngine:
 
         return Graph.keep(key, with_winograd(self._graph.path), self._graph.expected)
 
-    def _session(self, way: _Way, streams: int, batch: int) -> sessions.Session:
-        if (way, streams, batch) not in self._sessions:
-            graph = self._int8 if way.precision == "int8" else self._graph
-            graph = self._winograd() if way.winograd else graph
-            bf16 = way.precision == "bf16"
-            self._sessions[way, streams, batch] = (
+    def _session(self, backend: _Backend, streams: int, batch: int) -> sessions.Session:
+        if (backend, streams, batch) not in self._sessions:
+            graph = self._int8 if backend.precision == "int8" else self._graph
+            graph = self._winograd() if backend.winograd else graph
+            bf16 = backend.precision == "bf16"
+            self._sessions[backend, streams, batch] = (
                 sessions.openvino_session(graph.path, streams, batch, bf16)
-                if way.library == "openvino"
+                if backend.library == "openvino"
                 else sessions.onnxruntime_session(graph.path, streams)
             )
-        return self._sessions[way, streams, batch]
+        return self._sessions[backend, streams, batch]
 
-    def _reproduces_torch(self, way: _Way) -> bool:
+    def _reproduces_torch(self, backend: _Backend) -> bool:
         """Compare its answers with torch's, once. An error is no verdict: it may not recur."""
         verdicts, batch = Table("graphs", "verdicts-2"), self._batch()
-        key = f"{self._graph.path.stem} {tuple(way)} {batch} {version(way.library)}"
+        key = f"{self._graph.path.stem} {tuple(backend)} {batch} {version(backend.library)}"
         if known := verdicts.get([key]):
             return known[key] == b"yes"
         try:
-            session = self._session(way, cores(), batch)
-            pictures = batched(sample_pictures(self._preprocessing), batch)
+            session = self._session(backend, cores(), batch)
+            pictures = batched(synthetic_images(self._preprocessing), batch)
             answers = chain.from_iterable(thread_map(session, pictures))
             outputs = [np.stack(output) for output in zip(*answers, strict=True)]
         except (OSError, MemoryError):
             raise
         except Exception as error:  # a missing operator, say; the libraries' errors share no class
-            self._failures[way.library], passed = error, False
+            self._failures[backend.library], passed = error, False
         else:
-            passed = agrees(outputs, self._graph.expected, reduced=way.precision == "bf16")
+            passed = agrees(outputs, self._graph.expected, reduced=backend.precision == "bf16")
             verdicts.put({key: b"yes" if passed else b"no"})
         if not passed:
-            self._sessions.pop((way, cores(), batch), None)
+            self._sessions.pop((backend, cores(), batch), None)
         return passed
 
 

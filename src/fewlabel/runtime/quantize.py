@@ -13,8 +13,8 @@ from onnxruntime import quantization
 from PIL import Image
 
 from fewlabel.data.images.preprocess import Preprocessing, fit_image
-from fewlabel.runtime.graphs import INPUT, Graph
-from fewlabel.runtime.samples import sample_pictures
+from fewlabel.runtime.graph_cache import INPUT, Graph
+from fewlabel.runtime.synthetic_images import synthetic_images
 
 
 def quantize(graph: Graph, preprocessing: Preprocessing) -> tuple[bytes, bool]:
@@ -70,5 +70,5 @@ def _calibration(preprocessing: Preprocessing) -> list[np.ndarray]:
     ]
     fitted = [fit_image(Image.fromarray(photo), preprocessing) for photo in photos]
     return [
-        np.asarray(picture, np.float32) for picture in (*fitted, *sample_pictures(preprocessing))
+        np.asarray(picture, np.float32) for picture in (*fitted, *synthetic_images(preprocessing))
     ]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fewlabel.parallel import cores
-from fewlabel.runtime.graphs import INPUT, find_sealed, keep_sealed
+from fewlabel.runtime.graph_cache import INPUT, cache_file, find_cached_file
 
 # Up to a batch of (H, W, 3) images to each one's outputs. Safe to call from several threads.
 Session = Callable[[Sequence[np.ndarray]], list[list[np.ndarray]]]
@@ -85,7 +85,7 @@ def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
         for each in (settings, settings | {"NUM_STREAMS": cores()})
     )
     # What was compiled for many images serves a lone one too.
-    if entry := find_sealed(shared_key, _COMPILED) or find_sealed(key, _COMPILED):
+    if entry := find_cached_file(shared_key, _COMPILED) or find_cached_file(key, _COMPILED):
         with suppress(RuntimeError, TypeError):  # older releases import no tensors
             content = np.memmap(entry.path, np.uint8, "c")
             tensor = openvino.Tensor(content, shared_memory=True)
@@ -95,7 +95,7 @@ def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
     compiled, file = _compiled(path, batch, settings), io.BytesIO()
     with suppress(RuntimeError, OSError):  # a cache that is full or read-only costs only time
         compiled.export_model(file)
-        keep_sealed(key, _COMPILED, file.getbuffer())
+        cache_file(key, _COMPILED, file.getbuffer())
     return compiled
 
 

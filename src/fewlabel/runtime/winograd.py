@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from fewlabel.runtime.onnx_steps import add_step
+from fewlabel.runtime.onnx_nodes import add_node
 
 _FEWEST_CHANNELS = 64  # with fewer, the transforms cost more than they save
 _SMALLEST_FOR_BIG_TILES = 20  # px; smaller maps would wait on four times the weights
@@ -76,7 +76,7 @@ def _convolve(
     placed = ((y % m) * m + x % m) * tiles + (y // m) * across + x // m
     factors = (of_kernel @ kernel.transpose(2, 3, 1, 0).reshape(9, -1)).reshape(-1, inputs, outputs)
 
-    add = partial(add_step, graph)
+    add = partial(add_node, graph)
     value = add("Transpose", node.input[0], perm=[0, 2, 3, 1])
     value = add("Pad", value, [0, 1, 1, 0, 0, down * m + 1 - height, across * m + 1 - width, 0])
     value = add("Gather", add("Reshape", value, [-1, inputs]), taken.ravel())

@@ -11,9 +11,9 @@ from onnx import helper
 from fewlabel.backbones.engines import graph_of
 from fewlabel.data.writing.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
-from fewlabel.runtime.graphs import INPUT
+from fewlabel.runtime.graph_cache import INPUT
 from fewlabel.runtime.model import Model
-from fewlabel.runtime.samples import sample_pictures
+from fewlabel.runtime.synthetic_images import synthetic_images
 from fewlabel.store.exported import Exported, usage
 from fewlabel.store.onnx_opset import make_safe_for_tensorrt
 
@@ -33,7 +33,7 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
 
     with replacing_files(path, overwrite=overwrite) as (draft,):
         draft.write_bytes(file.SerializeToString())
-        error = _largest_error(draft, sample_pictures(model.manifest.preprocessing), expected)
+        error = _largest_error(draft, synthetic_images(model.manifest.preprocessing), expected)
         if not error <= _TOLERANCE:
             raise FewlabelError(
                 f"the ONNX graph differs from the torch model by {error:.2g}, so it was not "

@@ -9,7 +9,7 @@ import math
 import numpy as np
 import onnx
 
-from fewlabel.runtime.onnx_steps import add_step
+from fewlabel.runtime.onnx_nodes import add_node
 
 _ONLY_FROM_20 = {"AffineGrid", "DFT"}  # in their present form; a user's own module may have them
 
@@ -48,7 +48,7 @@ def _append_gelu(graph: onnx.GraphProto, gelu: onnx.NodeProto) -> None:
 
     def step(operator: str, *inputs: str | float, output: str = "") -> str:
         operands = [each if isinstance(each, str) else np.float32(each) for each in inputs]
-        return add_step(graph, operator, *operands, output=output)
+        return add_node(graph, operator, *operands, output=output)
 
     (x,) = gelu.input
     if any(attribute.s == b"tanh" for attribute in gelu.attribute):

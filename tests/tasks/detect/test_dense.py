@@ -13,7 +13,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from torchvision.ops import box_iou, generalized_box_iou
 
 import fewlabel
-from fewlabel.backbones.maps import find_maps
+from fewlabel.backbones.feature_maps import find_maps
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
 from fewlabel.data.read import read_dataset

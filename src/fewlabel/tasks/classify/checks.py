@@ -3,7 +3,7 @@
 import numpy as np
 
 from fewlabel.backbones.embedding import Embedder
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.checks.images import FEWEST_CHECKED, check_images
 from fewlabel.checks.label_curve import label_curve
 from fewlabel.checks.nystrom import NystromFeatures
@@ -17,14 +17,14 @@ from fewlabel.tasks.classify.candidate import ClassifierCandidate
 
 # A backbone, and the images that it reads in under a minute on the reference machine. Both are
 # among those of a default `train`, which then finds their features in the cache.
-_FEW, _MANY = (Request(PAIR, 224), 1200), (Request(CONVNEXT, 128), 5000)
+_FEW, _MANY = (BackboneRequest(PAIR, 224), 1200), (BackboneRequest(CONVNEXT, 128), 5000)
 
 
 def checked_images(training_images: int) -> int:
     return _backbone(training_images)[1]
 
 
-def _backbone(training_images: int) -> tuple[Request, int]:
+def _backbone(training_images: int) -> tuple[BackboneRequest, int]:
     return _FEW if training_images <= _FEW[1] else _MANY
 
 

@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from fewlabel.runtime.model import Model
-from fewlabel.runtime.onnx_steps import add_step
+from fewlabel.runtime.onnx_nodes import add_node
 from fewlabel.tasks.classify.postprocess import DecisionRule
 
 
@@ -18,9 +18,9 @@ def append_head(
         value = graph.output.pop().name
         for index, layer in enumerate(model.head.layers):
             if index:
-                value = add_step(graph, "Relu", value)
-            value = add_step(graph, "Gemm", value, *(a.astype(np.float32) for a in layer), transB=1)
-        add_step(graph, "Softmax", value, output="probabilities", axis=1)
+                value = add_node(graph, "Relu", value)
+            value = add_node(graph, "Gemm", value, *(a.astype(np.float32) for a in layer), transB=1)
+        add_node(graph, "Softmax", value, output="probabilities", axis=1)
         shape: list[str | int] = ["batch", classes]
         graph.output.append(
             helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
@@ -33,8 +33,8 @@ def append_head(
 
 def _append_decision(graph: onnx.GraphProto, thresholds: np.ndarray) -> None:
     """Do what `DecisionRule.decide` does."""
-    reached = add_step(graph, "GreaterOrEqual", "probabilities", thresholds)
-    bonus = add_step(graph, "Where", reached, np.array(2, np.float32), np.array(0, np.float32))
-    ranks = add_step(graph, "Add", "probabilities", bonus)
-    add_step(graph, "ArgMax", ranks, output="class_id", axis=1, keepdims=0)
+    reached = add_node(graph, "GreaterOrEqual", "probabilities", thresholds)
+    bonus = add_node(graph, "Where", reached, np.array(2, np.float32), np.array(0, np.float32))
+    ranks = add_node(graph, "Add", "probabilities", bonus)
+    add_node(graph, "ArgMax", ranks, output="class_id", axis=1, keepdims=0)
     graph.output.append(helper.make_tensor_value_info("class_id", TensorProto.INT64, ["batch"]))

@@ -45,13 +45,13 @@ class ClassAnswer(Output):
         return [*shown, "unsure"] if self.unsure else shown
 
     def draw(self, image: Image.Image) -> Image.Image:
-        from fewlabel.report.drawing import Tag, draw_tags
+        from fewlabel.report.drawing import DrawnLabel, draw_labels
 
         factor = max(1, _SMALLEST_PICTURE // image.width)
         image = image.resize((image.width * factor, image.height * factor))
         if self.label is None or self.class_id is None:
             return image
-        return draw_tags(image, [Tag(self.label, self.confidence, self.class_id)])
+        return draw_labels(image, [DrawnLabel(self.label, self.confidence, self.class_id)])
 
 
 def classify(

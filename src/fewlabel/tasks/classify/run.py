@@ -9,7 +9,7 @@ from unicodedata import normalize
 from pydantic import Field, field_validator
 
 from fewlabel.backbones.embedding import Embedder
-from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.loading import load_backbone
 from fewlabel.data.splits import FEWEST_IMAGES
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget

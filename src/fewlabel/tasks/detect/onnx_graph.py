@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from fewlabel.runtime.model import Model
-from fewlabel.runtime.onnx_steps import add_step
+from fewlabel.runtime.onnx_nodes import add_node
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 
 
@@ -15,8 +15,8 @@ def append_suppression(
     """Add the output `kept`, if that is asked for."""
     if suppress:
         rule = BoxPostprocess.of(model).suppression
-        by_class = add_step(graph, "Transpose", "scores", perm=[0, 2, 1])
+        by_class = add_node(graph, "Transpose", "scores", perm=[0, 2, 1])
         limits = [np.array([2**31 - 1]), *np.array([[rule.overlap], [rule.threshold]], np.float32)]
-        add_step(graph, "NonMaxSuppression", "boxes", by_class, *limits, output="kept")
+        add_node(graph, "NonMaxSuppression", "boxes", by_class, *limits, output="kept")
         graph.output.append(helper.make_tensor_value_info("kept", TensorProto.INT64, ["count", 3]))
     return expected

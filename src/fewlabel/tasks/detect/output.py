@@ -51,8 +51,8 @@ class DetectedObjects(Output):
         return [", ".join(f"{count} {label}" for label, count in counts.items()) or "nothing"]
 
     def draw(self, image: Image.Image) -> Image.Image:
-        from fewlabel.report.drawing import Tag, draw_tags
+        from fewlabel.report.drawing import DrawnLabel, draw_labels
 
-        return draw_tags(
-            image, [Tag(d.label, d.confidence, d.class_id, d.box) for d in self.detections]
+        return draw_labels(
+            image, [DrawnLabel(d.label, d.confidence, d.class_id, d.box) for d in self.detections]
         )

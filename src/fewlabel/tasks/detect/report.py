@@ -11,7 +11,16 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.data.dataset import Sample
 from fewlabel.report.charts import Axis, Chart, Series
-from fewlabel.report.page import Block, Figure, Gallery, Mark, ScoredBlocks, Table, Text, short
+from fewlabel.report.page import (
+    Block,
+    BoxOverlay,
+    Figure,
+    Gallery,
+    ScoredBlocks,
+    Table,
+    Text,
+    short,
+)
 from fewlabel.report.thumbnails import LARGE, Thumbnails, within
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.tasks.detect.held_out import BoxPredictions
@@ -148,7 +157,7 @@ def mistake_blocks(
     return [Gallery("The images with the most errors", note, figures, "large", legend)]
 
 
-def _judged(sample: Sample, found: Detections, classes: list[str]) -> list[tuple[Mark, str]]:
+def _judged(sample: Sample, found: Detections, classes: list[str]) -> list[tuple[BoxOverlay, str]]:
     """Each find, and each true box that was missed, with its class."""
     truth, whole = sample.annotation, (0, 0, sample.surveyed.width, sample.surveyed.height)
     assert truth is not None
@@ -165,7 +174,13 @@ def _judged(sample: Sample, found: Detections, classes: list[str]) -> list[tuple
         _, taken = scipy.optimize.linear_sum_assignment(
             overlaps + (overlaps >= _OVERLAP), maximize=True
         )
-        judged += [(Mark("right", within(box, whole)), name) for box in boxes[outcomes == HIT]]
-        judged += [(Mark("false", within(box, whole)), name) for box in boxes[outcomes == MISS]]
-        judged += [(Mark("missed", within(box, whole)), name) for box in np.delete(true, taken, 0)]
+        judged += [
+            (BoxOverlay("right", within(box, whole)), name) for box in boxes[outcomes == HIT]
+        ]
+        judged += [
+            (BoxOverlay("false", within(box, whole)), name) for box in boxes[outcomes == MISS]
+        ]
+        judged += [
+            (BoxOverlay("missed", within(box, whole)), name) for box in np.delete(true, taken, 0)
+        ]
     return judged

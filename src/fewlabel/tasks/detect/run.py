@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from fewlabel.backbones.request import Request
+from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.backbones.torch_engine import TorchEngine
 from fewlabel.data.dataset import Sample
 from fewlabel.pipeline.config import OptionGroup
@@ -77,7 +77,7 @@ class DetectorRun(RunContext):
         return replace(self, config=config)
 
     @cached_property
-    def backbone_request(self) -> Request:
+    def backbone_request(self) -> BackboneRequest:
         return self.config.backbone.request(self.labeled, self.splits.window, self.seed)
 
     def model(

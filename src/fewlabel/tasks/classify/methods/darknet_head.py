@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.backbones.engines import graph_of
-from fewlabel.backbones.request import Request, load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.model import Model
@@ -13,7 +13,7 @@ from fewlabel.runtime.network import under
 
 
 def with_head_apart(model: Model) -> Model:
-    network = load_backbone(Request(model.network))
+    network = load_backbone(BackboneRequest(model.network))
     network = replace(network, preprocessing=model.network.preprocessing)
     kept = under("towers.0.net.", network.tensors)
     rest = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.backbones.request import Request, is_cached
+from fewlabel.backbones.loading import BackboneRequest, is_cached
 from fewlabel.pipeline.budget import Budget, now
 from fewlabel.pipeline.costs import CONVNEXT, DINO, MOBILENET, PAIR, fit_seconds
 from fewlabel.pipeline.method import Method
@@ -57,7 +57,7 @@ class LinearProbe(Method):
         seconds = (count + scored) * cost.embed / run.speed + fitting * (1 if scored else 4)
         if run.chosen_backbone:
             seconds += cost.compile
-        elif is_cached(Request(backbone, size)):
+        elif is_cached(BackboneRequest(backbone, size)):
             seconds += 1 + cost.parameters * 3e-8
         else:
             seconds += cost.compile + _TORCH_IMPORT_SECONDS

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.loading import load_backbone
 from fewlabel.data.dataset import Sample
 from fewlabel.pipeline.costs import MOBILENET, Cost, known_cost, typical_side
 from fewlabel.pipeline.plan import Stage

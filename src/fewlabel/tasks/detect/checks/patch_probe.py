@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy  # it loads each part on first use
 
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.backbones.patch_features import PatchEmbedder
-from fewlabel.backbones.request import Request, load_backbone
 from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.checks.images import outliers
 from fewlabel.checks.nystrom import NystromFeatures
@@ -22,7 +22,7 @@ from fewlabel.parallel import batched
 from fewlabel.pipeline.costs import DINO
 from fewlabel.probing.feature_weighting import FeatureBlock
 
-_BACKBONE = Request(DINO, 308)
+_BACKBONE = BackboneRequest(DINO, 308)
 _PATCH_WIDTH = 128
 _PATCH_CHUNK = 250  # images whose patches are held at full width
 _FOLDS = 5

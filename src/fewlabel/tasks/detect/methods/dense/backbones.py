@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from fewlabel.backbones.feature_maps import find_maps
 from fewlabel.backbones.layers import multiply_adds
-from fewlabel.backbones.maps import find_maps
-from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.loading import load_backbone
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.pipeline.costs import DINO, MOBILENET
 from fewlabel.runtime.manifest import Towers

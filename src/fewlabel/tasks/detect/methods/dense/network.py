@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fewlabel.backbones.maps import read_maps
+from fewlabel.backbones.feature_maps import read_maps
 from fewlabel.backbones.trunk import Normalize, TowerModule, load_tensors, untrained, with_channels
 from fewlabel.data.images.decode import Size
 from fewlabel.data.images.preprocess import Preprocessing

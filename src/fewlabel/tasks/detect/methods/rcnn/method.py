@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabel.backbones.assemble import network_of
 from fewlabel.backbones.engines import open_engine
-from fewlabel.backbones.request import load_backbone
+from fewlabel.backbones.loading import load_backbone
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.data.dataset import Sample
 from fewlabel.errors import FewlabelError

@@ -5,7 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 
-def add_step(
+def add_node(
     graph: onnx.GraphProto, operator: str, *inputs: object, output: str = "", **attributes: object
 ) -> str:
     """Append a node, and give its output's name. An input that is no name becomes a constant."""

@@ -28,7 +28,7 @@ class Graph:
     def find(cls, key: str) -> Self | None:
         """The cached graph, unless it is missing or damaged."""
         answers = _index().get([f"{key} expected"]).get(f"{key} expected")
-        if not answers or not (entry := find_sealed(key, ".onnx")):
+        if not answers or not (entry := find_cached_file(key, ".onnx")):
             return None
         outputs = safetensors.numpy.load(answers)
         return cls(key, entry, [outputs[name] for name in sorted(outputs)])
@@ -37,10 +37,10 @@ class Graph:
     def keep(cls, key: str, onnx: bytes, expected: list[np.ndarray]) -> Self:
         outputs = {f"{i:02}": np.ascontiguousarray(output) for i, output in enumerate(expected)}
         _index().put({f"{key} expected": safetensors.numpy.save(outputs)})
-        return cls(key, keep_sealed(key, ".onnx", onnx), expected)
+        return cls(key, cache_file(key, ".onnx", onnx), expected)
 
 
-def find_sealed(key: str, suffix: str) -> CacheEntry | None:
+def find_cached_file(key: str, suffix: str) -> CacheEntry | None:
     """The file that was kept under `key`, unless it is missing or damaged."""
     if not (seal := _index().get([f"{key} seal"]).get(f"{key} seal", b"").decode()):
         return None
@@ -48,7 +48,7 @@ def find_sealed(key: str, suffix: str) -> CacheEntry | None:
     return entry if entry.path.is_file() and file_digest(entry.path) == seal else None
 
 
-def keep_sealed(key: str, suffix: str, content: bytes | memoryview) -> CacheEntry:
+def cache_file(key: str, suffix: str, content: bytes | memoryview) -> CacheEntry:
     """A file that is named after its content."""
     seal = digest(content)
     entry = CacheEntry("graphs", seal + suffix)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fewlabel.errors import FewlabelError
 
 
-class _Enough(Exception):
+class _StopForward(Exception):
     """Ends a forward pass whose last layers nobody reads."""
 
 
@@ -55,11 +55,11 @@ def read_maps(net: nn.Module, names: Sequence[str], images: Tensor) -> list[Tens
     def keep(module: nn.Module, _: object, output: Tensor) -> None:
         maps[module] = output.clone()  # an in-place activation may follow
         if module is modules[-1]:
-            raise _Enough
+            raise _StopForward
 
     hooks = [module.register_forward_hook(keep) for module in modules]
     try:
-        with suppress(_Enough):
+        with suppress(_StopForward):
             net(images)
     finally:
         for hook in hooks:

@@ -21,7 +21,7 @@ _VERSION = "1"  # a change to how a name becomes towers needs a new one
 
 
 @dataclass(frozen=True)
-class Request:
+class BackboneRequest:
     backbone: Any  # a name or names joined by +, a weights file, a `Network`, or a torch module
     size: int | None = None
     weights: Path | None = None
@@ -37,7 +37,7 @@ class Request:
         return preprocessing.model_copy(update={"mean": mean, "std": tuple(s or 1.0 for s in std)})
 
 
-def load_backbone(request: Request, window: Window | None = None) -> Network:
+def load_backbone(request: BackboneRequest, window: Window | None = None) -> Network:
     entry = _entry(request)
     network = _read(entry.path) if entry else None
     if network is None:
@@ -54,12 +54,12 @@ def load_backbone(request: Request, window: Window | None = None) -> Network:
     return replace(network, preprocessing=preprocessing)
 
 
-def is_cached(request: Request) -> bool:
+def is_cached(request: BackboneRequest) -> bool:
     entry = _entry(request)
     return bool(entry and entry.path.exists())
 
 
-def _entry(request: Request) -> CacheEntry | None:
+def _entry(request: BackboneRequest) -> CacheEntry | None:
     if not (isinstance(request.backbone, str | Path) and request.pretrained):
         return None
     files = [file for file in (request.backbone, request.weights) if isinstance(file, Path)]

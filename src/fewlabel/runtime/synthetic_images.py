@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from fewlabel.data.images.preprocess import Preprocessing
 
 
-def sample_pictures(preprocessing: Preprocessing, count: int = 3) -> np.ndarray:
+def synthetic_images(preprocessing: Preprocessing, count: int = 3) -> np.ndarray:
     """(count, H, W, 3) float32. Shapes over clouds: edges, flat parts and texture, as in photos."""
     size = (preprocessing.width, preprocessing.height)
     pictures = []

@@ -9,7 +9,7 @@ _DRAWS = (Tensor.uniform_, Tensor.normal_, Tensor.erfinv_)
 _INITS = (nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_)
 
 
-class BlankWeights(TorchFunctionMode):
+class SkipWeightInit(TorchFunctionMode):
     """Zeros in place of random weights, which take longer to draw than the real ones to load.
 
     On torch's `meta` device, the buffers that no file holds would be lost.
