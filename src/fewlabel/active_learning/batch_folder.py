@@ -9,7 +9,7 @@ from fewlabel.active_learning.suggestions import Picked
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import relative_name
 from fewlabel.data.formats.labeled_image import SUGGESTIONS, LabeledImage, copy_images
-from fewlabel.data.tables.sheet import GUESS_COLUMN, write_sheet
+from fewlabel.data.tables.sheet import MODEL_LABEL_COLUMN, write_sheet
 from fewlabel.data.writing.output_folder import replacing_folder
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def write_batch(
             for image, pick in zip(copies, picks, strict=True)
         )
         with (draft / SUGGESTIONS).open("wb") as file:
-            write_sheet(file, [("path", "label", GUESS_COLUMN, "reason", "original"), *rows])
+            write_sheet(file, [("path", "label", MODEL_LABEL_COLUMN, "reason", "original"), *rows])
         guesses, address = [pick.guess for pick in picks], f"{folder.resolve().name}/images"
         for task in tasks:
             task.write_batch_files(draft, copies, guesses, classes, address)

@@ -11,7 +11,7 @@ from fewlabel.active_learning.candidates import embedder_for
 from fewlabel.active_learning.known_labels import labels_given
 from fewlabel.api.models import PathLike, Predictor, as_backbone, as_path, samples_of
 from fewlabel.data.dataset import Sample
-from fewlabel.data.read import Data, as_sources, is_among
+from fewlabel.data.read import Data, as_sources, same_file_test
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.labeling.answers import Answers
@@ -72,10 +72,10 @@ def label(
     answers = Answers(as_path(output))
     samples = _named(samples, answers)
     answered = [sample for sample in samples if sample.name in answers.rows]
-    is_answered = is_among(answered)
+    is_answered = same_file_test(answered)
     others = (sample for sample in dataset.labeled if not is_answered(sample))
     earlier = [replace(sample, name=f"--labeled {sample.name}") for sample in others]
-    is_known = is_among([*earlier, *answered])
+    is_known = same_file_test([*earlier, *answered])
     new = [sample for sample in samples if not is_known(sample)]
 
     feed = Feed(

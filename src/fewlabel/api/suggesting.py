@@ -23,7 +23,7 @@ from fewlabel.api.models import (
 )
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import shared_folder
-from fewlabel.data.read import Data, as_sources, is_among
+from fewlabel.data.read import Data, as_sources, same_file_test
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.writing.output_folder import check_folder
 from fewlabel.errors import FewlabelError
@@ -95,11 +95,11 @@ def suggest(
     own, inside = labels_given(as_sources(labeled), samples, reading), Dataset()
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
         inside = labels_inside(as_path(images), guide, reading)
-    known = [*own.labeled, *filterfalse(is_among(own.labeled), inside.labeled)]
+    known = [*own.labeled, *filterfalse(same_file_test(own.labeled), inside.labeled)]
     if output is not None:  # labels may name the images of an earlier batch
         read = paths_among(own.label_files, [sample.source for sample in known])
         check_folder(as_path(output), overwrite, read)
-    pool = list(filterfalse(is_among(known), samples))
+    pool = list(filterfalse(same_file_test(known), samples))
     picked = pick_images(pool, known, n, guide, backbone_config, run_config) if pool else []
     if not picked:
         raise FewlabelError("every image is labeled, or a copy of one that is. Give new images.")

@@ -11,12 +11,12 @@ from PIL import Image
 
 from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
-from fewlabel.data.formats.exports import find_lost_images, is_lost
-from fewlabel.data.formats.recognise import read_box_file
+from fewlabel.data.formats.choose_format import read_annotation_file
 from fewlabel.data.images.decode import Source
 from fewlabel.data.layout.data_folder import read_data_folder
 from fewlabel.data.layout.groups import assign_groups
 from fewlabel.data.layout.mask_files import find_pictures
+from fewlabel.data.layout.missing_images import find_missing_images, is_missing
 from fewlabel.data.layout.split_names import split_of_path
 from fewlabel.data.merge import merge
 from fewlabel.data.read_options import ReadOptions
@@ -54,12 +54,17 @@ def read_dataset(
     sizes = [len(part.unlabeled) for part in parts]
     _reconcile(parts, places, pool)
     if options.missing_labels == "background" and any(part.task == "detect" for part in parts):
-        is_listed = is_among(s for part in parts if part.label_files for s in part.samples())
+        is_listed = same_file_test(s for part in parts if part.label_files for s in part.samples())
         for index, part in enumerate(parts):
             # A folder that supplies the images of a label file is not one of negatives.
             whole = len(part.unlabeled) == sizes[index] and not any(map(is_listed, part.samples()))
-            if whole and part.task != "detect" and not part.label_files and (at := places[index]):
-                parts[index] = _as_negatives(part, at)
+            if (
+                whole
+                and part.task != "detect"
+                and not part.label_files
+                and (located := places[index])
+            ):
+                parts[index] = _as_negatives(part, located)
     _refuse_mixed_tasks(parts)
     return merge(parts, places)
 
@@ -84,7 +89,7 @@ def _read_path(path: Path, options: ReadOptions, given: set[Path]) -> Dataset:
         return read_data_folder(path, options, given)
     if not path.exists():
         raise FewlabelError(f"{path} does not exist. Give a folder of images or a CSV file.")
-    if boxes := read_box_file(path, options):
+    if boxes := read_annotation_file(path, options):
         return boxes
     suffix = path.suffix.lower()
     if suffix in (*TABLE_SUFFIXES, ".txt"):
@@ -133,7 +138,7 @@ def _refuse_mixed_tasks(parts: list[Dataset]) -> None:
         )
 
 
-def is_among(samples: Iterable[Sample]) -> Callable[[Sample], bool]:
+def same_file_test(samples: Iterable[Sample]) -> Callable[[Sample], bool]:
     """A test of whether a sample is the very file of one of these, by whatever path."""
     files = [sample.source for sample in samples if isinstance(sample.source, Path)]
     names, real = {file.name for file in files}, cache(lambda: set(map(os.path.realpath, files)))
@@ -155,11 +160,11 @@ def _reconcile(parts: list[Dataset], places: list[Path | None], pool: Sequence[S
         if (
             place
             and (part.task == "detect" or part.label_files)
-            and lost(map(is_lost, part.samples()))
+            and lost(map(is_missing, part.samples()))
         ):
-            _drop_from_pool(part, find_lost_images(part, place, unlabeled))
+            _drop_from_pool(part, find_missing_images(part, place, unlabeled))
     if len(parts) > 1 or parts[0].task == "detect" or parts[0].label_files:
-        is_labeled = is_among(sample for part in parts for sample in part.labeled)
+        is_labeled = same_file_test(sample for part in parts for sample in part.labeled)
         for part in parts:
             _drop_from_pool(part, is_labeled)
 

@@ -7,11 +7,16 @@ from pathlib import Path
 
 from fewlabel.atomic_write import replacing
 from fewlabel.data.files import relative_name
-from fewlabel.data.tables.sheet import GUESS_COLUMN, live, read_sheet, write_sheet
+from fewlabel.data.tables.sheet import (
+    MODEL_LABEL_COLUMN,
+    read_sheet,
+    unescape_formulas,
+    write_sheet,
+)
 from fewlabel.data.text_files import EncodingError
 from fewlabel.errors import FewlabelError
 
-_HEADER = ["path", "label", GUESS_COLUMN]
+_HEADER = ["path", "label", MODEL_LABEL_COLUMN]
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Answers:
         if content == self._content:
             return
         try:
-            sheet = live(read_sheet(self.path))
+            sheet = unescape_formulas(read_sheet(self.path))
         except EncodingError:  # --encoding is for DATA: this file is written back, as UTF-8
             raise FewlabelError(
                 f"the encoding of {self.path} is not UTF-8. Save it as 'CSV UTF-8'."

@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from fewlabel.data.tables.sheet import GUESS_COLUMN, write_sheet
+from fewlabel.data.tables.sheet import MODEL_LABEL_COLUMN, write_sheet
 from fewlabel.pipeline.result import PseudoLabel
 
 
@@ -17,7 +17,7 @@ def pseudo_label_table(labels: Sequence[PseudoLabel], classes: Sequence[str]) ->
         path = source.absolute().as_posix() if isinstance(source, Path) else label.sample.name
         return [path, classes[label.class_id], f"{label.confidence:.3f}", *corners]
 
-    header = ["path", GUESS_COLUMN, "confidence"]
+    header = ["path", MODEL_LABEL_COLUMN, "confidence"]
     if labels[0].box:
         header += ["x1", "y1", "x2", "y2"]
     rows = map(row, sorted(labels, key=lambda label: label.sample.name))

@@ -9,27 +9,27 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.box_labels import LARGEST_FRACTION, BoxLabels
+from fewlabel.data.formats.file_pairing import files_in, locate, locator_for, split_of_file
 from fewlabel.data.formats.labeled_image import LabeledImage
-from fewlabel.data.formats.places import files_in, locate, locator_for, split_of_file
-from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION, ParsedLabels
+from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import are_classes, are_measurements, is_metadata
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.tables.box_columns import BoxColumns, box_columns
 from fewlabel.data.tables.class_table import check_row
 from fewlabel.data.tables.columns import (
-    Columns,
+    TableColumns,
     choose_columns,
-    holds_guesses,
+    holds_model_labels,
     is_prediction,
-    refuse_guesses,
+    refuse_model_labels,
 )
 from fewlabel.data.tables.sheet import (
     TABLE_SUFFIXES,
     Sheet,
-    live,
     may_hold_labels,
     read_sheet,
+    unescape_formulas,
     write_sheet,
 )
 from fewlabel.data.text_files import declared_size
@@ -39,9 +39,9 @@ _LABEL_COLUMNS = ("predicted_label", "category_name", "categories", "class_id", 
 _ONLY_CLASS = "object"
 
 
-def read_box_tables(root: Folder, options: ReadOptions) -> BoxLabels:
+def read_box_tables(root: Folder, options: ReadOptions) -> ParsedLabels:
     """Other CSV files, and our own predictions, are passed over."""
-    labels = BoxLabels("CSV")
+    labels = ParsedLabels("CSV")
     for file in files_in(root, *TABLE_SUFFIXES):
         if not may_hold_labels(file.name):
             continue
@@ -49,20 +49,22 @@ def read_box_tables(root: Folder, options: ReadOptions) -> BoxLabels:
             top = read_sheet(file, peek=True)
         except FewlabelError:
             continue
-        ours = is_prediction(top) or (holds_guesses(top) and holds_guesses(read_sheet(file)))
+        ours = is_prediction(top) or (
+            holds_model_labels(top) and holds_model_labels(read_sheet(file))
+        )
         if box_columns(top) and not ours:
             read_box_table(read_sheet(file), root, options, labels)
     return labels
 
 
 def read_box_table(
-    sheet: Sheet, root: Folder | None, options: ReadOptions, labels: BoxLabels
+    sheet: Sheet, root: Folder | None, options: ReadOptions, labels: ParsedLabels
 ) -> None:
     box = box_columns(sheet)
     assert box is not None
     locator, file_split = locator_for(sheet.path, root), split_of_file(sheet.path, root)
     try:
-        columns = _choose_columns(live(sheet), box, locator, options)
+        columns = _choose_columns(unescape_formulas(sheet), box, locator, options)
     except FewlabelError as error:
         labels.errors.append(error)
         return
@@ -107,10 +109,10 @@ def read_box_table(
 
 
 def _choose_columns(
-    sheet: Sheet, box: BoxColumns, locator: Locator, options: ReadOptions
-) -> Columns:
+    sheet: Sheet, box: BoxColumns, locator: ImageLocator, options: ReadOptions
+) -> TableColumns:
     """Choose the columns beside the box's. Without a label, all the boxes are of one class."""
-    refuse_guesses(sheet)
+    refuse_model_labels(sheet)
     columns = choose_columns(sheet, locator, options, box.columns, _LABEL_COLUMNS)
     if columns.label is None and options.label_column:
         raise columns.lacks(options.label_column)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.json_source import JsonSource, Record
-from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage
+from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE, LabeledImage
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.text_files import declared_size, number
 from fewlabel.errors import FewlabelError
 
@@ -26,10 +26,10 @@ def has_boxes(content: Any) -> bool:
     return not items or any(isinstance(item, dict) and "bbox" in item for item in items)
 
 
-def read_coco(source: JsonSource, labels: BoxLabels) -> None:
+def read_coco(source: LabelFile, labels: ParsedLabels) -> None:
     """Read the boxes. In a folder, our own predictions are passed over."""
     content, file = source.content, source.path
-    if not source.alone and CREDIT in str(content.get("info")):
+    if not source.alone and PREDICTION_NOTICE in str(content.get("info")):
         return
     paths: dict[str, Path] = {}
     for image in content["images"]:
@@ -41,7 +41,7 @@ def read_coco(source: JsonSource, labels: BoxLabels) -> None:
     names = _categories(content, labels)
     items = defaultdict(list)
     for index, item in enumerate(content["annotations"], 1):
-        with at(f"annotation {item.get('id', index)}"):
+        with located(f"annotation {item.get('id', index)}"):
             items[_known(item, "image_id", paths)].append(_box(item, names))
     for image in content["images"]:
         key = _key(image["id"])
@@ -60,7 +60,7 @@ def _known(item: Record, field: str, known: Mapping[str, object]) -> str:
     return key
 
 
-def _categories(content: Record, labels: BoxLabels) -> dict[str, str]:
+def _categories(content: Record, labels: ParsedLabels) -> dict[str, str]:
     """The name of each id. All but unused parents are added to the classes, in order of id."""
     categories = content["categories"]
     names = {_key(category["id"]): str(category["name"]).strip() for category in categories}
@@ -118,7 +118,9 @@ def write_coco(
         for category_id, name in zip(category_ids, classes, strict=True)
     ]
     lists = dict(zip(_KEYS, (entries, annotations, categories), strict=True))
-    file.write_text(json.dumps({"info": {"description": CREDIT}, "licenses": [], **lists}) + "\n")
+    file.write_text(
+        json.dumps({"info": {"description": PREDICTION_NOTICE}, "licenses": [], **lists}) + "\n"
+    )
 
 
 def _filled(ids: Sequence[int | None]) -> list[int]:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.json_source import JsonSource, Record
+from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.formats.shapes import rectangle_box
 from fewlabel.data.formats.tags import only_class, values_of
 from fewlabel.data.text_files import number
@@ -26,12 +26,12 @@ def is_createml(content: Any) -> bool:
     )
 
 
-def read_createml(source: JsonSource, labels: BoxLabels) -> None:
+def read_createml(source: LabelFile, labels: ParsedLabels) -> None:
     """Read the file of a whole split, or LabelImg's of one image."""
     find = source.own_image if len(source.content) == 1 else source.image
     for entry in source.content:
         written = _first(entry, _IMAGE_KEYS)
-        with at(f"image {written}"):
+        with located(f"image {written}"):
             image = find(written)
             labels.origins.setdefault(image, source.path)
             objects = _first(entry, _OBJECT_KEYS)

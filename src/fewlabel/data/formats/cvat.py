@@ -14,9 +14,14 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_labels import GUESSES, MARKER, BoxLabels, at
-from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, write_lines
-from fewlabel.data.formats.places import files_of_many, locate, locator_for, split_of_file
+from fewlabel.data.formats.file_pairing import files_of_many, locate, locator_for, split_of_file
+from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE, LabeledImage, write_lines
+from fewlabel.data.formats.parsed_labels import (
+    ONLY_PREDICTIONS,
+    UNCHECKED_CLASS,
+    ParsedLabels,
+    located,
+)
 from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
 from fewlabel.data.formats.tags import values_of
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
@@ -29,8 +34,8 @@ _SHAPES = ("box", "polygon", "ellipse", "mask")
 _MARKER_SHARE = 0.1  # of the image's sides
 
 
-def read_cvat_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
-    labels = BoxLabels("CVAT")
+def read_cvat_folder(root: Folder, images: Sequence[Path]) -> ParsedLabels:
+    labels = ParsedLabels("CVAT")
     for file in filter(is_cvat, files_of_many(root, ".xml", images)):
         read_cvat_file(file, root, labels)
     return labels
@@ -40,7 +45,7 @@ def is_cvat(file: Path) -> bool:
     return holds_tag(file, "annotations")
 
 
-def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
+def read_cvat_file(file: Path, root: Folder | None, labels: ParsedLabels) -> None:
     """In a folder, what `suggest` wrote is passed over."""
     locator = locator_for(file, root)
     with labels.reading(file):
@@ -49,10 +54,10 @@ def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
         except FewlabelError:
             labels.damaged |= holds_tag(file, "image")
             raise
-        if CREDIT in tree.findtext("meta/source", ""):
+        if PREDICTION_NOTICE in tree.findtext("meta/source", ""):
             if root is None:
-                raise FewlabelError(GUESSES)
-            labels.guess_files.append(file)
+                raise FewlabelError(ONLY_PREDICTIONS)
+            labels.prediction_files.append(file)
             return
         if tree.find("track") is not None:
             raise FewlabelError("it holds video tracks. Export it as 'CVAT for images'.")
@@ -61,7 +66,7 @@ def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
         names = [label.findtext("name", "").strip() for label in drawn]
         labels.classes += [name for name in names if name and name not in labels.classes]
         for index, image in enumerate(tree.findall("image"), 1):
-            with at(f"image {image.get('name', index)}"):
+            with located(f"image {image.get('name', index)}"):
                 split = split_named(image.get("subset", "")) if root else None
                 split = split or split_of_file(file, root)
                 if not image.get("name"):
@@ -69,15 +74,15 @@ def read_cvat_file(file: Path, root: Folder | None, labels: BoxLabels) -> None:
                 path = locate(locator, image.attrib["name"], split)
                 labels.origins.setdefault(path, file)
                 labels.assign(split or "train", [path])
-                _read_image(image, path, file, MARKER in names, labels)
-    if labels.unaccepted:
+                _read_image(image, path, file, UNCHECKED_CLASS in names, labels)
+    if labels.unchecked:
         labels.notes.append(
             f'{file}: images whose boxes all have source="auto" count as unlabeled, since nobody '
             'is known to have checked them. If somebody has, change that to source="manual".'
         )
 
 
-def _read_image(image: Element, path: Path, file: Path, marked: bool, labels: BoxLabels) -> None:
+def _read_image(image: Element, path: Path, file: Path, marked: bool, labels: ParsedLabels) -> None:
     """Read an image's tags and shapes. In a `marked` task, the marker tells what was checked."""
     tags = [tag.get("label") for tag in image.findall("tag") if tag.get("source") != "auto"]
     labels.tag(path, {"tags": values_of(tags)}, file)
@@ -88,7 +93,7 @@ def _read_image(image: Element, path: Path, file: Path, marked: bool, labels: Bo
     if marked or any(shape.get("source") != "auto" for shape in shapes):
         labels.add(path, _annotation(image, shapes), file)
     elif shapes:
-        labels.unaccepted.add(path)
+        labels.unchecked.add(path)
 
 
 def _annotation(image: Element, shapes: list[Element]) -> Annotation:
@@ -120,17 +125,20 @@ def write_cvat(folder: Path, images: Iterable[LabeledImage], classes: Sequence[s
     """The annotations to upload, and the labels to paste when the task is made."""
     tree = Element("annotations")
     SubElement(tree, "version").text = "1.1"
-    SubElement(SubElement(tree, "meta"), "source").text = CREDIT
+    SubElement(SubElement(tree, "meta"), "source").text = PREDICTION_NOTICE
     for index, image in enumerate(images):
         width, height = image.size
         fields = {"id": index, "name": image.name, "width": width, "height": height}
         entry = SubElement(tree, "image", {key: str(value) for key, value in fields.items()})
         boxes = [(classes[class_id], box, 0) for class_id, _, box in image.boxes()]
         marker = [0, 0, _MARKER_SHARE * width, _MARKER_SHARE * height]
-        for name, box, layer in [*boxes, (MARKER, marker, 1)]:
+        for name, box, layer in [*boxes, (UNCHECKED_CLASS, marker, 1)]:
             corners = {key: f"{value:.2f}" for key, value in zip(_CORNERS, box, strict=True)}
             flags = {"label": name, "source": "auto", "occluded": "0", "z_order": str(layer)}
             SubElement(entry, "box", flags | corners)
     write_xml(folder / "cvat.xml", tree, declared=True)
-    labels = [{"name": name, "type": "rectangle", "attributes": []} for name in (*classes, MARKER)]
+    labels = [
+        {"name": name, "type": "rectangle", "attributes": []}
+        for name in (*classes, UNCHECKED_CLASS)
+    ]
     write_lines(folder / "cvat_labels.json", [json.dumps(labels, indent=2, ensure_ascii=False)])

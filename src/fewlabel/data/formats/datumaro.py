@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.box_labels import MARKER, BoxLabels, at
-from fewlabel.data.formats.json_source import JsonSource, Record
+from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.parsed_labels import UNCHECKED_CLASS, ParsedLabels, located
 from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
 from fewlabel.data.text_files import declared_size, number
 
@@ -21,12 +21,12 @@ def is_datumaro(content: Any) -> bool:
     )
 
 
-def read_datumaro(source: JsonSource, labels: BoxLabels) -> None:
+def read_datumaro(source: LabelFile, labels: ParsedLabels) -> None:
     """Read tags and shapes. As in CVAT's XML, only the marker makes an empty image background."""
     listed = source.content["categories"]["label"]["labels"]
     classes = dict(enumerate(label["name"].strip() for label in listed))
     for item in source.content["items"]:
-        with at(f"image {item['id']}"):
+        with located(f"image {item['id']}"):
             media = item.get("image") or {}
             image = source.image(media.get("path") or item["id"])
             labels.origins.setdefault(image, source.path)
@@ -41,7 +41,7 @@ def read_datumaro(source: JsonSource, labels: BoxLabels) -> None:
                 else:
                     labels.skip_shape(image, shape["type"], classes.get(shape.get("label_id"), ""))
             labels.tag(image, {"tags": tags}, source.path)
-            if boxes or MARKER in classes.values():
+            if boxes or UNCHECKED_CLASS in classes.values():
                 height, width = media.get("size") or (0, 0)
                 size = declared_size(width, height)
                 labels.add(image, Annotation(np.array(boxes), tuple(names), size=size), source.path)

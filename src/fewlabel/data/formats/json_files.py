@@ -7,14 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.box_labels import BoxLabels
 from fewlabel.data.formats.coco import has_boxes, read_coco
 from fewlabel.data.formats.createml import is_createml, read_createml
 from fewlabel.data.formats.datumaro import is_datumaro, read_datumaro
-from fewlabel.data.formats.json_source import JsonSource
-from fewlabel.data.formats.label_studio import holds_tasks, read_tasks
-from fewlabel.data.formats.labelme import is_labelme, read_labelme
-from fewlabel.data.formats.places import (
+from fewlabel.data.formats.file_pairing import (
     files_in,
     files_of_many,
     locator_for,
@@ -22,8 +18,12 @@ from fewlabel.data.formats.places import (
     sniffed,
     split_of_file,
 )
+from fewlabel.data.formats.label_file import LabelFile
+from fewlabel.data.formats.label_studio import holds_tasks, read_tasks
+from fewlabel.data.formats.labelme import is_labelme, read_labelme
+from fewlabel.data.formats.parsed_labels import ParsedLabels
 from fewlabel.data.formats.via import is_via, read_via
-from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.split_names import split_named
 from fewlabel.data.text_files import load_json, read_text
 from fewlabel.errors import FewlabelError
@@ -37,7 +37,7 @@ _LABEL_FOLDERS = ("annotations", "Annotations", "labels", "Labels")
 class _Format:
     name: str
     fits: Callable[[Any], bool]
-    read: Callable[[JsonSource, BoxLabels], None]
+    read: Callable[[LabelFile, ParsedLabels], None]
 
 
 _FORMATS = (
@@ -52,11 +52,11 @@ _FORMATS = (
 
 def read_json_folder(
     root: Folder, images: Sequence[Path], label_column: str | None
-) -> list[BoxLabels]:
+) -> list[ParsedLabels]:
     """Read a folder's JSON files, in each format. Those about something else are passed over."""
-    readings = {form: BoxLabels(form.name, label_column) for form in _FORMATS}
+    readings = {form: ParsedLabels(form.name, label_column) for form in _FORMATS}
     files, pairs = _candidates(root, images)
-    locators: dict[Path, Locator] = {}
+    locators: dict[Path, ImageLocator] = {}
     for file in files:
         try:
             content = load_json(file)
@@ -68,12 +68,12 @@ def read_json_folder(
                 locators[file.parent] = locator_for(file, root)
             split = None if file in pairs else split_of_file(file, root)
             namesakes = pairs.get(file, [])
-            source = JsonSource(file, content, locators[file.parent], split, namesakes=namesakes)
+            source = LabelFile(file, content, locators[file.parent], split, namesakes=namesakes)
             _read(form, source, readings[form])
     return list(readings.values())
 
 
-def read_json_file(file: Path, label_column: str | None) -> BoxLabels:
+def read_json_file(file: Path, label_column: str | None) -> ParsedLabels:
     content = load_json(file)
     if (form := _format_of(content)) is None:
         raise FewlabelError(
@@ -81,8 +81,8 @@ def read_json_file(file: Path, label_column: str | None) -> BoxLabels:
             "needs the lists 'images', 'categories' and 'annotations', with a 'bbox' in each "
             "annotation."
         )
-    labels = BoxLabels(form.name, label_column)
-    _read(form, JsonSource(file, content, locator_for(file, None), alone=True), labels)
+    labels = ParsedLabels(form.name, label_column)
+    _read(form, LabelFile(file, content, locator_for(file, None), alone=True), labels)
     return labels
 
 
@@ -101,7 +101,7 @@ def _format_of(content: Any) -> _Format | None:
     return next((form for form in _FORMATS if form.fits(content)), None)
 
 
-def _read(form: _Format, source: JsonSource, labels: BoxLabels) -> None:
+def _read(form: _Format, source: LabelFile, labels: ParsedLabels) -> None:
     with labels.reading(source.path):
         try:
             form.read(source, labels)
@@ -112,7 +112,7 @@ def _read(form: _Format, source: JsonSource, labels: BoxLabels) -> None:
 
 
 def _keep_error(
-    error: FewlabelError, file: Path, namesakes: list[Path], readings: list[BoxLabels]
+    error: FewlabelError, file: Path, namesakes: list[Path], readings: list[ParsedLabels]
 ) -> None:
     """Give the error of a file that cannot be parsed to every format, if it looks like labels."""
     text = _peek(file)

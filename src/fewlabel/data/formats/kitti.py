@@ -8,8 +8,8 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.places import files_in, only_image, pair_files, sniffed
+from fewlabel.data.formats.file_pairing import files_in, only_image, pair_files, sniffed
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.text_files import number, read_text
 from fewlabel.errors import FewlabelError
 
@@ -22,7 +22,7 @@ _ROW = re.compile(
 _NO_CLASS = "DontCare"
 
 
-def read_kitti(root: Folder, images: Sequence[Path]) -> BoxLabels | None:
+def read_kitti(root: Folder, images: Sequence[Path]) -> ParsedLabels | None:
     """Read a folder of KITTI's labels. None means that it holds none."""
     files = files_in(root, ".txt")
     # The original's calib/ also has a file for each image.
@@ -30,7 +30,7 @@ def read_kitti(root: Folder, images: Sequence[Path]) -> BoxLabels | None:
     texts = (read_text(file, quiet=True) for file in sniffed(files) if file.is_file())
     if not any(_row(text.strip().partition("\n")[0]) for text in texts):
         return None
-    labels = BoxLabels("KITTI")
+    labels = ParsedLabels("KITTI")
     for file, candidates in pair_files(images, ".txt", ("labels", "Labels"), files).items():
         labels.origins.setdefault(candidates[0], file)
         with labels.reading(file):
@@ -42,12 +42,12 @@ def _row(line: str) -> re.Match[str] | None:
     return _ROW.fullmatch(" ".join(line.split())) if len(line) < 1000 else None
 
 
-def _read_file(file: Path, image: Path, labels: BoxLabels) -> None:
+def _read_file(file: Path, image: Path, labels: ParsedLabels) -> None:
     boxes, names = [], []
     for index, line in enumerate(read_text(file).splitlines(), 1):
         if not line.strip():
             continue
-        with at(f"line {index}"):
+        with located(f"line {index}"):
             if (row := _row(line)) is None:
                 raise FewlabelError("a row of KITTI is a class and 14 numbers.")
             if row["name"] == _NO_CLASS:

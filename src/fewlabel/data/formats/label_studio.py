@@ -12,9 +12,9 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import is_image_name
-from fewlabel.data.formats.box_labels import GUESSES, BoxLabels, at
-from fewlabel.data.formats.json_source import JsonSource, Record
+from fewlabel.data.formats.label_file import LabelFile, Record
 from fewlabel.data.formats.labeled_image import LabeledImage, write_lines
+from fewlabel.data.formats.parsed_labels import ONLY_PREDICTIONS, ParsedLabels, located
 from fewlabel.data.formats.shapes import ellipse_box, enclosing
 from fewlabel.data.formats.tags import Fields, values_of
 from fewlabel.data.formats.xml_files import write_xml
@@ -38,12 +38,12 @@ def holds_tasks(content: Any) -> bool:
     )
 
 
-def read_tasks(source: JsonSource, labels: BoxLabels) -> None:
+def read_tasks(source: LabelFile, labels: ParsedLabels) -> None:
     """Read shapes and choices. In a folder, a file that has neither is passed over."""
     done = []
     for index, task in enumerate(source.content, 1):
         try:
-            with at(f"task {task.get('id', index)}"):
+            with located(f"task {task.get('id', index)}"):
                 regions, choices = _regions(task), _choices(task)
                 if regions is not None or choices:
                     shapes = [r for r in regions or [] if any(key in r for key in _GEOMETRY)]
@@ -55,10 +55,10 @@ def read_tasks(source: JsonSource, labels: BoxLabels) -> None:
     if not drawn and not any(choices for *_, choices in done):
         if source.alone:
             raise FewlabelError(
-                "none of its annotations has a box or a choice." if done else GUESSES
+                "none of its annotations has a box or a choice." if done else ONLY_PREDICTIONS
             )
         if not done:
-            labels.guess_files.append(source.path)
+            labels.prediction_files.append(source.path)
         return
     for task, shapes, annotation, choices in done:
         image = source.image(_image_of(task))

@@ -12,11 +12,11 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import is_image_name
-from fewlabel.data.formats.places import name_key
+from fewlabel.data.formats.file_pairing import name_key
 from fewlabel.data.images.decode import Size
 
 SUGGESTIONS = "suggestions.csv"  # in the folder that `suggest` writes
-CREDIT = "Predicted by a fewlabel model, and not checked by a person."
+PREDICTION_NOTICE = "Predicted by a fewlabel model, and not checked by a person."
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.json_source import JsonSource, Record
+from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.formats.shapes import ellipse_box, enclosing
 from fewlabel.data.formats.tags import only_class, values_of
 from fewlabel.data.text_files import declared_size, number
@@ -22,13 +22,13 @@ def is_labelme(content: Any) -> bool:
     return "imagePath" in content or any(isinstance(s, dict) and "points" in s for s in shapes)
 
 
-def read_labelme(source: JsonSource, labels: BoxLabels) -> None:
+def read_labelme(source: LabelFile, labels: ParsedLabels) -> None:
     content = source.content
     image = source.own_image(content.get("imagePath") or f"{source.path.stem}.jpg")
     labels.origins.setdefault(image, source.path)
     objects: dict[tuple[str, object], list[list[float]]] = {}
     for index, shape in enumerate(content["shapes"], 1):
-        with at(f"object {index}"):
+        with located(f"object {index}"):
             name = only_class(values_of(shape.get("label")), "it")
             kind = shape.get("shape_type") or "polygon"
             if kind not in _AREAS or name == _IGNORE:

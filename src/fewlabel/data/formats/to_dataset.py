@@ -9,7 +9,12 @@ from pathlib import Path
 from fewlabel.data.annotation import BACKGROUND, Annotation
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import relative_name
-from fewlabel.data.formats.box_labels import LARGEST_FRACTION, MARKER, BoxLabels, at
+from fewlabel.data.formats.parsed_labels import (
+    LARGEST_FRACTION,
+    UNCHECKED_CLASS,
+    ParsedLabels,
+    located,
+)
 from fewlabel.data.formats.tags import class_field, only_class
 from fewlabel.data.layout.split_names import split_mentioned, split_named
 from fewlabel.data.read_options import MissingLabels
@@ -18,7 +23,7 @@ from fewlabel.progress import log
 
 
 def to_dataset(
-    labels: BoxLabels, root: Path, others: Iterable[Path], missing: MissingLabels
+    labels: ParsedLabels, root: Path, others: Iterable[Path], missing: MissingLabels
 ) -> Dataset:
     """Return the dataset of the labeled images and of `others`, named relative to `root`."""
     if labels.errors:
@@ -34,8 +39,12 @@ def to_dataset(
         dataset, annotations, place = Dataset(), {}, f"{place}, {tag_field}"
     else:
         classes, annotations = {}, _usable_annotations(labels, images, missing)
-        dataset = Dataset(task="detect", declared=[c for c in labels.classes if c != MARKER])
-        dataset.category_ids = {c: i for c, i in labels.category_ids.items() if c != MARKER}
+        dataset = Dataset(
+            task="detect", declared=[c for c in labels.classes if c != UNCHECKED_CLASS]
+        )
+        dataset.category_ids = {
+            c: i for c, i in labels.category_ids.items() if c != UNCHECKED_CLASS
+        }
     for note in dict.fromkeys(labels.notes):
         log.warning(note)
     found: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
@@ -55,9 +64,9 @@ def to_dataset(
     return dataset
 
 
-def _image_classes(labels: BoxLabels) -> tuple[str, dict[Path, str]]:
+def _image_classes(labels: ParsedLabels) -> tuple[str, dict[Path, str]]:
     """Return the field that holds the classes, and the class of each image that has one."""
-    with at(labels.origins[next(iter(labels.tags))]):
+    with located(labels.origins[next(iter(labels.tags))]):
         chosen = class_field(labels.tags.values(), labels.label_column) or ""
     if unused := sorted({name for fields in labels.tags.values() for name in fields} - {chosen}):
         labels.notes.append(
@@ -67,13 +76,13 @@ def _image_classes(labels: BoxLabels) -> tuple[str, dict[Path, str]]:
     classes = {}
     for image, fields in labels.tags.items():
         if fields.get(chosen):
-            with at(labels.origins[image]):
+            with located(labels.origins[image]):
                 classes[image] = only_class(fields[chosen], image.name)
     return chosen, classes
 
 
 def _usable_annotations(
-    labels: BoxLabels, images: Iterable[Path], missing: MissingLabels
+    labels: ParsedLabels, images: Iterable[Path], missing: MissingLabels
 ) -> dict[Path, Annotation]:
     """Return the annotations that can be trained on, and note what is odd about them."""
     annotations = labels.annotations | _in_fractions(labels)
@@ -81,21 +90,23 @@ def _usable_annotations(
     if missing == "background":  # a folder without any labels is a pool even so
         folders = {image.parent for image in annotations}
         annotations = {i: BACKGROUND for i in images if i.parent in folders} | annotations
-    left_out = labels.unaccepted | _marked(labels) | _incomplete(labels)
+    left_out = labels.unchecked | _marked(labels) | _incomplete(labels)
     return {image: found for image, found in annotations.items() if image not in left_out}
 
 
-def _marked(labels: BoxLabels) -> set[Path]:
-    marked = {image for image, found in labels.annotations.items() if MARKER in found.labels}
+def _marked(labels: ParsedLabels) -> set[Path]:
+    marked = {
+        image for image, found in labels.annotations.items() if UNCHECKED_CLASS in found.labels
+    }
     if marked:
         labels.notes.append(
             f"{len(marked):,} of the images, such as {min(marked).name}, count as unlabeled: "
-            f"they still have the box {MARKER}. Delete it from each image that is done."
+            f"they still have the box {UNCHECKED_CLASS}. Delete it from each image that is done."
         )
     return marked
 
 
-def _incomplete(labels: BoxLabels) -> set[Path]:
+def _incomplete(labels: ParsedLabels) -> set[Path]:
     """Return the images in which an object with a skipped shape would pass for background."""
     boxed = {name for found in labels.annotations.values() for name in found.labels}
     incomplete = set()
@@ -117,7 +128,7 @@ def _incomplete(labels: BoxLabels) -> set[Path]:
     return incomplete
 
 
-def _in_fractions(labels: BoxLabels) -> dict[Path, Annotation]:
+def _in_fractions(labels: ParsedLabels) -> dict[Path, Annotation]:
     """Return the annotations of the files that hold fractions where their format has pixels."""
     by_file: dict[Path, dict[Path, Annotation]] = defaultdict(dict)
     for image, found in labels.annotations.items():
@@ -137,7 +148,7 @@ def _in_fractions(labels: BoxLabels) -> dict[Path, Annotation]:
     return mended
 
 
-def _note_backward_boxes(labels: BoxLabels) -> None:
+def _note_backward_boxes(labels: ParsedLabels) -> None:
     counts = {
         image: int((found.boxes[:, 2:] < found.boxes[:, :2]).any(axis=1).sum())
         for image, found in labels.annotations.items()
@@ -150,7 +161,7 @@ def _note_backward_boxes(labels: BoxLabels) -> None:
         )
 
 
-def _stated_splits(labels: BoxLabels) -> dict[Path, Split]:
+def _stated_splits(labels: ParsedLabels) -> dict[Path, Split]:
     """Held-out lists win, except one that repeats all of training for want of another."""
     train = labels.listed.get("train", {}).keys()
     return {

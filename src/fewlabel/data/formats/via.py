@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.json_source import JsonSource, Record
+from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.formats.shapes import ellipse_box, enclosing
 from fewlabel.data.formats.tags import Fields, class_field, only_class, values_of
 from fewlabel.data.text_files import number
@@ -19,13 +19,13 @@ def is_via(content: Any) -> bool:
     )
 
 
-def read_via(source: JsonSource, labels: BoxLabels) -> None:
+def read_via(source: LabelFile, labels: ParsedLabels) -> None:
     """Read regions and file attributes. VIA lists unopened images too, so none is background."""
     entries = _entries(source.content)
     attributes = [_fields(r.get("region_attributes")) for e in entries for r in _regions(e)]
     field = class_field(attributes, labels.label_column)
     for entry in entries:
-        with at(f"image {entry['filename']}"):
+        with located(f"image {entry['filename']}"):
             image = source.image(entry["filename"])
             labels.origins.setdefault(image, source.path)
             labels.assign(source.split, [image])

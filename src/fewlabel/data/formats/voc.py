@@ -9,9 +9,7 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
-from fewlabel.data.formats.places import (
+from fewlabel.data.formats.file_pairing import (
     files_in,
     name_key,
     only_image,
@@ -19,6 +17,13 @@ from fewlabel.data.formats.places import (
     pair_files,
     sniffed,
 )
+from fewlabel.data.formats.labeled_image import (
+    PREDICTION_NOTICE,
+    LabeledImage,
+    copy_images,
+    write_lines,
+)
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
 from fewlabel.data.layout.split_names import split_named
 from fewlabel.data.text_files import declared_size, number, read_lines, read_text
@@ -27,8 +32,8 @@ from fewlabel.errors import FewlabelError
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
-    labels = BoxLabels("Pascal VOC")
+def read_voc(root: Folder, images: Sequence[Path]) -> ParsedLabels:
+    labels = ParsedLabels("Pascal VOC")
     files = files_in(root, ".xml")
     pairs = pair_files(images, ".xml", ("Annotations", "annotations"), files)
     if not any(holds_tag(file, "annotation") for file in sniffed([*pairs])):
@@ -48,7 +53,7 @@ def read_voc(root: Folder, images: Sequence[Path]) -> BoxLabels:
 def _annotation(tree: Element) -> Annotation:
     boxes, names, difficult = [], [], []
     for index, item in enumerate(tree.findall(".//object"), 1):
-        with at(f"object {index}"):
+        with located(f"object {index}"):
             boxes.append([number(item.findtext(f"bndbox/{corner}")) for corner in _CORNERS])
             names.append(item.findtext("name", "").strip())
             if not names[-1]:
@@ -58,7 +63,7 @@ def _annotation(tree: Element) -> Annotation:
     return Annotation(np.array(boxes), tuple(names), np.array(difficult), size=size)
 
 
-def _read_image_sets(root: Folder, images: Sequence[Path], labels: BoxLabels) -> None:
+def _read_image_sets(root: Folder, images: Sequence[Path], labels: ParsedLabels) -> None:
     """Each ImageSets folder speaks of the images of its own year or part."""
     for file in files_in(root, ".txt"):
         sets = file.parent.parent if file.parent.name.lower() == "main" else file.parent
@@ -81,7 +86,7 @@ def write_voc(folder: Path, images: Iterable[LabeledImage], classes: Sequence[st
     stems = []
     for copy, image in copy_images(images, folder / "JPEGImages"):
         tree = _element("annotation", folder="JPEGImages", filename=copy.name)
-        tree.append(_element("source", database="Unknown", annotation=CREDIT))
+        tree.append(_element("source", database="Unknown", annotation=PREDICTION_NOTICE))
         tree.append(_element("size", width=image.size[0], height=image.size[1], depth=3))
         for class_id, confidence, box in image.boxes():
             flags = {"pose": "Unspecified", "truncated": 0, "difficult": 0}

@@ -11,9 +11,7 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder, is_image_name, scan
-from fewlabel.data.formats.box_labels import BoxLabels, at
-from fewlabel.data.formats.labeled_image import CREDIT, LabeledImage, copy_images, write_lines
-from fewlabel.data.formats.places import (
+from fewlabel.data.formats.file_pairing import (
     files_in,
     only_image,
     orphan_notes,
@@ -21,9 +19,16 @@ from fewlabel.data.formats.places import (
     photos,
     sniffed,
 )
+from fewlabel.data.formats.labeled_image import (
+    PREDICTION_NOTICE,
+    LabeledImage,
+    copy_images,
+    write_lines,
+)
+from fewlabel.data.formats.parsed_labels import ParsedLabels, located
 from fewlabel.data.formats.yolo_config import (
     CONFIG_SUFFIXES,
-    Config,
+    YoloConfig,
     config_among,
     is_names_file,
     listed_images,
@@ -38,8 +43,8 @@ from fewlabel.errors import FewlabelError
 _ROW = re.compile(r"^\W*\w[^\s,;]*([ \t,;]+[-+]?[\d.][-+\d.eE]*){4,}[ \t,;]*\r?$", re.MULTILINE)
 
 
-def read_yolo_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
-    labels = BoxLabels("YOLO")
+def read_yolo_folder(root: Folder, images: Sequence[Path]) -> ParsedLabels:
+    labels = ParsedLabels("YOLO")
     texts = [file for file in files_in(root, ".txt") if not is_names_file(file)]
     pairs = _pairs(images, texts)
     if not _hold_boxes(list(pairs)):
@@ -66,9 +71,9 @@ def read_yolo_folder(root: Folder, images: Sequence[Path]) -> BoxLabels:
     return labels
 
 
-def read_yolo_file(path: Path) -> BoxLabels:
+def read_yolo_file(path: Path) -> ParsedLabels:
     """The images that a .yaml or .data file lists, and no others."""
-    labels, config = BoxLabels("YOLO"), read_config(path)
+    labels, config = ParsedLabels("YOLO"), read_config(path)
     if config is None:
         raise FewlabelError(f"{path} does not describe a YOLO dataset: it has no 'names' or 'nc'.")
     labels.files += config.files
@@ -99,11 +104,11 @@ def _texts(files: list[Path]) -> list[str]:
     return [text for file in sniffed(filled) if (text := read_text(file, quiet=True).strip())]
 
 
-def _config_finder(config: Config | None, root: Folder) -> Callable[[Path], Config | None]:
+def _config_finder(config: YoloConfig | None, root: Folder) -> Callable[[Path], YoloConfig | None]:
     """Return what gives the names for a folder of label files."""
 
     @cache
-    def config_of(folder: Path) -> Config | None:
+    def config_of(folder: Path) -> YoloConfig | None:
         if config and not config.numbered:
             return config
         nearest = nearest_config(folder, root)
@@ -114,7 +119,7 @@ def _config_finder(config: Config | None, root: Folder) -> Callable[[Path], Conf
     return config_of
 
 
-def _assign(config: Config, labels: BoxLabels, local: bool) -> None:
+def _assign(config: YoloConfig, labels: ParsedLabels, local: bool) -> None:
     for split, entry in config.entries:
         if (place := config.place(entry, local)) is None:
             labels.notes.append(f"{config.path}: '{entry}', its {split} split, was not found.")
@@ -126,7 +131,9 @@ def _assign(config: Config, labels: BoxLabels, local: bool) -> None:
 
 
 def _read_pairs(
-    pairs: dict[Path, list[Path]], config_of: Callable[[Path], Config | None], labels: BoxLabels
+    pairs: dict[Path, list[Path]],
+    config_of: Callable[[Path], YoloConfig | None],
+    labels: ParsedLabels,
 ) -> None:
     configs = [config_of(folder) for folder in sorted({file.parent for file in pairs})]
     keypoints = any(config and config.keypoints for config in configs)
@@ -143,7 +150,7 @@ def _read_pairs(
         labels.classes += sorted(used.difference(labels.classes), key=lambda n: (len(n), n))
 
 
-def _hold_keypoints(files: list[Path], labels: BoxLabels) -> bool:
+def _hold_keypoints(files: list[Path], labels: ParsedLabels) -> bool:
     """Tell a box with keypoints from a polygon where no data.yaml does, and say which it is."""
     kind = kind_of_rows([cells[1:] for text in _texts(files) for _, cells in rows_in(text)])
     if kind == "keypoints":
@@ -159,16 +166,16 @@ def _hold_keypoints(files: list[Path], labels: BoxLabels) -> bool:
     return kind == "keypoints"
 
 
-def _annotation(text: str, config: Config | None, keypoints: bool) -> Annotation:
+def _annotation(text: str, config: YoloConfig | None, keypoints: bool) -> Annotation:
     boxes, names = [], []
     for line, cells in rows_in(text):
-        with at(f"line {line}"):
+        with located(f"line {line}"):
             boxes.append(row_box(cells[1:], keypoints))
             names.append(_class(cells[0], config))
     return Annotation(np.array(boxes), tuple(names), fractions=True)
 
 
-def _class(cell: str, config: Config | None) -> str:
+def _class(cell: str, config: YoloConfig | None) -> str:
     whole = re.fullmatch(r"(\d+)([.,]0*)?(e\+00)?", cell)
     if config is None:
         return str(int(whole[1])) if whole else cell
@@ -194,5 +201,5 @@ def write_yolo(folder: Path, images: Iterable[LabeledImage], classes: Sequence[s
     for place in (folder, folder / "labels"):  # where Label Studio looks, and where LabelImg does
         write_lines(place / "classes.txt", classes)
     names = [f"  {i}: {json.dumps(name, ensure_ascii=False)}" for i, name in enumerate(classes)]
-    head = [f"# {CREDIT}", "train: images", "val: images", "names:"]
+    head = [f"# {PREDICTION_NOTICE}", "train: images", "val: images", "names:"]
     write_lines(folder / "data.yaml", head + names)

@@ -9,8 +9,8 @@ from typing import Any
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_labels import distinct
-from fewlabel.data.formats.places import files_in, plain
+from fewlabel.data.formats.file_pairing import absolute_path, files_in
+from fewlabel.data.formats.parsed_labels import unique_names
 from fewlabel.data.formats.yaml_files import load_yaml
 from fewlabel.data.layout.split_names import means_images, split_mentioned, split_named
 from fewlabel.data.text_files import load_json, read_lines, read_text
@@ -24,7 +24,7 @@ _LARGEST = 1_000_000  # bytes; other programs keep their data in .data files
 
 
 @dataclass(frozen=True)
-class Config:
+class YoloConfig:
     path: Path
     names: list[str]
     entries: list[tuple[Split, str]] = field(default_factory=list)  # folders or lists, as written
@@ -42,7 +42,7 @@ def is_names_file(path: Path) -> bool:
     return path.name.lower() in _NAMES_FILES or path.suffix.lower() == ".names"
 
 
-def config_among(files: list[Path]) -> Config | None:
+def config_among(files: list[Path]) -> YoloConfig | None:
     """Return the config that counts: data.yaml, else its variants, else a list of names."""
     described = [file for file in files if file.suffix.lower() in CONFIG_SUFFIXES]
     usual = [file for file in files if file.name == "data.yaml"]
@@ -58,7 +58,7 @@ def config_among(files: list[Path]) -> Config | None:
     return numbered[0] if numbered else None
 
 
-def _lists_beside(config: Config) -> list[Config]:
+def _lists_beside(config: YoloConfig) -> list[YoloConfig]:
     """Return the lists of names beside a config. They may rename a class, but not renumber it."""
     files = (config.path.with_name(name) for name in _NAMES_FILES)
     lists = [other for file in files if (other := read_config(file))]
@@ -69,14 +69,14 @@ def _lists_beside(config: Config) -> list[Config]:
     return lists
 
 
-def _disagreement(config: Config, other: Config) -> FewlabelError:
+def _disagreement(config: YoloConfig, other: YoloConfig) -> FewlabelError:
     return FewlabelError(
         f"{config.path} and {other.path} name the classes differently. Move the wrong file away, "
         "or give the right .yaml or .data file as DATA."
     )
 
 
-def nearest_config(folder: Path, root: Folder) -> Config | None:
+def nearest_config(folder: Path, root: Folder) -> YoloConfig | None:
     """For a folder of label files: LabelImg keeps a list of names in each.
 
     Where `root` is only a split, the search goes on above it.
@@ -90,13 +90,13 @@ def nearest_config(folder: Path, root: Folder) -> Config | None:
     return next((config for config in configs if config and not config.numbered), None)
 
 
-def read_config(path: Path) -> Config | None:
+def read_config(path: Path) -> YoloConfig | None:
     """Read a file that describes a dataset or names its classes. None if it does neither."""
     if not path.is_file() or path.stat().st_size > _LARGEST:
         return None
     if is_names_file(path):
         names = _noted_names(path) if path.suffix == ".json" else read_lines(path)
-        return Config(path, distinct(names), files=(path,)) if names else None
+        return YoloConfig(path, unique_names(names), files=(path,)) if names else None
     if not re.search(r"\b(names|nc)\W*[:=]", read_text(path, quiet=True)):
         return None
     content = _darknet_data(path) if path.suffix.lower() == ".data" else load_yaml(path)
@@ -123,7 +123,7 @@ def read_config(path: Path) -> Config | None:
     else:
         return None
     base, keypoints = str(content.get("path", "")), "kpt_shape" in content
-    return Config(path, distinct(names), entries, base, keypoints, not given, tuple(files))
+    return YoloConfig(path, unique_names(names), entries, base, keypoints, not given, tuple(files))
 
 
 def _noted_names(path: Path) -> list[str]:
@@ -157,7 +157,7 @@ def _names(names: Any, path: Path) -> list[str]:
 def listed_images(file: Path, local: bool) -> list[Path]:
     """A missing image stays in, so that the survey names it among the unreadable."""
     folder = file.parent
-    return [find(line, folder, local) or plain(folder / line) for line in read_lines(file)]
+    return [find(line, folder, local) or absolute_path(folder / line) for line in read_lines(file)]
 
 
 def find(written: str, folder: Path, local: bool) -> Path | None:
@@ -165,7 +165,7 @@ def find(written: str, folder: Path, local: bool) -> Path | None:
 
     With `local`, what lies in `folder` comes before the original from which it was copied.
     """
-    return next(map(plain, filter(os.path.exists, _readings(written, folder, local))), None)
+    return next(map(absolute_path, filter(os.path.exists, _readings(written, folder, local))), None)
 
 
 def _readings(written: str, folder: Path, local: bool) -> Iterator[Path]:

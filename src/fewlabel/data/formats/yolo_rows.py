@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fewlabel.data.formats.box_labels import LARGEST_FRACTION
+from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION
 from fewlabel.data.formats.shapes import enclosing, rectangle_box
 from fewlabel.data.text_files import number
 from fewlabel.errors import FewlabelError

@@ -16,7 +16,7 @@ from fewlabel.data.layout.split_names import split_mentioned
 _Key = tuple[str, ...]
 
 
-class Locator:
+class ImageLocator:
     """Takes a path as written if it exists, and otherwise searches under `base`."""
 
     def __init__(self, base: Path, scanned: Folder | None = None) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import Folder, relative_name
-from fewlabel.data.formats.places import files_in, locator_for
+from fewlabel.data.formats.file_pairing import files_in, locator_for
 from fewlabel.data.layout.class_folders import unwrap
-from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import are_batches, is_label_file
 from fewlabel.data.layout.split_names import (
     split_mentioned,
@@ -19,8 +19,8 @@ from fewlabel.data.layout.split_names import (
 )
 from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
 from fewlabel.data.tables.box_columns import box_columns
-from fewlabel.data.tables.class_table import Row, Table, as_dataset, open_table
-from fewlabel.data.tables.columns import NotLabels
+from fewlabel.data.tables.class_table import LabelTable, SampleRow, as_dataset, open_table
+from fewlabel.data.tables.columns import NotLabelsError
 from fewlabel.data.tables.sheet import FILE_COLUMNS, TABLE_SUFFIXES, may_hold_labels, read_sheet
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -35,13 +35,13 @@ class FolderTables:
 
     def __init__(self, root: Folder, options: ReadOptions, given: set[Path]) -> None:
         self._root, self._options = root, options
-        self._tables: list[Table] = []
+        self._tables: list[LabelTable] = []
         self.passed_over: list[Path] = []
         files = files_in(root, *TABLE_SUFFIXES)
         stems = {image.stem for image in root.all_images()} if files[1:] else set()
         if len(others := [file for file in files if file.stem not in stems]) < len(files) - 1:
             files = others  # the rest lie one to an image
-        locators: dict[Path, Locator] = {}
+        locators: dict[Path, ImageLocator] = {}
         for path in files:
             if may_hold_labels(path.name) and path.resolve() not in given:
                 locator = locator_for(path, root)
@@ -83,7 +83,7 @@ class FolderTables:
 
     def dataset(self) -> Dataset | None:
         """Read the images with the tables' labels. None if no table has any."""
-        rows: dict[str, Row] = {}
+        rows: dict[str, SampleRow] = {}
         labeled, others = [], []
         for table in sorted(self._tables, key=lambda t: (not t.columns.labeled, t.split == "test")):
             if not (table.columns.labeled or self._options.label_column):
@@ -98,7 +98,9 @@ class FolderTables:
             return None
         for path in self._root.all_images():
             if (name := relative_name(path, self._root.path)) not in rows:
-                rows[name] = Row(f"{self._root.path} (in no row)", Sample(path, name, None), None)
+                rows[name] = SampleRow(
+                    f"{self._root.path} (in no row)", Sample(path, name, None), None
+                )
         return self._finish(rows, labeled, others)
 
     def added_to(self, dataset: Dataset) -> Dataset:
@@ -115,7 +117,7 @@ class FolderTables:
             tables = [replace(t, columns=t.columns.without_label()) for t in tables]
         return self._finish(rows, [], tables)
 
-    def _open(self, path: Path, locator: Locator) -> None:
+    def _open(self, path: Path, locator: ImageLocator) -> None:
         try:
             sheet = read_sheet(path)
         except FewlabelError as error:
@@ -126,7 +128,7 @@ class FolderTables:
         try:
             if not box_columns(sheet):
                 self._tables.append(open_table(sheet, locator, self._options, self._split_of(path)))
-        except NotLabels as reason:
+        except NotLabelsError as reason:
             self._pass_over(path, reason)
 
     def _split_of(self, path: Path) -> Split | None:
@@ -143,7 +145,7 @@ class FolderTables:
         elif len(self.passed_over) <= _NAMED:
             log.info("Not read as labels: %s", reason)
 
-    def _with_likely_label(self, table: Table, rows: dict[str, Row]) -> Table:
+    def _with_likely_label(self, table: LabelTable, rows: dict[str, SampleRow]) -> LabelTable:
         """Find the label of a table that does not name it, given the `rows` of other tables."""
         classes = {row.sample.label for row in rows.values()} - {None}
         if not classes:
@@ -162,7 +164,7 @@ class FolderTables:
         known = [i for i in table.columns.rest if classes.issuperset(sheet.values(i))]
         return table.with_label(known[0]) if known else table.with_inferred_label()
 
-    def _checked(self, table: Table, rows: dict[str, Row]) -> Table:
+    def _checked(self, table: LabelTable, rows: dict[str, SampleRow]) -> LabelTable:
         """Refuse a table in which some column, and none that repeats the folders, may be labels."""
         candidates = table.label_candidates
         if table.columns.labeled or not candidates:
@@ -181,7 +183,7 @@ class FolderTables:
             f"use it, give --label-column {table.columns.sheet.name(candidates[0])}. {USE_FOLDERS}"
         )
 
-    def _add_labels(self, tables: list[Table], rows: dict[str, Row]) -> None:
+    def _add_labels(self, tables: list[LabelTable], rows: dict[str, SampleRow]) -> None:
         """Label the images in no class folder, if the tables agree with the folders elsewhere."""
         listed = self._rows_beside_folders(tables)
         pairs = _label_pairs(rows, listed)
@@ -203,21 +205,23 @@ class FolderTables:
             if label and name in rows and rows[name].sample.label is None:
                 sample = replace(row.sample, target=spelled.get(label, label))
                 split = row.split or split_of_path(name)
-                rows[name] = Row(row.place, sample, None if split == "unlabeled" else split)
+                rows[name] = SampleRow(row.place, sample, None if split == "unlabeled" else split)
 
-    def _rows_beside_folders(self, tables: list[Table]) -> list[Row]:
+    def _rows_beside_folders(self, tables: list[LabelTable]) -> list[SampleRow]:
         try:
             return [row for table in tables for row in table.rows(self._root.path).values()]
         except FewlabelError as error:
             raise FewlabelError(f"{error} {USE_FOLDERS}") from None
 
-    def _details(self, table: Table) -> dict[str, Row]:
+    def _details(self, table: LabelTable) -> dict[str, SampleRow]:
         """Read a table for its splits and groups alone."""
         # Only a name that says nothing else is a split here: test_results.csv is not.
         split = table.split if split_named(table.path.stem) else None
-        return Table(table.columns.without_label(), table.locator, split).rows(self._root.path)
+        return LabelTable(table.columns.without_label(), table.locator, split).rows(self._root.path)
 
-    def _finish(self, rows: dict[str, Row], labeled: list[Table], others: list[Table]) -> Dataset:
+    def _finish(
+        self, rows: dict[str, SampleRow], labeled: list[LabelTable], others: list[LabelTable]
+    ) -> Dataset:
         """Add the splits and groups that the `others` give, and say what was read."""
         used = list(labeled)
         for table in others:
@@ -233,7 +237,7 @@ class FolderTables:
                     group = row.sample.group or detail.sample.group
                     held_out = row.split in (None, "train") and detail.split in ("val", "test")
                     split = detail.split if held_out else row.split
-                    rows[name] = Row(row.place, replace(row.sample, group=group), split)
+                    rows[name] = SampleRow(row.place, replace(row.sample, group=group), split)
             used.append(table)
         for table in used:
             log.info(table.columns.describe())
@@ -249,16 +253,16 @@ def _may_list_images(path: Path) -> bool:
     return bool(split_mentioned(path.stem) or is_label_file(path) or path.stem == "metadata")
 
 
-def _rows_of(dataset: Dataset) -> dict[str, Row]:
+def _rows_of(dataset: Dataset) -> dict[str, SampleRow]:
     samples = {split: iter(dataset.split(split)) for split in SPLITS}
     return {
-        sample.name: Row(role.place, sample, role.role)
+        sample.name: SampleRow(role.place, sample, role.role)
         for role in dataset.roles
         for sample in islice(samples[role.role], role.count)
     }
 
 
-def _joined(first: Row | None, second: Row) -> Row:
+def _joined(first: SampleRow | None, second: SampleRow) -> SampleRow:
     """Choose between two tables' rows for one image. The one that holds it out wins."""
     if first is None or first.sample.label is None:
         return second
@@ -270,7 +274,7 @@ def _joined(first: Row | None, second: Row) -> Row:
     return second if second.sample.label and second.split in ("val", "test") else first
 
 
-def _label_pairs(by_folder: dict[str, Row], listed: list[Row]) -> set[tuple[str, str]]:
+def _label_pairs(by_folder: dict[str, SampleRow], listed: list[SampleRow]) -> set[tuple[str, str]]:
     """Return the pairs of a folder's class and a table's label that some image has."""
     both = ((by_folder.get(row.sample.name), row.sample.label) for row in listed)
     return {(row.sample.label, label) for row, label in both if row and row.sample.label and label}

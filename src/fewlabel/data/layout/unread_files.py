@@ -12,7 +12,7 @@ from typing import Literal
 
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.labeled_image import CREDIT
+from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE
 from fewlabel.data.layout.label_fields import (
     are_batches,
     are_classes,
@@ -22,11 +22,16 @@ from fewlabel.data.layout.label_fields import (
 )
 from fewlabel.data.layout.split_names import split_mentioned
 from fewlabel.data.layout.tables_in_folder import USE_FOLDERS
-from fewlabel.data.tables.sheet import GUESS_COLUMN, TABLE_SUFFIXES, is_never_labels, read_sheet
+from fewlabel.data.tables.sheet import (
+    MODEL_LABEL_COLUMN,
+    TABLE_SUFFIXES,
+    is_never_labels,
+    read_sheet,
+)
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
-Origin = Literal["files", "folders", "option"]
+LabelOrigin = Literal["files", "folders", "option"]
 
 _ORIGINS = {"files": "other files", "folders": "the folders", "option": "the option given"}
 _TEXT_SUFFIXES = (".json", ".ndjson", ".xml", ".txt", ".yaml", ".yml", ".lst", ".manifest", "")
@@ -34,7 +39,7 @@ _BINARY_SUFFIXES = (".parquet", ".mat", ".npy", ".npz", ".pkl", ".h5", ".numbers
 _NEVER_LABELS = (".xmp", ".aae", ".md5", ".sha256", ".aux.xml", ".md", ".html", ".py")
 _PROSE = re.compile(r"readme|licen[cs]e|copying|notice|citation|changelog|credits", re.IGNORECASE)
 _OURS = re.compile(
-    rf'{re.escape(CREDIT)}|{GUESS_COLUMN}|predicted_label|"unsure":|"roles":|"model_version"'
+    rf'{re.escape(PREDICTION_NOTICE)}|{MODEL_LABEL_COLUMN}|predicted_label|"unsure":|"roles":|"model_version"'
     r'|"path": "[^"]*", "detections"|"total": "\d*", "error"'
 )
 _SHAPE_FIELD = re.compile(
@@ -53,7 +58,7 @@ _FEW_FIELDS = 8  # a record with more is a camera's or a web site's
 
 
 @dataclass(frozen=True)
-class _Unread:
+class _UnreadFiles:
     """A file that names images, or the files of one suffix that lie one to an image."""
 
     files: list[Path]
@@ -65,7 +70,7 @@ class _Unread:
         return f"{self.files[0]}{more}"
 
 
-def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Origin) -> None:
+def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: LabelOrigin) -> None:
     """Name each unread file that is about the images, and stop if it would change the labels.
 
     It would if it labels images that are unlabeled, or other than their folders do. Where an
@@ -108,7 +113,7 @@ def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Origi
             log.info(f"Not read: {unread}: it is about the images, but no labels were seen in it.")
 
 
-def _refusal(unread: _Unread, count: int, has_shapes: bool, in_classes: bool) -> FewlabelError:
+def _refusal(unread: _UnreadFiles, count: int, has_shapes: bool, in_classes: bool) -> FewlabelError:
     kind, formats = ("boxes", "COCO, VOC or YOLO") if has_shapes else ("labels", "a CSV file")
     return FewlabelError(
         f"{unread} seems to hold {kind} for {count:,} of the images, and is not read: it may be "
@@ -153,7 +158,7 @@ class _ImageIndex:
         most = any(2 * count > self._sizes[folder] for folder, count in counts.items())
         return len(images) > 1 and (most or len(images) >= min(20, self._count / 20))
 
-    def are_divided_by(self, lists: list[_Unread]) -> bool:
+    def are_divided_by(self, lists: list[_UnreadFiles]) -> bool:
         """Tell whether bare lists of names, which are not splits, share out most of the images."""
         images = [image for unread in lists for image in unread.images]
         bare = all(
@@ -169,23 +174,23 @@ class _ImageIndex:
         return [image for image, count in shared.items() if count == most]
 
 
-def _find(files: list[Path], index: _ImageIndex) -> Iterator[_Unread]:
+def _find(files: list[Path], index: _ImageIndex) -> Iterator[_UnreadFiles]:
     sidecars: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
-    lists: dict[tuple[Path, str], list[_Unread]] = defaultdict(list)
+    lists: dict[tuple[Path, str], list[_UnreadFiles]] = defaultdict(list)
     for file in files:
         suffix = file.suffix.lower()
         if images := index.named_like(file):
             sidecars[suffix][file] = images
         elif suffix in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES):
             if named := index.named_in(text := _text_of(file), file):
-                lists[file.parent, suffix].append(_Unread([file], named, [text]))
+                lists[file.parent, suffix].append(_UnreadFiles([file], named, [text]))
         elif is_label_file(file) and suffix in _BINARY_SUFFIXES:
-            yield _Unread([file], [], [])
+            yield _UnreadFiles([file], [], [])
     for pairs in sidecars.values():
         read = list(pairs)[:: -(-len(pairs) // _SIDECARS)]
         if any(file.is_file() and file.stat().st_size for file in read):
             images = list(dict.fromkeys(image for file in (*read, *pairs) for image in pairs[file]))
-            yield _Unread(list(pairs), images, list(map(_text_of, read)))
+            yield _UnreadFiles(list(pairs), images, list(map(_text_of, read)))
     for found in lists.values():
         if index.are_divided_by(found):  # a list for each class, such as cat.txt and dog.txt
             texts = [json.dumps({"label": unread.files[0].stem}) for unread in found]
@@ -195,10 +200,10 @@ def _find(files: list[Path], index: _ImageIndex) -> Iterator[_Unread]:
             yield from found
             continue
         images = list(dict.fromkeys(image for unread in found for image in unread.images))
-        yield _Unread([unread.files[0] for unread in found], images, texts)
+        yield _UnreadFiles([unread.files[0] for unread in found], images, texts)
 
 
-def _labels_in(unread: _Unread, index: _ImageIndex) -> list[str]:
+def _labels_in(unread: _UnreadFiles, index: _ImageIndex) -> list[str]:
     """Return the values that look like classes: by their field's name, or by how they repeat."""
     fields: dict[str, list[str]] = defaultdict(list)
     for text in unread.texts:

@@ -9,7 +9,7 @@ from fewlabel.data.tables.sheet import Sheet
 from fewlabel.data.text_files import number
 from fewlabel.errors import FewlabelError
 
-Form = Literal["corners", "corner and size", "centre and size"]
+BoxFormat = Literal["corners", "corner and size", "centre and size"]
 
 _CORNERS = (
     *("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "minx miny maxx maxy"),
@@ -20,7 +20,7 @@ _CENTRES = ("xcenter ycenter", "xcentre ycentre", "centerx centery", "cx cy", "x
 _SIZES = ("w h", "width height")  # beside w and h, width and height are the image's
 _PREFIXES = ("bbox", "box", "bb", "object", "obj", "")  # beside bbox_width, width is the image's
 _BLANKS = ("", "nan", "na", "n/a", "null", "none", "-")
-_HEADERS: dict[Form, list[str]] = {
+_HEADERS: dict[BoxFormat, list[str]] = {
     "corners": list(_CORNERS),
     "centre and size": [f"{centre} {size}" for centre in _CENTRES for size in _SIZES],
     "corner and size": [f"{start} {size}" for start in _STARTS for size in _SIZES],
@@ -30,7 +30,7 @@ _HEADERS: dict[Form, list[str]] = {
 @dataclass(frozen=True)
 class BoxColumns:
     columns: list[int]  # four, or one that holds four numbers
-    form: Form
+    form: BoxFormat
 
     def read(self, cells: list[str]) -> list[float] | None:
         """The corners of a row's box; None if its cells are blank."""

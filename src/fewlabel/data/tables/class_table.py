@@ -8,21 +8,21 @@ from pathlib import Path
 
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
 from fewlabel.data.files import relative_name
-from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import are_classes, is_label_field, is_metadata
 from fewlabel.data.layout.split_names import split_named, words
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.tables.columns import (
     TRUE,
-    Columns,
-    NotLabels,
+    NotLabelsError,
+    TableColumns,
     choose_columns,
     is_label_studio,
-    refuse_guesses,
+    refuse_model_labels,
     refuse_predictions,
 )
 from fewlabel.data.tables.label_cells import ONE_LABEL, label_in, refuse_joined_labels, with_one_hot
-from fewlabel.data.tables.sheet import Sheet, live, read_sheet
+from fewlabel.data.tables.sheet import Sheet, read_sheet, unescape_formulas
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -31,7 +31,7 @@ _SHAPE_WORDS = re.compile(r"^b?box|bndbox|bounding|polygon|regionshape|encodedpi
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class SampleRow:
     """An image, and what a table or a folder says of it."""
 
     place: str
@@ -40,9 +40,9 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
-    columns: Columns
-    locator: Locator
+class LabelTable:
+    columns: TableColumns
+    locator: ImageLocator
     split: Split | None = None  # of rows that give none
 
     @property
@@ -56,10 +56,10 @@ class Table:
         free = [i for i in self.columns.label_choices if not is_metadata(sheet.header[i])]
         return [i for i in free if is_label_field(sheet.header[i]) or are_classes(sheet.values(i))]
 
-    def with_label(self, column: int) -> "Table":
+    def with_label(self, column: int) -> "LabelTable":
         return replace(self, columns=self.columns.with_label_among([column]))
 
-    def with_inferred_label(self) -> "Table":
+    def with_inferred_label(self) -> "LabelTable":
         """Take the only other column for the label. Metadata alone gives none."""
         columns, sheet, free = self.columns, self.columns.sheet, self.columns.label_choices
         if columns.labeled:
@@ -69,10 +69,10 @@ class Table:
             return self
         return replace(self, columns=columns.with_label_among(free))
 
-    def rows(self, root: Path) -> dict[str, Row]:
+    def rows(self, root: Path) -> dict[str, SampleRow]:
         """Read a row for each image, by its name relative to `root`."""
         columns, sheet = self.columns, self.columns.sheet
-        rows: dict[str, Row] = {}
+        rows: dict[str, SampleRow] = {}
         lines: dict[str, int] = {}
         for line, cells in _counted_rows(sheet, columns.file):
             try:
@@ -97,7 +97,7 @@ class Table:
             return {name: replace(row, split=_top_folder(name)) for name, row in rows.items()}
         return rows
 
-    def _read_row(self, cells: list[str], root: Path) -> Row:
+    def _read_row(self, cells: list[str], root: Path) -> SampleRow:
         columns, sheet = self.columns, self.columns.sheet
         check_row(cells, sheet, columns.file, columns.label)
         split, label = columns.split_in(cells) or self.split, label_in(columns, cells)
@@ -112,30 +112,30 @@ class Table:
             )
         sample = Sample(found[0], relative_name(found[0], root), label, columns.group_in(cells))
         labels = "one-hot columns" if columns.label is None else sheet.name(columns.label)
-        return Row(f"{sheet.path} ({labels})", sample, split)
+        return SampleRow(f"{sheet.path} ({labels})", sample, split)
 
 
 def open_table(
-    sheet: Sheet, locator: Locator, options: ReadOptions, split: Split | None = None
-) -> Table:
+    sheet: Sheet, locator: ImageLocator, options: ReadOptions, split: Split | None = None
+) -> LabelTable:
     """Choose a table's columns. Raise NotLabels if it is about something else."""
-    refuse_guesses(live(sheet))
+    refuse_model_labels(unescape_formulas(sheet))
     refuse_predictions(sheet)
     columns = choose_columns(sheet, locator, options)
     if options.label_column:
-        return Table(columns, locator, split)
+        return LabelTable(columns, locator, split)
     _refuse_unread_boxes(columns)
-    return Table(with_one_hot(columns), locator, split)
+    return LabelTable(with_one_hot(columns), locator, split)
 
 
 def read_table_file(path: Path, options: ReadOptions) -> Dataset:
     """Read a table that is given as DATA."""
-    table = open_table(read_sheet(path), Locator(path.parent), options)
+    table = open_table(read_sheet(path), ImageLocator(path.parent), options)
     if options.label_column and not table.columns.labeled:
         raise table.columns.lacks(options.label_column)
     table = table.with_inferred_label()
     if not table.columns.labeled:
-        raise NotLabels(
+        raise NotLabelsError(
             f"{path} has no labels. Add a column named 'label', or choose one with --label-column."
         )
     dataset = as_dataset(table.rows(path.parent).values(), [path])
@@ -143,7 +143,7 @@ def read_table_file(path: Path, options: ReadOptions) -> Dataset:
     return dataset
 
 
-def as_dataset(rows: Iterable[Row], label_files: list[Path]) -> Dataset:
+def as_dataset(rows: Iterable[SampleRow], label_files: list[Path]) -> Dataset:
     """Sort rows into splits. One without a label is unlabeled, whatever its split."""
     found: dict[str, dict[Split, list[Sample]]] = defaultdict(lambda: {name: [] for name in SPLITS})
     for row in rows:
@@ -180,7 +180,7 @@ def _counted_rows(sheet: Sheet, file: int) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _refuse_unread_boxes(columns: Columns) -> None:
+def _refuse_unread_boxes(columns: TableColumns) -> None:
     sheet = columns.sheet
     parts = [i for i in map(sheet.column, _BOX_PARTS) if i is not None]
     shapes = [

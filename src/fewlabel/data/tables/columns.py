@@ -7,13 +7,13 @@ from typing import Self
 
 from fewlabel.data.dataset import SPLITS, Split
 from fewlabel.data.files import is_image_name
-from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.split_names import split_mentioned, split_named, words
 from fewlabel.data.read_options import NO_GROUPS, ReadOptions
 from fewlabel.data.tables.sheet import (
     FILE_COLUMNS,
-    GUESS_COLUMN,
     LABEL_COLUMNS,
+    MODEL_LABEL_COLUMN,
     SPLIT_COLUMNS,
     Sheet,
 )
@@ -39,12 +39,12 @@ _STUDIO_COLUMNS = (
 )
 
 
-class NotLabels(FewlabelError):
+class NotLabelsError(FewlabelError):
     """A table about something else, which may lie in a data folder without harm."""
 
 
 @dataclass(frozen=True)
-class Columns:
+class TableColumns:
     sheet: Sheet
     file: int
     label: int | None
@@ -127,14 +127,16 @@ class Columns:
 
 def choose_columns(
     sheet: Sheet,
-    locator: Locator,
+    locator: ImageLocator,
     options: ReadOptions,
     box: Sequence[int] = (),
     more_label_names: Sequence[str] = (),
-) -> Columns:
+) -> TableColumns:
     """Find the columns that names and values settle. The label may remain among the `rest`."""
     if not sheet.rows:
-        raise NotLabels(f"{sheet.path} has no rows. It needs a row for each image and its label.")
+        raise NotLabelsError(
+            f"{sheet.path} has no rows. It needs a row for each image and its label."
+        )
     label = _label_column(sheet, options.label_column, more_label_names)
     file = _file_column(sheet, locator, label)
     free = [i for i in range(len(sheet.header)) if i not in (file, label, *box) and sheet.top(i)]
@@ -142,11 +144,11 @@ def choose_columns(
         free = [i for i in free if sheet.header[i]]  # pandas writes a nameless index
     splits = _split_columns(sheet, free, may_be_classes=label is None and not box)
     group = _group_column(sheet, [i for i in free if i not in splits], options.group)
-    taken = {*splits, group, sheet.column(GUESS_COLUMN)}
+    taken = {*splits, group, sheet.column(MODEL_LABEL_COLUMN)}
     if is_label_studio(sheet):
         taken.update(map(sheet.column, _STUDIO_COLUMNS))
     rest = [i for i in free if i not in taken]
-    return Columns(sheet, file, label, splits, group, rest)
+    return TableColumns(sheet, file, label, splits, group, rest)
 
 
 def is_label_studio(sheet: Sheet) -> bool:
@@ -165,25 +167,25 @@ def is_prediction(sheet: Sheet) -> bool:
     return guesses or _holds_counts(sheet)
 
 
-def holds_guesses(sheet: Sheet) -> bool:
+def holds_model_labels(sheet: Sheet) -> bool:
     """Tell whether it has a model's labels, and not one of a person's."""
     label = sheet.column(*LABEL_COLUMNS)
-    return sheet.column(GUESS_COLUMN) is not None and (label is None or not sheet.top(label))
+    return sheet.column(MODEL_LABEL_COLUMN) is not None and (label is None or not sheet.top(label))
 
 
-def refuse_guesses(sheet: Sheet) -> None:
-    if holds_guesses(sheet):
-        raise NotLabels(
-            f"{sheet.path} holds no labels: {GUESS_COLUMN} is a model's guess. "
+def refuse_model_labels(sheet: Sheet) -> None:
+    if holds_model_labels(sheet):
+        raise NotLabelsError(
+            f"{sheet.path} holds no labels: {MODEL_LABEL_COLUMN} is a model's guess. "
             "Write those that a person has checked in a column named 'label'."
         )
 
 
 def refuse_predictions(sheet: Sheet) -> None:
     if _holds_counts(sheet):
-        raise NotLabels(f"{sheet.path} holds a model's counts, not labels.")
+        raise NotLabelsError(f"{sheet.path} holds a model's counts, not labels.")
     if is_prediction(sheet):
-        raise NotLabels(
+        raise NotLabelsError(
             f"{sheet.path} holds predictions. To use them, rename predicted_label to label."
         )
 
@@ -201,10 +203,10 @@ def _label_column(sheet: Sheet, asked: str | None, more_names: Sequence[str]) ->
     if asked.isdecimal() and 0 < int(asked) <= len(sheet.header):
         return int(asked) - 1
     # The labels made on our page add to a table that has other names.
-    return sheet.column("label") if sheet.column(GUESS_COLUMN) is not None else None
+    return sheet.column("label") if sheet.column(MODEL_LABEL_COLUMN) is not None else None
 
 
-def _file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
+def _file_column(sheet: Sheet, locator: ImageLocator, label: int | None) -> int:
     """Find the column that names existing images: by their suffix, else by header, else by most."""
     others = [i for i in range(len(sheet.header)) if i != label]
     suffixed = [i for i in others if any(map(is_image_name, sheet.top(i)))]
@@ -214,7 +216,7 @@ def _file_column(sheet: Sheet, locator: Locator, label: int | None) -> int:
     hits = {i: sum(bool(locator.find(cell)) for cell in set(sheet.top(i))) for i in columns}
     if not any(hits.values()):
         example = next((f", such as '{sheet.top(i)[0]}'," for i in columns if sheet.top(i)), "")
-        raise NotLabels(
+        raise NotLabelsError(
             f"no cell of {sheet.path}{example} names an image under {locator.base}. "
             "It needs a column of paths, relative to its own folder, and a column of labels."
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from fewlabel.data.layout.label_fields import are_classes, is_metadata
-from fewlabel.data.tables.columns import FLAGS, TRUE, Columns
+from fewlabel.data.tables.columns import FLAGS, TRUE, TableColumns
 from fewlabel.data.tables.sheet import Sheet
 from fewlabel.data.text_files import parse_json
 from fewlabel.errors import FewlabelError
@@ -17,7 +17,7 @@ ONE_LABEL = "Several labels an image cannot be trained: a classifier learns one 
 _PLURALS = ("tags", "labels", "classes", "categories", "attributes", "attributeids")
 
 
-def with_one_hot(columns: Columns) -> Columns:
+def with_one_hot(columns: TableColumns) -> TableColumns:
     """Take columns of 0 and 1 for the classes, unless another column may be the label."""
     sheet = columns.sheet
     free = [*columns.rest, columns.group]
@@ -40,7 +40,7 @@ def _is_mostly_flags(sheet: Sheet, column: int) -> bool:
     return odd <= 2 and 2 * odd < len(cells)
 
 
-def label_in(columns: Columns, cells: list[str]) -> str | None:
+def label_in(columns: TableColumns, cells: list[str]) -> str | None:
     """Return a row's class, or None if it is unlabeled."""
     if columns.label is not None:
         names = _names_in(cells[columns.label], columns)
@@ -64,7 +64,7 @@ def label_in(columns: Columns, cells: list[str]) -> str | None:
     return names[0] if names else None
 
 
-def _names_in(cell: str, columns: Columns) -> list[str]:
+def _names_in(cell: str, columns: TableColumns) -> list[str]:
     """Unpack a list as JSON, Python or Label Studio writes it. Any other text is one name."""
     if re.match(r'\[?\s*\{\s*"', cell):
         content = parse_json(cell, columns.sheet.path)
@@ -79,7 +79,7 @@ def _names_in(cell: str, columns: Columns) -> list[str]:
     return [cell] if cell else []
 
 
-def refuse_joined_labels(columns: Columns, labels: Iterable[str]) -> None:
+def refuse_joined_labels(columns: TableColumns, labels: Iterable[str]) -> None:
     """Refuse labels that are other labels joined, as `bolt nut` is beside `bolt` and `nut`."""
     if columns.label is None:
         return

@@ -28,7 +28,7 @@ FILE_COLUMNS = (
 )
 LABEL_COLUMNS = ("label", "labels", "labelname", "classname", "class", "category", "target")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
-GUESS_COLUMN = "model_label"
+MODEL_LABEL_COLUMN = "model_label"
 
 _TOP = 50  # rows that are enough to tell the layout
 
@@ -92,7 +92,7 @@ def _inert_cell(text: str) -> str:
     return text if inert(bare) == bare else f"'{text}"
 
 
-def live(sheet: Sheet) -> Sheet:
+def unescape_formulas(sheet: Sheet) -> Sheet:
     """Take off the quotes that `write_sheet` adds, in place."""
     for cells in (sheet.header, *(cells for _, cells in sheet.rows)):
         cells[:] = [c[1:] if c[:1] == "'" and _inert_cell(c[1:]) == c else c for c in cells]
@@ -111,7 +111,7 @@ def read_sheet(path: Path, *, peek: bool = False) -> Sheet:
         return _read_workbook(path)
     text = read_text(path, quiet=peek)
     try:
-        delimiter = max(",;\t|", key=lambda mark: _merit(_rows(text, mark, _TOP)))
+        delimiter = max(",;\t|", key=lambda mark: _delimiter_score(_rows(text, mark, _TOP)))
         return _as_sheet(path, _rows(text, delimiter, limit))
     except csv.Error as error:
         raise FewlabelError(f"{path} is not a valid CSV file: {error}") from error
@@ -162,7 +162,7 @@ def _rows(text: str, delimiter: str, limit: int | None = None) -> list[tuple[int
     return [(reader.line_num, cells) for cells in islice(filled, limit)]
 
 
-def _merit(rows: list[tuple[int, list[str]]]) -> int:
+def _delimiter_score(rows: list[tuple[int, list[str]]]) -> int:
     """The right delimiter divides the most rows, and sets known names and file names free."""
     return sum(
         1 + _is_header(cells) + any(map(is_image_name, cells)) for _, cells in rows if cells[1:]

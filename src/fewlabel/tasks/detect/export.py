@@ -6,13 +6,13 @@ from pathlib import Path
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import relative_name, shared_folder
-from fewlabel.data.formats.box_labels import distinct
 from fewlabel.data.formats.box_table import write_box_table, write_count_table
 from fewlabel.data.formats.coco import write_coco
 from fewlabel.data.formats.coco_image_ids import coco_image_ids
 from fewlabel.data.formats.cvat import write_cvat
 from fewlabel.data.formats.label_studio import write_tasks
 from fewlabel.data.formats.labeled_image import LabeledImage
+from fewlabel.data.formats.parsed_labels import unique_names
 from fewlabel.data.formats.voc import write_voc
 from fewlabel.data.formats.yolo import write_yolo
 from fewlabel.data.writing.output_folder import replacing_folder
@@ -65,7 +65,7 @@ def write_labels(
     inputs: Sequence[Path] = (),
 ) -> None:
     """Write boxes in a format. The output is checked before the first of `images` is drawn."""
-    readable, classes = (image for image in images if image.error is None), distinct(classes)
+    readable, classes = (image for image in images if image.error is None), unique_names(classes)
     if format in _FOLDER_WRITERS:
         with replacing_folder(output, overwrite, inputs) as draft:
             _FOLDER_WRITERS[format](draft, readable, classes)

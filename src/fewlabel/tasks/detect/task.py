@@ -59,9 +59,9 @@ class ObjectDetection(Task):
 
     def class_names(self, model: Model) -> list[str]:
         """Number a repeated name, as files of boxes do."""
-        from fewlabel.data.formats.box_labels import distinct
+        from fewlabel.data.formats.parsed_labels import unique_names
 
-        return distinct(model.manifest.classes)
+        return unique_names(model.manifest.classes)
 
     def checked_images(self, training_images: int) -> int:
         return _CHECKED_IMAGES

@@ -10,7 +10,7 @@ from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import check_trainable
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.darknet.weights import read_weights
-from fewlabel.data.formats.box_labels import distinct
+from fewlabel.data.formats.parsed_labels import unique_names
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.config import BackboneConfig
 from fewlabel.runtime.manifest import DarknetModel
@@ -97,7 +97,9 @@ def _from_model(model: Model, options: BackboneConfig, classes: int) -> Start:
     start = _from_network(manifest.architecture.name, net, covered, classes)
     if net.spec.kind != "detector":
         return start
-    return replace(start, classes=tuple(distinct(manifest.classes)), fit=manifest.preprocessing.fit)
+    return replace(
+        start, classes=tuple(unique_names(manifest.classes)), fit=manifest.preprocessing.fit
+    )
 
 
 def _from_network(name: str, net: DarknetNetwork, covered: int | None, classes: int) -> Start:

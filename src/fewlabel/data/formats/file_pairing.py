@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder, is_our_output, scan
-from fewlabel.data.layout.image_locator import Locator, upload_keys
+from fewlabel.data.layout.image_locator import ImageLocator, upload_keys
 from fewlabel.data.layout.split_names import means_images, split_mentioned, split_named, words
 from fewlabel.errors import FewlabelError
 
@@ -19,7 +19,7 @@ _LABEL_WORDS = ("ann", "label", "coco", "json", "csv")
 _SNIFFED = 20  # files
 
 
-def plain(path: Path) -> Path:
+def absolute_path(path: Path) -> Path:
     """An absolute path without `..`, which keeps its links where it can."""
     return path.resolve() if ".." in path.parts else path.absolute()
 
@@ -100,21 +100,21 @@ def only_image(images: Sequence[Path]) -> Path:
     return images[0]
 
 
-def locate(locator: Locator, written: str, split: Split | None) -> Path:
+def locate(locator: ImageLocator, written: str, split: Split | None) -> Path:
     """A missing image stays in, so that the survey names it among the unreadable."""
     missing = locator.base / written.replace("\\", "/")
-    return plain(only_image(locator.find(written, split) or [missing]))
+    return absolute_path(only_image(locator.find(written, split) or [missing]))
 
 
-def locator_for(file: Path, root: Folder | None) -> Locator:
+def locator_for(file: Path, root: Folder | None) -> ImageLocator:
     """Searches the nearest folder above a label file that holds images."""
     if root:
         above = [f for f in root.walk() if f.image_count and file.is_relative_to(f.path)]
         nearest = above[-1] if above else root
-        return Locator(nearest.path, nearest)
+        return ImageLocator(nearest.path, nearest)
     for_labels = any(word.startswith(_LABEL_WORDS) for word in words(file.parent.name))
     apart = for_labels and not scan(file.parent).image_count
-    return Locator(file.parent.parent if apart else file.parent)
+    return ImageLocator(file.parent.parent if apart else file.parent)
 
 
 def split_of_file(file: Path, root: Folder | None) -> Split | None:

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.data.dataset import Split
-from fewlabel.data.formats.places import locate, only_image
-from fewlabel.data.layout.image_locator import Locator
+from fewlabel.data.formats.file_pairing import locate, only_image
+from fewlabel.data.layout.image_locator import ImageLocator
 
 Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class JsonSource:
+class LabelFile:
     """A parsed label file, and where its images are sought."""
 
     path: Path
     content: Any
-    locator: Locator
+    locator: ImageLocator
     split: Split | None = None
     alone: bool = False  # given as DATA, and not found in a folder
     namesakes: Sequence[Path] = ()  # the images that the file is named after

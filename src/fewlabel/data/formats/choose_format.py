@@ -6,12 +6,12 @@ from pathlib import Path
 
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.box_labels import MARKER, BoxLabels
 from fewlabel.data.formats.box_table import read_box_table, read_box_tables
 from fewlabel.data.formats.cvat import is_cvat, read_cvat_file, read_cvat_folder
+from fewlabel.data.formats.file_pairing import absolute_path, files_in, locator_for, photos
 from fewlabel.data.formats.json_files import read_json_file, read_json_folder
 from fewlabel.data.formats.kitti import read_kitti
-from fewlabel.data.formats.places import files_in, locator_for, photos, plain
+from fewlabel.data.formats.parsed_labels import UNCHECKED_CLASS, ParsedLabels
 from fewlabel.data.formats.to_dataset import to_dataset
 from fewlabel.data.formats.voc import read_voc
 from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
@@ -24,18 +24,18 @@ from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 
-class BoxFolder:
+class AnnotatedFolder:
     """The boxes or tags in a folder, in the format that labels the most images."""
 
     def __init__(self, folder: Folder, options: ReadOptions) -> None:
-        self._root = root = _moved(folder, plain(folder.path))
+        self._root = root = _moved(folder, absolute_path(folder.path))
         self._images = images = photos(root)
         self._known = set(images)
         named = images or _absent_images(root)
         readings = [read_voc(root, named), *read_json_folder(root, images, options.label_column)]
         readings.append(read_kitti(root, named) or read_yolo_folder(root, named))
         readings += [read_cvat_folder(root, images), read_box_tables(root, options)]
-        self.guess_files = [file for reading in readings for file in reading.guess_files]
+        self.prediction_files = [file for reading in readings for file in reading.prediction_files]
         readings.sort(key=self._rank, reverse=True)
         self._labels = readings[0]
         self._rivals = [other for other in readings[1:] if self._labeled(other)]
@@ -58,12 +58,12 @@ class BoxFolder:
             self._pass_over(rival, dataset)
         return dataset
 
-    def _pass_over(self, rival: BoxLabels, dataset: Dataset) -> None:
+    def _pass_over(self, rival: ParsedLabels, dataset: Dataset) -> None:
         """Name the labels in another format, or stop if they hold classes that would be lost."""
         best, images = self._labels, self._labeled(rival)
         only_there = [i for i in images if i not in best.origins and rival.annotations.get(i)]
         lost = {name for image in only_there for name in rival.annotations[image].labels}
-        lost.difference_update(dataset.classes, [MARKER])
+        lost.difference_update(dataset.classes, [UNCHECKED_CLASS])
         if lost and len(only_there) > 1:
             raise FewlabelError(
                 f"{self._root.path} holds {best.format} labels, and {rival.format} labels with "
@@ -76,13 +76,13 @@ class BoxFolder:
         )
         dataset.passed_over += rival.label_files
 
-    def _rank(self, labels: BoxLabels) -> tuple[bool, int, bool, bool]:
+    def _rank(self, labels: ParsedLabels) -> tuple[bool, int, bool, bool]:
         """Boxes on most images of a folder come before any tags."""
         boxed = self._fills_a_folder(labels) and not labels.classifies
         signs = bool(labels.origins or labels.errors)
         return boxed, len(self._labeled(labels)), labels.damaged, signs
 
-    def _fills_a_folder(self, labels: BoxLabels) -> bool:
+    def _fills_a_folder(self, labels: ParsedLabels) -> bool:
         labeled = Counter(image.parent for image in self._labeled(labels))
         sizes = Counter(image.parent for image in self._images) if labeled else Counter()
         return any(2 * count > sizes[folder] for folder, count in labeled.items())
@@ -98,21 +98,21 @@ class BoxFolder:
             for values in fields.values()
         )
 
-    def _labeled(self, labels: BoxLabels) -> list[Path]:
+    def _labeled(self, labels: ParsedLabels) -> list[Path]:
         return [image for image in labels.origins if image in self._known]
 
 
-def read_box_file(path: Path, options: ReadOptions) -> Dataset | None:
+def read_annotation_file(path: Path, options: ReadOptions) -> Dataset | None:
     """Read a file of boxes or a tool's export. None means that it is neither."""
-    path, suffix = plain(path), path.suffix.lower()
+    path, suffix = absolute_path(path), path.suffix.lower()
     if suffix in CONFIG_SUFFIXES:
         return to_dataset(read_yolo_file(path), path.parent, (), options.missing_labels)
     if suffix == ".json":
         labels = read_json_file(path, options.label_column)
     elif suffix == ".xml" and is_cvat(path):
-        read_cvat_file(path, None, labels := BoxLabels("CVAT"))
+        read_cvat_file(path, None, labels := ParsedLabels("CVAT"))
     elif suffix in (*TABLE_SUFFIXES, ".txt") and box_columns(read_sheet(path, peek=True)):
-        read_box_table(read_sheet(path), None, options, labels := BoxLabels("CSV"))
+        read_box_table(read_sheet(path), None, options, labels := ParsedLabels("CSV"))
     else:
         return None
     labels.format += f", {path.name}"

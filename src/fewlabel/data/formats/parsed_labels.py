@@ -12,8 +12,10 @@ from fewlabel.data.formats.tags import Fields
 from fewlabel.data.text_files import EncodingError
 from fewlabel.errors import FewlabelError
 
-MARKER = "DELETE_WHEN_CHECKED"  # the class of a box that marks its image as not yet labeled
-GUESSES = (
+UNCHECKED_CLASS = (
+    "DELETE_WHEN_CHECKED"  # the class of a box that marks its image as not yet labeled
+)
+ONLY_PREDICTIONS = (
     "it holds only a model's guesses, which are not labels. "
     "Check them in CVAT or Label Studio, and give that tool's export."
 )
@@ -22,7 +24,7 @@ _PLACES = ("line ", "object ", "annotation ", "task ", "image ")
 
 
 @dataclass
-class BoxLabels:
+class ParsedLabels:
     """The boxes, or the tags of whole images, in the files of one format.
 
     Errors and notes wait here, since the files may prove to be strays in other data.
@@ -38,8 +40,8 @@ class BoxLabels:
     category_ids: dict[str, int] = field(default_factory=dict)
     errors: list[FewlabelError] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    unaccepted: set[Path] = field(default_factory=set)  # images whose boxes no person has checked
-    guess_files: list[Path] = field(default_factory=list)  # passed over
+    unchecked: set[Path] = field(default_factory=set)  # images whose boxes no person has checked
+    prediction_files: list[Path] = field(default_factory=list)  # passed over
     tags: dict[Path, Fields] = field(default_factory=dict)  # by image
     skipped: dict[Path, set[str]] = field(default_factory=dict)  # classes of shapes without a box
     skipped_kinds: set[str] = field(default_factory=set)
@@ -79,7 +81,7 @@ class BoxLabels:
     def reading(self, place: object) -> Iterator[None]:
         """Keep an error for later, with its place."""
         try:
-            with at(place):
+            with located(place):
                 yield
         except FewlabelError as error:
             self.errors.append(error)
@@ -95,7 +97,7 @@ class BoxLabels:
 
 
 @contextmanager
-def at(place: object) -> Iterator[None]:
+def located(place: object) -> Iterator[None]:
     """Put the place before the message of an error."""
     try:
         yield
@@ -106,7 +108,7 @@ def at(place: object) -> Iterator[None]:
         raise FewlabelError(f"{place}{joint}{error}") from None
 
 
-def distinct(names: Iterable[str]) -> list[str]:
+def unique_names(names: Iterable[str]) -> list[str]:
     """Classes go by name, so a repeated one is numbered to stay a class of its own."""
     uses: Counter[str] = Counter()
     result = []

@@ -10,32 +10,34 @@ from pathlib import Path
 from fewlabel.cache import file_digest
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.files import OUTPUT_MARKER, find_images
+from fewlabel.data.formats.file_pairing import absolute_path, only_image
 from fewlabel.data.formats.labeled_image import SUGGESTIONS
-from fewlabel.data.formats.places import only_image, plain
 from fewlabel.data.layout.image_locator import upload_keys
 from fewlabel.progress import log
 
 
-def is_lost(sample: Sample) -> bool:
+def is_missing(sample: Sample) -> bool:
     return isinstance(sample.source, Path) and not os.path.exists(sample.source)  # noqa: PTH110
 
 
-def find_lost_images(
+def find_missing_images(
     export: Dataset, place: Path, unlabeled: Sequence[Sample]
 ) -> Callable[[Sample], bool]:
     """By name: among `unlabeled`, then in the folders that `suggest` wrote in or beside `place`.
 
     Gives a test for the export's unlabeled entries that only repeat an image from elsewhere.
     """
-    given = [s.source for s in unlabeled if isinstance(s.source, Path) and not is_lost(s)]
-    own = {s.source.name for s in export.samples() if isinstance(s.source, Path) and not is_lost(s)}
-    place = plain(place)
+    given = [s.source for s in unlabeled if isinstance(s.source, Path) and not is_missing(s)]
+    own = {
+        s.source.name for s in export.samples() if isinstance(s.source, Path) and not is_missing(s)
+    }
+    place = absolute_path(place)
     markers = (m for top in (place, place.parent) for m in sorted(top.glob(f"*/{OUTPUT_MARKER}")))
     batches = [marker.parent for marker in markers if marker.with_name(SUGGESTIONS).exists()]
     indexes = [_by_name(given), _by_name(list(find_images(batches)))]
 
     def found(sample: Sample) -> Sample:
-        if isinstance(path := sample.source, Path) and is_lost(sample):
+        if isinstance(path := sample.source, Path) and is_missing(sample):
             for index, key in product(indexes, upload_keys(path.name)):
                 if key in index:
                     return replace(sample, source=_likeliest(index[key], path))
@@ -43,13 +45,13 @@ def find_lost_images(
 
     for samples in (export.train, export.val, export.test):
         samples[:] = map(found, samples)
-    if all(map(is_lost, export.samples())):
+    if all(map(is_missing, export.samples())):
         log.warning(f"The images of {place} were not found. Give their folder as DATA too.")
 
     def is_repeat(sample: Sample) -> bool:
         name = Path(sample.name).name
         known = any(key in index for index, key in product(indexes, upload_keys(name)))
-        return is_lost(sample) and (known or name in own)
+        return is_missing(sample) and (known or name in own)
 
     return is_repeat
 
