@@ -110,7 +110,7 @@ def features(count):
 def on_vectors(job, count):
     """What `train --unlabeled` or `suggest` does once it has the features."""
     from fewlabel.active_learning.reduced_features import ReducedFeatures
-    from fewlabel.active_learning.selection import choose
+    from fewlabel.active_learning.selection import select_batch
     from fewlabel.pipeline.self_training import self_train
     from fewlabel.probing.feature_weighting import feature_blocks
     from fewlabel.probing.labels import Labels
@@ -132,7 +132,7 @@ def on_vectors(job, count):
         space = ReducedFeatures(parts)
         for row_number in range(0, len(vectors), 2048):
             space.add(vectors[row_number : row_number + 2048])
-        picks = choose(space.vectors(), 1000, np.arange(len(vectors)) < LABELS)
+        picks = select_batch(space.vectors(), 1000, np.arange(len(vectors)) < LABELS)
         outcome = f"{len(picks):,} picks of {len({ids[pick.row] for pick in picks})} classes"
     print(json.dumps([time.perf_counter() - start, outcome]))
 

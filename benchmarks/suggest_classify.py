@@ -13,8 +13,8 @@ from measuring import parser, row
 from protocol import SETS
 
 from fewlabel.active_learning.reduced_features import ReducedFeatures
-from fewlabel.active_learning.selection import choose
-from fewlabel.active_learning.uncertainty import ClassUncertainty
+from fewlabel.active_learning.selection import select_batch
+from fewlabel.active_learning.uncertainty import MarginUncertainty
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.data.read import read_dataset
@@ -77,11 +77,13 @@ def rounds(x, y, parts, batch):
         doubts = None
         if len(set(y[rows])) > 1:
             classes, head = probe(x[rows], y[rows], parts)
-            opinions = ClassUncertainty(classes)
+            opinions = MarginUncertainty(classes)
             opinions.add(head.probabilities(x))
             doubts, _ = opinions.weights()
         labeled = np.isin(np.arange(len(y)), rows)
-        rows = rows + [pick.row for pick in choose(vectors, batch, labeled, doubts=doubts)]
+        rows = rows + [
+            pick.row for pick in select_batch(vectors, batch, labeled, uncertainty=doubts)
+        ]
         yield rows
 
 

@@ -1,4 +1,4 @@
-"""The pause between two batches of `label`, and `choose` on a million vectors.
+"""The pause between two batches of `label`, and `select_batch` on a million vectors.
 
 The pool is made of crops of cifar10, and embedded with a small backbone: what follows the embedding
 works on short vectors, whatever the backbone.
@@ -19,7 +19,7 @@ from measuring import FEWLABEL, parser, row
 from PIL import Image
 
 from fewlabel.active_learning.reduced_features import WIDTH
-from fewlabel.active_learning.selection import choose
+from fewlabel.active_learning.selection import select_batch
 from fewlabel.active_learning.uncertainty import probe_uncertainty
 from fewlabel.pipeline.costs import MOBILENET
 
@@ -82,7 +82,7 @@ def choosing_seconds(count):
     vectors += random.standard_normal((100, WIDTH), np.float32)[classes]
     start = time.perf_counter()
     doubts, _ = probe_uncertainty(vectors, {i: str(classes[i]) for i in range(1000)}).weights()
-    choose(vectors, 100, np.arange(count) < 1000, doubts=doubts)
+    select_batch(vectors, 100, np.arange(count) < 1000, uncertainty=doubts)
     return time.perf_counter() - start
 
 

@@ -19,7 +19,7 @@ _EFFORT: dict[str, Any] = {"connectivity": 16, "expansion_add": 48, "expansion_s
 
 
 @dataclass(frozen=True)
-class Axes:
+class PrincipalComponents:
     """The leading principal components of some vectors."""
 
     mean: np.ndarray

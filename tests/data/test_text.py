@@ -2,7 +2,7 @@ import pytest
 
 from fewlabel.data.text_files import EncodingError, load_json, read_text, text_encoding
 from fewlabel.errors import FewlabelError
-from fewlabel.labeling.answers import Answers
+from fewlabel.labeling.answers import AnswerFile
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_answers_in_another_encoding_are_left_as_they_are(saved):
     path = saved("path,label,model_label\na.jpg,Größe,\n", "cp1252")
     before = path.read_bytes()
     with pytest.raises(FewlabelError, match="CSV UTF-8"):
-        Answers(path)
+        AnswerFile(path)
     assert path.read_bytes() == before
 
 

@@ -70,8 +70,8 @@ def test_the_first_batch_comes_before_the_rest_is_embedded(labeling, monkeypatch
         return embed(self, samples)
 
     monkeypatch.setattr(Embedder, "embed", slow)
-    monkeypatch.setattr("fewlabel.labeling.feed._FIRST", 8)
-    monkeypatch.setattr("fewlabel.labeling.feed._STEP", 8)
+    monkeypatch.setattr("fewlabel.labeling.background_embedder._FIRST", 8)
+    monkeypatch.setattr("fewlabel.labeling.background_embedder._STEP", 8)
     with labeling() as client:
         while not (state := client.ask("state"))["batch"]:
             gate.wait(0.05)

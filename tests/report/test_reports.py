@@ -20,7 +20,7 @@ from fewlabel.report.evaluation_page import evaluation_page
 from fewlabel.report.next_step import extension_step, model_step
 from fewlabel.runtime.manifest import Score
 from fewlabel.tasks.classify.held_out import ClassPredictions
-from fewlabel.tasks.classify.metrics import measure
+from fewlabel.tasks.classify.metrics import classifier_metrics
 from fewlabel.tasks.detect.held_out import BoxPredictions
 
 HOSTILE = [
@@ -106,7 +106,7 @@ def test_a_thousand_classes_fit(opened, colour_model, tmp_path):
     samples = [replace(few[n % 40], name=f"{n}", label=classes[i]) for n, i in enumerate(ids)]
     chances = random.dirichlet(np.full(1000, 0.01), 2000)
     guesses = ClassPredictions(Subset(samples, np.arange(2000)), chances)
-    metrics = measure(ids, chances.argmax(1), guesses.part.groups, classes)
+    metrics = classifier_metrics(ids, chances.argmax(1), guesses.part.groups, classes)
     page = opened(page_of(colour_model, metrics, guesses, tmp_path / "r.html"))
     assert page.locator(".table:has-text('Each class') tr:has(td)").count() == 1000
     assert page.locator(".matrix").count() == 0
@@ -122,7 +122,7 @@ def test_a_detector_marks_right_missed_and_false_boxes_in_their_places(
         [[0, 0, 50, 25], [150, 0, 200, 25], [0, 60, 20, 80]], [0.9, 0.9, 0.1], [0, 1, 1]
     )
     findings = BoxPredictions([truth] * 5, [found] * 5, np.arange(5), [], samples)
-    metrics = findings.measure(["a", "b", "unused"], 0.5)
+    metrics = findings.classifier_metrics(["a", "b", "unused"], 0.5)
     page = opened(page_of(colour_model, metrics, findings, tmp_path / "r.html"))
     figure = page.locator(".large figure").first
     assert "2 missed, 1 false, 1 right" in figure.inner_text()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fewlabel.active_learning.suggestions import Picked
+from fewlabel.active_learning.suggestions import SuggestedImage
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import relative_name
 from fewlabel.data.formats.labeled_image import SUGGESTIONS, LabeledImage, copy_images
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def write_batch(
     folder: Path,
-    picks: Sequence[Picked],
+    picks: Sequence[SuggestedImage],
     root: Path | None,
     tasks: Sequence["Task"],
     classes: Sequence[str],

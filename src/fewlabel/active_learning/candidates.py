@@ -50,7 +50,7 @@ def has_features(model: Model) -> bool:
     return model.head is not None and model.manifest.postprocess.outputs_per_class == 1
 
 
-class Candidates:
+class CandidatePool:
     """Row by row, `samples` are those of the space's vectors."""
 
     def __init__(self, embedder: Embedder) -> None:

@@ -16,7 +16,7 @@ from fewlabel.progress import log, track
 from fewlabel.runtime.model import Model
 
 
-def labels_inside(folder: Path, model: Model | None, reading: ReadOptions) -> Dataset:
+def read_labels_in_folder(folder: Path, model: Model | None, reading: ReadOptions) -> Dataset:
     """Those that a folder of images holds itself, in any form that `train` reads."""
     try:
         dataset = read_dataset([folder], reading)
@@ -42,7 +42,9 @@ def _only_sorted(dataset: Dataset, classes: Sequence[str]) -> bool:
     return not dataset.unlabeled or (strays and set(classes).isdisjoint(dataset.classes))
 
 
-def labels_given(data: Sequence[Data], pool: Sequence[Sample], reading: ReadOptions) -> Dataset:
+def read_given_labels(
+    data: Sequence[Data], pool: Sequence[Sample], reading: ReadOptions
+) -> Dataset:
     """An export's images may be among those of the `pool`."""
     if not data:
         return Dataset()
@@ -52,7 +54,9 @@ def labels_given(data: Sequence[Data], pool: Sequence[Sample], reading: ReadOpti
     return dataset
 
 
-def learned_among(samples: Sequence[Sample], marks: set[int], budget: Budget) -> list[Sample]:
+def find_training_images(
+    samples: Sequence[Sample], marks: set[int], budget: Budget
+) -> list[Sample]:
     """The files that a model's `marks` stand for, as far as there is time to hash them."""
 
     def mark(sample: Sample) -> int | None:

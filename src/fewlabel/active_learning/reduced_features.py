@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fewlabel.neighbours import Axes
+from fewlabel.neighbours import PrincipalComponents
 from fewlabel.probing.feature_weighting import FeatureBlock, fit_weighting
 
 WIDTH = 128
@@ -14,8 +14,8 @@ _TO_FIT = 2048  # images that settle the axes
 class ReducedFeatures:
     """The first features are kept whole until there are enough to fit the axes."""
 
-    def __init__(self, parts: Sequence[FeatureBlock]) -> None:
-        self._parts = parts
+    def __init__(self, blocks: Sequence[FeatureBlock]) -> None:
+        self._feature_blocks = blocks
         self._blocks: list[np.ndarray] = []
         self._settled: Callable[[np.ndarray], np.ndarray] | None = None
 
@@ -34,6 +34,8 @@ class ReducedFeatures:
 
     def _fit(self, features: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         # With a single class, each part keeps the weight that it has before any label is seen.
-        weighting = fit_weighting(features, np.zeros(len(features), int), self._parts, seed=0)
-        axes = Axes.fit(weighting.apply(features), WIDTH)
+        weighting = fit_weighting(
+            features, np.zeros(len(features), int), self._feature_blocks, seed=0
+        )
+        axes = PrincipalComponents.fit(weighting.apply(features), WIDTH)
         return lambda more: axes.project(weighting.apply(more))

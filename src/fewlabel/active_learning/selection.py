@@ -19,53 +19,57 @@ _REACH = 0.7  # of the kernel, in cosine
 _HANDFUL = 5
 _LOOKALIKE = 0.95  # the cosine from which an image is picked only when nothing else is left
 _COPY = 0.9  # the least cosine of a photo that was resized and saved again
-_LEAST_DOUBT = 0.01
-_ODD_DOUBT = 0.25  # the power at which doubt counts there: a model is often sure of what is new
+_MIN_UNCERTAINTY = 0.01
+_UNUSUAL_POWER = 0.25  # the power at which doubt counts there: a model is often sure of what is new
 _EVERY = 3  # of the picks, one is for being unusual
 
 
 @dataclass(frozen=True)
-class Pick:
+class SelectedRow:
     row: int
     unusual: bool  # picked for being far from the labels
     stands_for: int  # about how many images of the pool are nearer to it than to any other pick
 
 
-def choose(
+def select_batch(
     vectors: np.ndarray,
     count: int,
     labeled: np.ndarray,
     *,
-    doubts: np.ndarray | None = None,
+    uncertainty: np.ndarray | None = None,
     worth: np.ndarray | None = None,
     copies: np.ndarray | None = None,
     barred: np.ndarray | None = None,
     seed: int = 0,
-) -> list[Pick]:
+) -> list[SelectedRow]:
     """Up to `count` rows of centred `vectors`, best first. The other arrays have a value a row.
 
     No pick is `labeled` or `barred`, or shares an id in `copies` with such a row or another pick.
-    `doubts` are in 0..1. `worth` is how much an image's own labels hold, as a factor.
+    `uncertainty` are in 0..1. `worth` is how much an image's own labels hold, as a factor.
     """
     points, ones = unit(vectors), np.ones(len(vectors), np.float32)
-    doubts = ones if doubts is None else (doubts + _LEAST_DOUBT).astype(np.float32)
+    uncertainty = (
+        ones if uncertainty is None else (uncertainty + _MIN_UNCERTAINTY).astype(np.float32)
+    )
     worth = ones if worth is None else worth
     copies = np.arange(len(points)) if copies is None else copies
     closed = labeled.copy() if barred is None else labeled | barred
     nearness, newest = -ones, np.flatnonzero(labeled)
     random = np.random.default_rng(seed)
-    picks: list[Pick] = []
+    picks: list[SelectedRow] = []
     while len(picks) < count and len(free := np.flatnonzero(~np.isin(copies, copies[closed]))):
         if len(newest):
             nearness = np.maximum(nearness, nearest(points, 1, points[newest])[1][:, 0])
-        oddness = ((1 - nearness) * doubts**_ODD_DOUBT * worth)[free]
+        oddness = ((1 - nearness) * uncertainty**_UNUSUAL_POWER * worth)[free]
         rows, shares = _shortlist(free, oddness, random)
-        chooser = _Round(points[rows], nearness[rows], doubts[rows], shares, worth[rows])
+        chooser = _GreedySelector(
+            points[rows], nearness[rows], uncertainty[rows], shares, worth[rows]
+        )
         wanted = min(_ROUND, count - len(picks))
         found = dict(islice(chooser.picks(copies[rows], bool(labeled.any())), wanted))
         newest = rows[list(found)]
         closed[newest] = True
-        picks += map(Pick, newest.tolist(), found.values(), chooser.followers(list(found)))
+        picks += map(SelectedRow, newest.tolist(), found.values(), chooser.followers(list(found)))
     return picks
 
 
@@ -98,20 +102,20 @@ def _kernel(cosines: np.ndarray) -> np.ndarray:
     return np.exp((cosines - 1) / _REACH)
 
 
-class _Round:
+class _GreedySelector:
     """Greedy picks among a shortlist, which begins with its oddest images."""
 
     def __init__(
         self,
         points: np.ndarray,
         nearness: np.ndarray,
-        doubts: np.ndarray,
+        uncertainty: np.ndarray,
         shares: np.ndarray,
         worth: np.ndarray,
     ) -> None:
         self._likeness = _kernel(points @ points.T)
         self._cover = _kernel(nearness)
-        self._doubts, self._shares = doubts, shares
+        self._doubts, self._shares = uncertainty, shares
         self._worth = worth.astype(np.float64)
         self._free = np.ones(len(points), bool)
         self._bounds = np.full(len(points), np.inf)
@@ -147,7 +151,7 @@ class _Round:
 
     def _unusual(self, handfuls: np.ndarray) -> int | None:
         gains = np.take_along_axis(self._likeness[:_ODD], handfuls, 1) - self._cover[handfuls]
-        gains = (gains.clip(0) * self._doubts[handfuls] ** _ODD_DOUBT).sum(1)
+        gains = (gains.clip(0) * self._doubts[handfuls] ** _UNUSUAL_POWER).sum(1)
         gains *= (self._worth * self._fresh * self._free)[:_ODD]
         return int(gains.argmax()) if gains.any() else None
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fewlabel.active_learning.candidates import Candidates, embedder_for, has_features
-from fewlabel.active_learning.known_labels import learned_among
-from fewlabel.active_learning.selection import choose, near_copies
+from fewlabel.active_learning.candidates import CandidatePool, embedder_for, has_features
+from fewlabel.active_learning.known_labels import find_training_images
+from fewlabel.active_learning.selection import near_copies, select_batch
 from fewlabel.active_learning.uncertainty import (
-    ClassUncertainty,
+    MarginUncertainty,
     Uncertainty,
     probe_uncertainty,
     reason_for,
@@ -33,7 +33,7 @@ _HASHING_SHARE, _LOOKING_SHARE = 0.1, 0.85  # of the time
 
 
 @dataclass(frozen=True)
-class Picked:
+class SuggestedImage:
     sample: Sample  # surveyed
     reason: str
     guess: Output | None = None  # the model's answer
@@ -51,17 +51,17 @@ def pick_images(
     model: Model | None,
     backbone: BackboneConfig,
     options: RunConfig,
-) -> list[Picked]:
+) -> list[SuggestedImage]:
     """Choose up to `count` of the `pool`, best first."""
     budget = Budget.of(options.budget or _LONGEST_SECONDS)
     labeled_budget, pool_budget = budget.share(_LOOKING_SHARE / 2), budget.share(_LOOKING_SHARE)
     uncertainty = model.task.uncertainty(model, choose_device(options.device)) if model else None
     pool = sampled(pool, len(pool), options.seed)
-    candidates = Candidates(embedder_for(pool, backbone, options, model))
+    candidates = CandidatePool(embedder_for(pool, backbone, options, model))
     affordable = _EMBEDDING_SECONDS / Cost.of(candidates.embedder.network).embed
     most = len(pool) if options.budget else max(int(affordable), 2 * count)
     marks = set(model.learned.tolist()) if model else set()
-    learned = learned_among(pool, marks, budget.share(_HASHING_SHARE))
+    learned = find_training_images(pool, marks, budget.share(_HASHING_SHARE))
     taken = set(map(id, learned))
     pool = [sample for sample in pool if id(sample) not in taken]
 
@@ -100,14 +100,14 @@ def pick_images(
 
 
 def _picks(
-    candidates: Candidates,
+    candidates: CandidatePool,
     known: int,
     more_labeled: list[Sample],
     count: int,
     model: Model | None,
     uncertainty: Uncertainty | None,
     seed: int,
-) -> list[Picked]:
+) -> list[SuggestedImage]:
     """The first `known` candidates are labeled."""
     samples, size = candidates.samples, len(candidates.samples)
     copies = find_copies([*samples, *more_labeled])
@@ -126,17 +126,17 @@ def _picks(
         """For the model's exemplars, which stand for labeled images that may not be here."""
         return np.pad(values, (0, len(vectors) - size), constant_values=value)
 
-    picks = choose(
+    picks = select_batch(
         vectors,
         count,
         padded(labeled, True),
-        doubts=padded(unsure, 0),
+        uncertainty=padded(unsure, 0),
         worth=padded(worth, 0),
         copies=padded(copies[:size], -1),
         barred=padded(barred, False),
         seed=seed,
     )
-    picked = [Picked(samples[pick.row], reason_for(pick, doubts)) for pick in picks]
+    picked = [SuggestedImage(samples[pick.row], reason_for(pick, doubts)) for pick in picks]
     rows = [pick.row for pick in picks]
     if uncertainty:
         pairs = zip(picked, uncertainty.guesses(rows, samples), strict=True)
@@ -144,7 +144,7 @@ def _picks(
             replace(one, guess=guess, guessed=guess.as_guess() if guess else {})
             for one, guess in pairs
         ]
-    if isinstance(doubts, ClassUncertainty):  # of a probe on the known labels
+    if isinstance(doubts, MarginUncertainty):  # of a probe on the known labels
         guessed = (
             dict(zip(("model_label", "confidence"), doubts.guess(row), strict=True)) for row in rows
         )

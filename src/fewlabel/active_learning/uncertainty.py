@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fewlabel.active_learning.selection import Pick
+from fewlabel.active_learning.selection import SelectedRow
 from fewlabel.data.dataset import Sample
 from fewlabel.neighbours import unit
 from fewlabel.probing.ridge import fit_ridge
@@ -14,7 +14,7 @@ from fewlabel.runtime.head import softmax
 from fewlabel.runtime.prediction import Output
 
 _BLOCK = 1 << 22  # probabilities held at once
-_PENALTY, _SHARPNESS = 0.15, 10
+_PENALTY, _LOGIT_SCALE = 0.15, 10
 
 
 class Uncertainty(ABC):
@@ -26,7 +26,7 @@ class Uncertainty(ABC):
 
     @abstractmethod
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the `doubts` and the `worth` that `choose` takes."""
+        """Return the `uncertainty` and the `worth` that `select_batch` takes."""
 
     @abstractmethod
     def reason(self, row: int) -> str | None:
@@ -38,7 +38,7 @@ class Uncertainty(ABC):
 
 
 @dataclass
-class ClassUncertainty:
+class MarginUncertainty:
     """A classifier's two best classes for each image."""
 
     classes: Sequence[str]
@@ -50,7 +50,7 @@ class ClassUncertainty:
         self._blocks.append(np.hstack([ids, np.take_along_axis(probabilities, ids, 1)]))
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """The `doubts` and the `worth` that `choose` takes."""
+        """The `uncertainty` and the `worth` that `select_batch` takes."""
         *_, first, second = self._table().T
         return 1 - (first - second), np.ones(len(first))
 
@@ -70,7 +70,7 @@ class ClassUncertainty:
         return self._blocks[0]
 
 
-def probe_uncertainty(vectors: np.ndarray, labels: dict[int, str]) -> ClassUncertainty | None:
+def probe_uncertainty(vectors: np.ndarray, labels: dict[int, str]) -> MarginUncertainty | None:
     """Of a probe fitted to the rows that have `labels`. None until there are two classes.
 
     It keeps the pool's scaling: `fit_probe` learns its own from the labels, and on short vectors
@@ -83,13 +83,13 @@ def probe_uncertainty(vectors: np.ndarray, labels: dict[int, str]) -> ClassUncer
     ids = np.array([index[name] for name in labels.values()])
     one_fold = np.zeros(len(ids), int)
     ridge = fit_ridge(unit(vectors[list(labels)]), ids, len(classes), one_fold, _PENALTY)
-    doubts = ClassUncertainty(classes)
+    uncertainty = MarginUncertainty(classes)
     for block in np.array_split(vectors, 1 + len(vectors) * len(classes) // _BLOCK):
-        doubts.add(softmax(_SHARPNESS * (unit(block) @ ridge.weight.T + ridge.bias)))
-    return doubts
+        uncertainty.add(softmax(_LOGIT_SCALE * (unit(block) @ ridge.weight.T + ridge.bias)))
+    return uncertainty
 
 
-def reason_for(pick: Pick, uncertainty: Uncertainty | ClassUncertainty | None) -> str:
+def reason_for(pick: SelectedRow, uncertainty: Uncertainty | MarginUncertainty | None) -> str:
     if pick.unusual:
         return "unlike the labeled images: may be a rare or new class"
     if uncertainty and (reason := uncertainty.reason(pick.row)):

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fewlabel.active_learning.candidates import embedder_for
-from fewlabel.active_learning.known_labels import labels_given
+from fewlabel.active_learning.known_labels import read_given_labels
 from fewlabel.api.models import PathLike, Predictor, as_backbone, as_path, samples_of
 from fewlabel.data.dataset import Sample
 from fewlabel.data.read import Data, as_sources, same_file_test
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
-from fewlabel.labeling.answers import Answers
-from fewlabel.labeling.feed import Feed
+from fewlabel.labeling.answers import AnswerFile
+from fewlabel.labeling.background_embedder import BackgroundEmbedder
 from fewlabel.labeling.server import serve
-from fewlabel.labeling.session import Session
+from fewlabel.labeling.session import LabelingSession
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
 from fewlabel.pipeline.pool import sampled
 from fewlabel.progress import log
@@ -66,10 +66,10 @@ def label(
         raise FewlabelError(f"{images} is a file. Give a folder of images.")
     samples = sampled(pool := samples_of(folder), len(pool), seed)
     reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
-    dataset = labels_given(as_sources(labeled), samples, reading)
+    dataset = read_given_labels(as_sources(labeled), samples, reading)
     if any(sample.label is None for sample in dataset.labeled):
         raise FewlabelError("the page gives each image one class. For boxes, use `suggest -o`.")
-    answers = Answers(as_path(output))
+    answers = AnswerFile(as_path(output))
     samples = _named(samples, answers)
     answered = [sample for sample in samples if sample.name in answers.rows]
     is_answered = same_file_test(answered)
@@ -78,13 +78,13 @@ def label(
     is_known = same_file_test([*earlier, *answered])
     new = [sample for sample in samples if not is_known(sample)]
 
-    feed = Feed(
+    feed = BackgroundEmbedder(
         [*answered, *earlier], new, lambda: embedder_for(samples, backbone_config, run_config, None)
     )
     labels = {sample.name: sample.label for sample in earlier if sample.label}
     feed.start()
     try:
-        serve(Session(feed, answers, labels, batch, seed), port, on_ready)
+        serve(LabelingSession(feed, answers, labels, batch, seed), port, on_ready)
     finally:
         feed.stop()
     if feed.error and feed.ready is None:
@@ -94,7 +94,7 @@ def label(
     return LabelingResult(answers.path, dict(counts), skipped)
 
 
-def _named(samples: list[Sample], answers: Answers) -> list[Sample]:
+def _named(samples: list[Sample], answers: AnswerFile) -> list[Sample]:
     named = []
     for sample in samples:
         if name := answers.name_of(Path(sample.name)):

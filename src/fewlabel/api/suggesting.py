@@ -9,8 +9,8 @@ from typing import Any
 
 from fewlabel.active_learning.batch_folder import write_batch
 from fewlabel.active_learning.candidates import has_features
-from fewlabel.active_learning.known_labels import labels_given, labels_inside
-from fewlabel.active_learning.suggestions import Picked, pick_images
+from fewlabel.active_learning.known_labels import read_given_labels, read_labels_in_folder
+from fewlabel.active_learning.suggestions import SuggestedImage, pick_images
 from fewlabel.api.models import (
     Images,
     PathLike,
@@ -40,7 +40,7 @@ class Suggestion:
     path: Path | None  # None for an image in memory
     index: int  # among the images given
     reason: str
-    _pick: Picked = field(repr=False, compare=False)
+    _pick: SuggestedImage = field(repr=False, compare=False)
 
     @property
     def model_label(self) -> str | None:
@@ -92,9 +92,9 @@ def suggest(
     if output is not None:
         _check_output(as_path(output), [sample.source for sample in samples], overwrite)
     reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
-    own, inside = labels_given(as_sources(labeled), samples, reading), Dataset()
+    own, inside = read_given_labels(as_sources(labeled), samples, reading), Dataset()
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
-        inside = labels_inside(as_path(images), guide, reading)
+        inside = read_labels_in_folder(as_path(images), guide, reading)
     known = [*own.labeled, *filterfalse(same_file_test(own.labeled), inside.labeled)]
     if output is not None:  # labels may name the images of an earlier batch
         read = paths_among(own.label_files, [sample.source for sample in known])

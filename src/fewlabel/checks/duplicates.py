@@ -16,15 +16,17 @@ def check_duplicates(dataset: Dataset) -> Checks:
     copies = find_copies(samples)
     related = find_related(samples, copies) if _leaks(splits) else copies
 
-    def twins(rows: list[int], group: str | None = None) -> Duplicates:
+    def duplicates_of(rows: list[int], group: str | None = None) -> Duplicates:
         names, labels = [samples[row].name for row in rows], [samples[row].label for row in rows]
         return Duplicates(names, [splits[row] for row in rows], labels, group)
 
-    pictures = [twins(rows) for rows in _shared(copies.tolist())]
-    groups = [twins(rows, samples[rows[0]].group) for rows in _shared(s.group for s in samples)]
+    pictures = [duplicates_of(rows) for rows in _shared(copies.tolist())]
+    groups = [
+        duplicates_of(rows, samples[rows[0]].group) for rows in _shared(s.group for s in samples)
+    ]
     duplicates = [found for found in pictures if not _leaks(found.splits)]
     duplicates.sort(key=lambda found: (not found.disagree, -len(found.names)))
-    tied = [twins(rows) for rows in _shared(related.tolist())] + groups
+    tied = [duplicates_of(rows) for rows in _shared(related.tolist())] + groups
     return Checks(duplicates, [found for found in tied if _leaks(found.splits)])
 
 

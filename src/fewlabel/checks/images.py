@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabel.checks.nystrom import NystromFeatures
 from fewlabel.checks.records import Checks, Outlier, Suspect
-from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, Doubt, doubts_among
+from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, LabelError, find_label_errors
 from fewlabel.data.dataset import Sample
 
 FEWEST_CHECKED = 20  # for any check on features
@@ -15,9 +15,9 @@ _LEAST_SPREAD = 0.12  # of the median, so that in a uniform set a slight differe
 
 
 def check_images(
-    sketch: NystromFeatures, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
+    features: NystromFeatures, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
 ) -> Checks:
-    found = doubts_among(sketch.points, ids, len(classes))
+    found = find_label_errors(features.points, ids, len(classes))
     counts = np.bincount(ids)
     notes = []
     if rare := int((counts[ids] < FEWEST_OF_A_CLASS).sum()):
@@ -27,14 +27,14 @@ def check_images(
         )
     return Checks(
         wrong_labels=None if found is None else suspects(found, samples, classes),
-        outliers=outliers(sketch, samples),
+        outliers=outliers(features, samples),
         images=len(samples),
         notes=notes,
     )
 
 
 def suspects(
-    found: Sequence[Doubt], samples: Sequence[Sample], classes: Sequence[str]
+    found: Sequence[LabelError], samples: Sequence[Sample], classes: Sequence[str]
 ) -> list[Suspect]:
     return [
         Suspect(samples[row].name, str(samples[row].label), classes[likely], chance)
@@ -42,8 +42,8 @@ def suspects(
     ]
 
 
-def outliers(sketch: NystromFeatures, samples: Sequence[Sample]) -> list[Outlier]:
-    isolation = sketch.isolation
+def outliers(features: NystromFeatures, samples: Sequence[Sample]) -> list[Outlier]:
+    isolation = features.isolation
     usual, high = np.quantile(isolation, [0.5, 0.9])
     if usual < 1e-2:  # most images are copies, so there is no usual distance
         return []

@@ -28,7 +28,7 @@ Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Examples:
+class InvarianceCheck:
     """Pictures of whole images, or of the objects in them."""
 
     pictures: np.ndarray  # (N, SIDE, SIDE, 3) uint8

@@ -21,10 +21,10 @@ class NystromFeatures:
     isolation: np.ndarray  # (N,): the mean distance to the nearest landmarks
 
     @classmethod
-    def of(cls, features: np.ndarray, ids: np.ndarray, parts: Sequence[FeatureBlock]) -> Self:
+    def of(cls, features: np.ndarray, ids: np.ndarray, blocks: Sequence[FeatureBlock]) -> Self:
         """`ids` only spread the landmarks over the classes: no label shapes the features."""
         chosen = interleaved(ids, 0)[: np.clip(2 * len(np.unique(ids)), *_LANDMARKS)]
-        weighting = fit_weighting(features[chosen], np.zeros(len(chosen), int), parts, 0)
+        weighting = fit_weighting(features[chosen], np.zeros(len(chosen), int), blocks, 0)
         landmarks = weighting.apply(features[chosen])
         products = np.empty((len(features), len(chosen)), np.float32)
         squares = np.empty(len(features), np.float32)

@@ -9,21 +9,21 @@ from fewlabel.runtime.head import softmax
 
 FEWEST_OF_A_CLASS = 4  # labels; with fewer, the others say too little of what it looks like
 _PENALTY = 1.0
-_SHARPNESS = 10.0  # a ridge's scores lie in about 0..1
+_LOGIT_SCALE = 10.0  # a ridge's scores lie in about 0..1
 _SET_ASIDE = 0.1  # the lead of another class at which a label no longer vouches for others
 _WORTH_A_LOOK = 0.1
 _RATES = np.geomspace(0.002, 0.4, 24)  # of wrong labels
-_SHARPENINGS = np.r_[0.02, 0.1, 0.2, np.geomspace(0.4, 3, 9)]
+_LOGIT_SCALES = np.r_[0.02, 0.1, 0.2, np.geomspace(0.4, 3, 9)]
 _MOST_SCORES = 100_000  # from which those two are chosen
 
 
-class Doubt(NamedTuple):
+class LabelError(NamedTuple):
     row: int
     likely: int
     chance: float  # that the label is wrong
 
 
-def judged_by_others(points: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
+def leave_one_out_logits(points: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
     """(N, classes) logits for each point from all the others, but for those that look wrong."""
     counts = np.bincount(ids, minlength=classes)
     weights = (np.median(counts[counts > 0]) / counts[ids]).astype(np.float32)
@@ -33,10 +33,10 @@ def judged_by_others(points: np.ndarray, ids: np.ndarray, classes: int) -> np.nd
     trusted = scores.max(1) - scores[np.arange(len(ids)), ids] < _SET_ASIDE
     # A hard class that lost most of its labels would be doubted all the more.
     trusted |= (2 * np.bincount(ids, trusted, classes) < counts)[ids]
-    return _SHARPNESS * _leave_one_out(rows, targets, weights * trusted)
+    return _LOGIT_SCALE * _leave_one_out(rows, targets, weights * trusted)
 
 
-def doubts(logits: np.ndarray, ids: np.ndarray) -> list[Doubt]:
+def rank_label_errors(logits: np.ndarray, ids: np.ndarray) -> list[LabelError]:
     """The labels worth a look, given logits that did not learn from them; the worst first.
 
     A label is taken to be either drawn from those logits or wrong at random. The rate of the
@@ -44,38 +44,40 @@ def doubts(logits: np.ndarray, ids: np.ndarray) -> list[Doubt]:
     """
     others = max(1, logits.shape[1] - 1)
 
-    def belief(sharpening: float, rows: slice) -> np.ndarray:
-        chances = softmax(sharpening * logits[rows].astype(np.float64))
+    def belief(logit_scale: float, rows: slice) -> np.ndarray:
+        chances = softmax(logit_scale * logits[rows].astype(np.float64))
         return np.take_along_axis(chances, ids[rows, None], 1)[:, 0]
 
     some = slice(None, None, 1 + logits.size // _MOST_SCORES)
-    beliefs = np.array([belief(sharpening, some) for sharpening in _SHARPENINGS])[:, None]
+    beliefs = np.array([belief(logit_scale, some) for logit_scale in _LOGIT_SCALES])[:, None]
     rates = _RATES[:, None]
     fits = np.log((1 - rates) * beliefs + rates * (1 - beliefs) / others).sum(2)
     fits += np.log(_RATES) + 50 * np.log1p(-_RATES)  # before any label is seen, about 2%
     # One blatant error among few labels is explained as well by doubting every answer.
-    fits -= np.log(_SHARPENINGS)[:, None] ** 2
+    fits -= np.log(_LOGIT_SCALES)[:, None] ** 2
     sharpest, likeliest = np.unravel_index(fits.argmax(), fits.shape)
-    own, rate = belief(_SHARPENINGS[sharpest], slice(None)), _RATES[likeliest]
+    own, rate = belief(_LOGIT_SCALES[sharpest], slice(None)), _RATES[likeliest]
     wrong = rate * (1 - own) / others
     chances = wrong / (wrong + (1 - rate) * own)
     best = logits.argmax(1)
     return [
-        Doubt(row, int(best[row]), min(0.99, float(chances[row])))
+        LabelError(row, int(best[row]), min(0.99, float(chances[row])))
         for row in np.argsort(own, kind="stable").tolist()
         if best[row] != ids[row] and chances[row] >= _WORTH_A_LOOK
     ]
 
 
-def doubts_among(points: np.ndarray, ids: np.ndarray, classes: int) -> list[Doubt] | None:
+def find_label_errors(points: np.ndarray, ids: np.ndarray, classes: int) -> list[LabelError] | None:
     """None unless two classes have labels enough. Those of the rarer classes are never doubted."""
     common = np.flatnonzero(np.bincount(ids, minlength=classes) >= FEWEST_OF_A_CLASS)
     if len(common) < 2:
         return None
     rows = np.flatnonzero(np.isin(ids, common))
     ids = np.searchsorted(common, ids[rows])
-    found = doubts(judged_by_others(points[rows], ids, len(common)), ids)
-    return [Doubt(int(rows[row]), int(common[likely]), chance) for row, likely, chance in found]
+    found = rank_label_errors(leave_one_out_logits(points[rows], ids, len(common)), ids)
+    return [
+        LabelError(int(rows[row]), int(common[likely]), chance) for row, likely, chance in found
+    ]
 
 
 def _leave_one_out(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def label(
 ) -> None:
     """Label the suggested images in the browser, one key each."""
     from fewlabel.api.labeling import label, open_page
-    from fewlabel.labeling.feed import THREAD
+    from fewlabel.labeling.background_embedder import THREAD
     from fewlabel.text import shown, table
 
     done = label(

@@ -25,7 +25,7 @@ class Answer:
     guess: str  # what the page showed; "" if nothing
 
 
-class Answers:
+class AnswerFile:
     """In the order given. Edits that were made to the file meanwhile are kept."""
 
     def __init__(self, path: Path) -> None:

@@ -14,7 +14,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import BaseModel
 
 from fewlabel.errors import FewlabelError
-from fewlabel.labeling.session import Session
+from fewlabel.labeling.session import LabelingSession
 
 _HOST = "127.0.0.1"
 _SIDE = 1024  # px, at which pictures are sent
@@ -27,12 +27,12 @@ _HEADERS = {
 }
 
 
-class _Given(BaseModel):
+class _AnswerBody(BaseModel):
     name: str
     label: str | None
 
 
-def serve(session: Session, port: int, on_ready: Callable[[str], object]) -> None:
+def serve(session: LabelingSession, port: int, on_ready: Callable[[str], object]) -> None:
     """Until the page says to finish, or Ctrl-C. Port 0 is any free one."""
     try:
         listener = socket.create_server((_HOST, port))
@@ -87,7 +87,7 @@ def _guarded(routes: APIRouter, port: int, secret: str) -> FastAPI:
     return app
 
 
-def _routes(session: Session, finish: Callable[[], None]) -> APIRouter:
+def _routes(session: LabelingSession, finish: Callable[[], None]) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/state")
@@ -95,7 +95,7 @@ def _routes(session: Session, finish: Callable[[], None]) -> APIRouter:
         return session.state()
 
     @routes.post("/answer")
-    def answer(given: _Given) -> Any:
+    def answer(given: _AnswerBody) -> Any:
         session.answer(given.name, given.label)
         return session.state()
 

@@ -8,37 +8,42 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fewlabel.active_learning.selection import choose
+from fewlabel.active_learning.selection import select_batch
 from fewlabel.active_learning.uncertainty import probe_uncertainty, reason_for
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import decode
 from fewlabel.errors import FewlabelError
-from fewlabel.labeling.answers import Answer, Answers
-from fewlabel.labeling.feed import Embedded, Feed
+from fewlabel.labeling.answers import Answer, AnswerFile
+from fewlabel.labeling.background_embedder import BackgroundEmbedder, EmbeddedPool
 
 _WINDOW = 20  # answers behind each point of the curve
 _LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
-class Card:
+class BatchItem:
     name: str
     reason: str
     guess: str = ""
     confidence: float | None = None
 
 
-class Session:
+class LabelingSession:
     """Images go by their names in `answers`. `earlier` are labels from elsewhere, by name."""
 
     def __init__(
-        self, feed: Feed, answers: Answers, earlier: dict[str, str], batch_size: int, seed: int
+        self,
+        feed: BackgroundEmbedder,
+        answers: AnswerFile,
+        earlier: dict[str, str],
+        batch_size: int,
+        seed: int,
     ) -> None:
         self._feed, self._answers, self._earlier = feed, answers, earlier
         self._batch_size, self._seed = batch_size, seed
-        self._batch: list[Card] = []
+        self._batch: list[BatchItem] = []
         self._classes = dict.fromkeys(sorted(set(earlier.values())))  # in a lasting order
-        self._shown: dict[str, Card] = {}
+        self._shown: dict[str, BatchItem] = {}
         self._lock = threading.Lock()
 
     def state(self) -> dict[str, Any]:
@@ -46,16 +51,16 @@ class Session:
         with self._lock:
             finished, pool = self._feed.finished, self._feed.ready
             rows = self._answers.rows
-            if pool and all(card.name in rows for card in self._batch):
+            if pool and all(item.name in rows for item in self._batch):
                 self._batch = self._next_batch(pool)
-                self._shown |= {card.name: card for card in self._batch}
+                self._shown |= {item.name: item for item in self._batch}
             counts = Counter([*self._earlier.values(), *(a.label for a in rows.values())])
             skipped = counts.pop("", 0)
             self._classes |= dict.fromkeys(counts)
             return {
                 "batch": [
-                    vars(card) | {"label": rows[card.name].label if card.name in rows else None}
-                    for card in self._batch
+                    vars(item) | {"label": rows[item.name].label if item.name in rows else None}
+                    for item in self._batch
                 ],
                 "classes": [{"name": name, "count": counts[name]} for name in self._classes],
                 "saved": len(rows) - skipped,
@@ -88,9 +93,9 @@ class Session:
                 return
             answer = self._answers.rows[name]
             self._answers.put(name, None)
-            card = self._shown.setdefault(name, Card(name, "taken back", answer.guess))
-            if card not in self._batch:
-                self._batch = [card, *self._batch][: self._batch_size]
+            item = self._shown.setdefault(name, BatchItem(name, "taken back", answer.guess))
+            if item not in self._batch:
+                self._batch = [item, *self._batch][: self._batch_size]
             used = {*self._earlier.values(), *(a.label for a in self._answers.rows.values())}
             if answer.label not in used:  # a typing mistake, perhaps
                 self._classes.pop(answer.label, None)
@@ -109,23 +114,28 @@ class Session:
             return None
         return pool.samples[pool.rows[name]]
 
-    def _next_batch(self, pool: Embedded) -> list[Card]:
+    def _next_batch(self, pool: EmbeddedPool) -> list[BatchItem]:
         given = self._earlier | {name: a.label for name, a in self._answers.rows.items()}
         answered = {pool.rows[name]: label for name, label in given.items() if name in pool.rows}
         labels = {row: label for row, label in answered.items() if label}
-        doubts = probe_uncertainty(pool.vectors, labels)
+        uncertainty = probe_uncertainty(pool.vectors, labels)
         # A skipped image counts as covered, or its like would come up next.
         covered = np.isin(np.arange(len(pool.samples)), list(answered))
-        unsure = doubts.weights()[0] if doubts else None
+        unsure = uncertainty.weights()[0] if uncertainty else None
         seed = self._seed + len(answered)
-        picks = choose(
-            pool.vectors, self._batch_size, covered, doubts=unsure, copies=pool.copies, seed=seed
+        picks = select_batch(
+            pool.vectors,
+            self._batch_size,
+            covered,
+            uncertainty=unsure,
+            copies=pool.copies,
+            seed=seed,
         )
         return [
-            Card(
+            BatchItem(
                 pool.samples[p.row].name,
-                reason_for(p, doubts),
-                *(doubts.guess(p.row) if doubts else ()),
+                reason_for(p, uncertainty),
+                *(uncertainty.guess(p.row) if uncertainty else ()),
             )
             for p in picks
         ]

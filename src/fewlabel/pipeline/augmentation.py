@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.checks.descriptors import SIDE
-from fewlabel.checks.invariance import FEWEST_EXAMPLES, Examples
+from fewlabel.checks.invariance import FEWEST_EXAMPLES, InvarianceCheck
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.decode import Box, UnreadableImage, decode
@@ -92,7 +92,7 @@ class AugmentationChoice:
         return pair and f"{classes[pair[0]]!r} and {classes[pair[1]]!r} {difference}"
 
     @cached_property
-    def _examples(self) -> tuple[list[str], Examples | None]:
+    def _examples(self) -> tuple[list[str], InvarianceCheck | None]:
         """Return the classes that can be compared, and pictures of them."""
         chosen = _sampled(self.samples, self.seed)
         objects = [(row, *each) for row, own in chosen.items() for each in own]
@@ -103,7 +103,7 @@ class AugmentationChoice:
         crops = thread_map(lambda row: _crops(self.samples[row], chosen[row], self.window), chosen)
         groups = rows if self.groups is None else self.groups[rows]
         offsets = (boxes[:, 0] + boxes[:, 2] - 1) / 2
-        return classes.tolist(), Examples(np.concatenate(list(crops)), ids, groups, offsets)
+        return classes.tolist(), InvarianceCheck(np.concatenate(list(crops)), ids, groups, offsets)
 
 
 def _sampled(samples: Sequence[Sample], seed: int) -> dict[int, list[_Object]]:

@@ -18,7 +18,7 @@ class Calibration:
 
 
 def calibrate(
-    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, usual_sharpness: float
+    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, usual_scale: float
 ) -> Calibration:
     """Fit to out-of-fold `scores` (N, classes), where class c was learned from `counts[c]` images.
 
@@ -26,8 +26,8 @@ def calibrate(
     misses them. One number, how much rarity is made up for, serves all the classes.
     """
     rarity = np.log(counts.max() / np.maximum(counts, 1))
-    start = np.array([np.log(usual_sharpness), 1.0])
-    doubt = np.array([0.25, 1.0])
+    start = np.array([np.log(usual_scale), 1.0])
+    deviation = np.array([0.25, 1.0])
     step = 1 + scores.size // _MOST_SCORES
     scores, labels = scores[::step].astype(np.float64), labels[::step]
     seen = np.bincount(labels, minlength=len(counts))
@@ -35,22 +35,18 @@ def calibrate(
     if len(labels):
         weights *= weights.sum() / (weights**2).sum()  # they sum to the effective count
 
-    def surprise(point: np.ndarray) -> tuple[float, np.ndarray]:
-        sharpened = np.exp(point[0]) * scores
-        logs = scipy.special.log_softmax(sharpened + point[1] * rarity, axis=1)
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled = np.exp(point[0]) * scores
+        logs = scipy.special.log_softmax(scaled + point[1] * rarity, axis=1)
         slopes = np.exp(logs)
         slopes[np.arange(len(labels)), labels] -= 1
         slopes *= weights[:, None]
-        drift = (point - start) / doubt
+        drift = (point - start) / deviation
         # Student's t: a few labels move the sharpness little, yet clear evidence moves it far.
         value = -weights @ logs[np.arange(len(labels)), labels] + 2 * np.log1p(drift**2 / 3).sum()
-        slope = np.array([(slopes * sharpened).sum(), slopes.sum(0) @ rarity])
-        return value, slope + 4 * drift / (3 + drift**2) / doubt
+        slope = np.array([(slopes * scaled).sum(), slopes.sum(0) @ rarity])
+        return value, slope + 4 * drift / (3 + drift**2) / deviation
 
     bounds = [(start[0] - 5, start[0] + 5), (0, 10)]
-    best = (
-        scipy.optimize.minimize(surprise, start, jac=True, bounds=bounds).x
-        if len(labels)
-        else start
-    )
+    best = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds).x if len(labels) else start
     return Calibration(float(np.exp(best[0])), (best[1] * rarity).astype(np.float32))

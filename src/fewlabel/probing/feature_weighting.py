@@ -9,8 +9,8 @@ import scipy  # it loads each part on first use
 from fewlabel.runtime.manifest import Tower
 
 _NOISE = 0.15  # of the labels, beside features of unit length
-_DOUBT = 0.5  # how far the labels may move a weight: the deviation of its logarithm
-_EVIDENCE_IMAGES, _EVIDENCE_CLASSES = 300, 20
+_PRIOR_DEVIATION = 0.5  # how far the labels may move a weight: the deviation of its logarithm
+_MOST_IMAGES, _MOST_CLASSES = 300, 20
 _POOLING_WEIGHTS = {"class": 1.0, "mean": 0.22, "max": 0.12}
 
 
@@ -57,22 +57,22 @@ def fit_weighting(
         squares = 1 / (spread + spread.mean() + 1e-12)
         scales.append(np.sqrt(squares / max((squares * spread).sum(), 1e-6)))
 
-    rows = _evidence_rows(labels, seed)
+    rows = _fitting_rows(labels, seed)
     blocks = np.split((features[rows] - mean) * np.concatenate(scales), bounds, axis=1)
     prior = np.array([part.weight for part in parts])
-    weights = _likeliest(blocks, labels[rows], np.append(prior / prior.sum(), _NOISE))
+    weights = _block_weights(blocks, labels[rows], np.append(prior / prior.sum(), _NOISE))
     scale = np.concatenate([s * np.sqrt(w) for s, w in zip(scales, weights, strict=True)])
     return Weighting(mean.astype(np.float32), scale.astype(np.float32))
 
 
-def _evidence_rows(labels: np.ndarray, seed: int) -> np.ndarray:
+def _fitting_rows(labels: np.ndarray, seed: int) -> np.ndarray:
     random = np.random.default_rng(seed)
-    classes = random.permutation(np.unique(labels))[:_EVIDENCE_CLASSES]
-    each = _EVIDENCE_IMAGES // max(len(classes), 5)
+    classes = random.permutation(np.unique(labels))[:_MOST_CLASSES]
+    each = _MOST_IMAGES // max(len(classes), 5)
     return np.concatenate([random.permutation(np.flatnonzero(labels == c))[:each] for c in classes])
 
 
-def _likeliest(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) -> list[float]:
+def _block_weights(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) -> list[float]:
     """The weights of the blocks that best explain the labels. `prior` ends with the noise.
 
     Ridge regression is a Gaussian process, whose marginal likelihood is smooth where
@@ -86,20 +86,18 @@ def _likeliest(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) 
     kernels = np.stack([block @ block.T for block in blocks] + [np.eye(count)])
     start = np.log(prior)
 
-    def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         kernel = np.tensordot(np.exp(logs), kernels, 1) + 1
         inverse = np.linalg.inv(kernel)
         dual = inverse @ targets
         misfit = (dual * targets).sum()
         value = np.linalg.slogdet(kernel)[1] + (count - 1) * np.log(misfit)
         slope = np.exp(logs) * np.tensordot(kernels, inverse - dual @ dual.T * (count - 1) / misfit)
-        drift = (logs - start) / _DOUBT
+        drift = (logs - start) / _PRIOR_DEVIATION
         half = (classes - 1) / 2
-        return half * value + drift @ drift / 2, half * slope + drift / _DOUBT
+        return half * value + drift @ drift / 2, half * slope + drift / _PRIOR_DEVIATION
 
     bounds = [(log - 4, log + 4) for log in start]
-    found = scipy.optimize.minimize(
-        surprise, start, jac=True, bounds=bounds, options={"maxiter": 10}
-    )
+    found = scipy.optimize.minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 10})
     weights = np.exp(found.x[:-1])
     return (weights / weights.sum()).tolist()

@@ -15,7 +15,7 @@ from fewlabel.runtime.head import Head
 
 HeadKind = Literal["linear", "hidden"]
 
-_RIDGE_SHARPNESS = 11.0  # its scores lie in about 0..1
+_RIDGE_LOGIT_SCALE = 11.0  # its scores lie in about 0..1
 HIDDEN_UNITS = 256
 
 
@@ -29,9 +29,9 @@ class Probe:
 
 
 def fit_probe(
-    features: np.ndarray, labels: Labels, parts: Sequence[FeatureBlock], kind: HeadKind, seed: int
+    features: np.ndarray, labels: Labels, blocks: Sequence[FeatureBlock], kind: HeadKind, seed: int
 ) -> Probe:
-    weighting = fit_weighting(features, labels.ids, parts, seed)
+    weighting = fit_weighting(features, labels.ids, blocks, seed)
     scaled = weighting.apply(features)
     folds = labels.folds(seed)
     # More images bring more mislabeled and odd ones, which must not be fitted exactly.
@@ -39,7 +39,7 @@ def fit_probe(
     ridge = fit_ridge(scaled, labels.ids, labels.classes, folds, penalty)
     fair = labels.learnable(folds)
     calibration = calibrate(
-        ridge.out_of_fold[fair], labels.ids[fair], labels.counts, _RIDGE_SHARPNESS
+        ridge.out_of_fold[fair], labels.ids[fair], labels.counts, _RIDGE_LOGIT_SCALE
     )
     out_of_fold = np.where(fair[:, None], calibration.apply(ridge.out_of_fold), np.nan)
     linear = (calibration.logit_scale * ridge.weight, calibration.apply(ridge.bias))
@@ -50,7 +50,7 @@ def fit_probe(
 def cross_validate(
     features: np.ndarray,
     labels: Labels,
-    parts: Sequence[FeatureBlock],
+    blocks: Sequence[FeatureBlock],
     kind: HeadKind,
     seed: int,
     folds: int,
@@ -61,7 +61,7 @@ def cross_validate(
     """
     logits = np.full((len(features), labels.classes), np.nan, np.float32)
     for learned, scored in labels.splits(seed)[:folds]:
-        head = fit_probe(features[learned], labels[learned], parts, kind, seed).head
+        head = fit_probe(features[learned], labels[learned], blocks, kind, seed).head
         logits[scored] = head.logits(features[scored])
     return logits
 

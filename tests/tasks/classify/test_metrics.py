@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from fewlabel.tasks.classify.metrics import headline, measure
+from fewlabel.pipeline.scoring import ScoreSource
+from fewlabel.tasks.classify.metrics import classifier_metrics
 
 
 def measured(truths, guesses, groups=None):
     groups = np.arange(len(truths)) if groups is None else groups
-    return measure(np.array(truths), np.array(guesses), groups, ["a", "b", "c"])
+    return classifier_metrics(np.array(truths), np.array(guesses), groups, ["a", "b", "c"])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -40,10 +41,10 @@ def test_the_interval_holds_the_truth_when_groups_fail_together():
 
 
 def test_uneven_classes_are_scored_in_balance():
-    score = headline(measured([0] * 500 + [1] * 12, [0] * 512), "here")
+    score = measured([0] * 500 + [1] * 12, [0] * 512).headline(ScoreSource())
     assert (score.metric, score.value) == ("balanced accuracy", 0.5)
     assert (score.worst_class, score.worst_recall) == ("b", 0)
 
 
 def test_a_few_images_give_no_score():
-    assert headline(measured([0, 1, 2] * 2, [0, 1, 2] * 2), "here").value is None
+    assert measured([0, 1, 2] * 2, [0, 1, 2] * 2).headline(ScoreSource()).value is None

@@ -122,9 +122,9 @@ class ClassifierCandidate:
         logits, run = self.cross_validated, self.run
         if logits is None:
             assert self.features is not None
-            parts, labels = feature_blocks(self.embedder.network.towers), run.labels[self.rows]
+            blocks, labels = feature_blocks(self.embedder.network.towers), run.labels[self.rows]
             logits = cross_validate(
-                self.features, labels, parts, run.options.head, run.seed, self.folds
+                self.features, labels, blocks, run.options.head, run.seed, self.folds
             )
         return self._from_logits(logits)
 

@@ -45,8 +45,8 @@ def with_decision_rule(
     """`probabilities` are its calibrated answers for images that it did not learn."""
     features, labels = reference.features, reference.labels
     rows = exemplar_rows(labels, seed)
-    parts = feature_blocks(model.network.towers)
-    weighting = reference.weighting or fit_weighting(features[rows], labels.ids[rows], parts, seed)
+    blocks = feature_blocks(model.network.towers)
+    weighting = reference.weighting or fit_weighting(features[rows], labels.ids[rows], blocks, seed)
     exemplars = make_exemplars(features[rows], labels.ids[rows], weighting)
     if reference.new is not None and len(reference.new) >= _FEWEST_NEW:
         distances = exemplars.distances(reference.new)

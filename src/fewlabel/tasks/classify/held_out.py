@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.checks.images import FEWEST_CHECKED, suspects
 from fewlabel.checks.records import Checks
-from fewlabel.checks.wrong_labels import doubts
+from fewlabel.checks.wrong_labels import rank_label_errors
 from fewlabel.data.splits import FEWEST_IMAGES
 from fewlabel.data.survey import Unreadable
 from fewlabel.pipeline.bootstrap import PairedComparison, paired_bootstrap
@@ -22,7 +22,11 @@ from fewlabel.runtime.head import softmax
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import predictions
-from fewlabel.tasks.classify.metrics import ClassifierMetrics, measure, with_room_to_learn
+from fewlabel.tasks.classify.metrics import (
+    ClassifierMetrics,
+    classifier_metrics,
+    widened_for_cross_validation,
+)
 from fewlabel.tasks.classify.postprocess import DecisionRule
 
 FEWEST_SCORED = 50  # images, even when the budget has run out
@@ -60,8 +64,8 @@ class ClassPredictions(HeldOutPredictions):
 
     def metrics(self, postprocess: DecisionRule) -> ClassifierMetrics:
         answers = postprocess.decide(self.probabilities)
-        metrics = measure(self.labels.ids, answers, self.subset.groups, self.classes)
-        return with_room_to_learn(metrics) if self.source.images == "folds" else metrics
+        metrics = classifier_metrics(self.labels.ids, answers, self.subset.groups, self.classes)
+        return widened_for_cross_validation(metrics) if self.source.images == "folds" else metrics
 
     def compared_score(self) -> Score:
         return self.score(DecisionRule())[1]
@@ -73,7 +77,7 @@ class ClassPredictions(HeldOutPredictions):
     def check_labels(self, metrics: ClassifierMetrics) -> Checks:
         if metrics.images < FEWEST_CHECKED or metrics.accuracy < _FIT_TO_JUDGE:
             return Checks()
-        found = doubts(np.log(self.probabilities + 1e-12), self.labels.ids)
+        found = rank_label_errors(np.log(self.probabilities + 1e-12), self.labels.ids)
         wrong = suspects(found, self.subset.samples, list(self.classes))
         return Checks(wrong_labels=wrong, images=len(self))
 

@@ -18,7 +18,7 @@ _UNEVEN = 3  # times; past it, plain accuracy hides the rare classes
 
 
 @dataclass(frozen=True)
-class ClassFigures:
+class ClassMetrics:
     name: str
     images: int
     recall: float | None  # None with no image of the class
@@ -32,7 +32,7 @@ class ClassifierMetrics(Metrics):
     accuracy_interval: Interval
     balanced_accuracy: float
     balanced_accuracy_interval: Interval
-    classes: list[ClassFigures]
+    classes: list[ClassMetrics]
     confusion: list[list[int]]  # a row for each true class, a column for each predicted one
 
     def headline(self, source: ScoreSource) -> Score:
@@ -100,14 +100,14 @@ class ClassifierMetrics(Metrics):
         )
 
 
-def measure(
+def classifier_metrics(
     truths: np.ndarray, guesses: np.ndarray, groups: np.ndarray, names: Sequence[str]
 ) -> ClassifierMetrics:
     confusion = np.zeros((len(names), len(names)), int)
     np.add.at(confusion, (truths, guesses), 1)
     right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     figures = [
-        ClassFigures(name, int(a), _ratio(r, a), _ratio(r, p), _ratio(2 * r, a + p))
+        ClassMetrics(name, int(a), _ratio(r, a), _ratio(r, p), _ratio(2 * r, a + p))
         for name, r, a, p in zip(names, right, actual, predicted, strict=True)
     ]
     hits, present = truths == guesses, np.flatnonzero(actual)
@@ -127,7 +127,7 @@ def measure(
     )
 
 
-def with_room_to_learn(metrics: ClassifierMetrics) -> ClassifierMetrics:
+def widened_for_cross_validation(metrics: ClassifierMetrics) -> ClassifierMetrics:
     """For cross-validation, whose models learn from fewer images than the one that is saved."""
 
     def widened(interval: Interval) -> Interval:

@@ -11,8 +11,8 @@ from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.tasks.classify.postprocess import DecisionRule, RecallTarget
 
 # Of right answers, the share that each of the two rules may mark.
-_FOR_DISTANCE, _FOR_DOUBT = 0.03, 0.025
-_MOST_DOUBT = 0.7  # an answer surer than this is never ambiguous
+_FOR_DISTANCE, _FOR_CONFIDENCE = 0.03, 0.025
+_MAX_THRESHOLD = 0.7  # an answer surer than this is never ambiguous
 _FEWEST = 10  # images behind either rule
 _EXEMPLARS = 256
 _RISK = 0.1  # that a promised recall is not met
@@ -42,7 +42,7 @@ def min_confidence(probabilities: np.ndarray, ids: np.ndarray) -> float:
     right = probabilities.max(1)[probabilities.argmax(1) == ids]
     if len(right) < _FEWEST:
         return DecisionRule().min_confidence
-    return min(_MOST_DOUBT, float(np.quantile(right, _FOR_DOUBT, method="weibull")))
+    return min(_MAX_THRESHOLD, float(np.quantile(right, _FOR_CONFIDENCE, method="weibull")))
 
 
 def recall_targets(

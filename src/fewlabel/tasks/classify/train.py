@@ -29,7 +29,7 @@ from fewlabel.tasks.classify.methods.extend import extend_classifier
 from fewlabel.tasks.classify.methods.finetune import FineTuning
 from fewlabel.tasks.classify.methods.noisy_student import train_noisy_student
 from fewlabel.tasks.classify.methods.probe import LinearProbe
-from fewlabel.tasks.classify.methods.semi_supervised import PseudoLabeled, train_on_features
+from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult, train_on_features
 from fewlabel.tasks.classify.planner import plan_classifier
 from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.tasks.classify.thresholds import exemplar_rows
@@ -88,13 +88,13 @@ def _from_labels(run: ClassifierRun, plan: Plan) -> ClassifierCandidate:
     return best
 
 
-def _from_pool(stage: Stage, teacher: ClassifierCandidate) -> PseudoLabeled:
+def _from_pool(stage: Stage, teacher: ClassifierCandidate) -> SelfTrainingResult:
     on_pixels = stage.schedule or teacher.is_tuned
     # Where a probe on larger images won, the same time holds fewer of them.
     share = 1 if on_pixels else (stage.size / teacher.stage.size) ** 2
     run = teacher.run
     if not (pool := draw_pool(run.splits, math.ceil(share * stage.settings["images"]), run.seed)):
-        return PseudoLabeled(teacher, pool)
+        return SelfTrainingResult(teacher, pool)
     return (train_noisy_student if on_pixels else train_on_features)(stage, teacher, pool)
 
 

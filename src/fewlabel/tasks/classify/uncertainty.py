@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fewlabel.active_learning.uncertainty import ClassUncertainty, Uncertainty
+from fewlabel.active_learning.uncertainty import MarginUncertainty, Uncertainty
 from fewlabel.backbones.engines import open_engine
 from fewlabel.data.dataset import Sample
 from fewlabel.runtime.engine import Engine
@@ -14,7 +14,7 @@ from fewlabel.runtime.prediction import predictions
 from fewlabel.tasks.classify.predict import ClassAnswer
 
 
-class ClassifierUncertainty(ClassUncertainty, Uncertainty):
+class ClassifierUncertainty(MarginUncertainty, Uncertainty):
     def __init__(self, model: Model, device: str) -> None:
         super().__init__(model.manifest.classes)
         self._model, self._device = model, device

@@ -25,7 +25,7 @@ from fewlabel.tasks.classify.fit_decision_rule import OodReference, with_decisio
 from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions, classes_interleaved
 from fewlabel.tasks.classify.methods.student import Student
 from fewlabel.tasks.classify.methods.teacher import Classifier
-from fewlabel.tasks.classify.metrics import measure
+from fewlabel.tasks.classify.metrics import classifier_metrics
 from fewlabel.tasks.classify.postprocess import DecisionRule
 from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.tasks.classify.thresholds import exemplar_rows
@@ -186,7 +186,7 @@ def _agreement(teacher: Labels, student: np.ndarray) -> Score:
     differs, source = (teacher.ids != student).astype(int), ScoreSource("holdout")
     if not len(differs):
         return source.score("the same label", 0)
-    score = measure(np.zeros_like(differs), differs, teacher.groups, ["same", "other"]).headline(
-        source
-    )
+    score = classifier_metrics(
+        np.zeros_like(differs), differs, teacher.groups, ["same", "other"]
+    ).headline(source)
     return source.score("the same label", score.images, value=score.value, interval=score.interval)

@@ -34,7 +34,7 @@ from fewlabel.tasks.classify.held_out import (
     labels_of,
 )
 from fewlabel.tasks.classify.methods.new_classes import OLD, UNSURE, NewClassTraining
-from fewlabel.tasks.classify.metrics import measure
+from fewlabel.tasks.classify.metrics import classifier_metrics
 from fewlabel.tasks.classify.postprocess import DecisionRule
 from fewlabel.tasks.classify.run import ClassifierRun
 
@@ -137,9 +137,9 @@ def _pool_use(
     def score(probabilities: np.ndarray) -> Score:
         if not len(truths):
             return source.score("accuracy", 0)
-        return measure(truths.ids, probabilities.argmax(1), truths.groups, run.classes).headline(
-            source
-        )
+        return classifier_metrics(
+            truths.ids, probabilities.argmax(1), truths.groups, run.classes
+        ).headline(source)
 
     return PoolUse(
         offered=len(run.splits.unlabeled),

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from fewlabel.neighbours import Axes, nearest, unit
+from fewlabel.neighbours import PrincipalComponents, nearest, unit
 from fewlabel.pipeline.self_training import class_thresholds
 from fewlabel.probing.feature_weighting import FeatureBlock, fit_weighting
 from fewlabel.probing.labels import Labels
@@ -28,7 +28,7 @@ _ROWS = 65_536  # at a time
 
 
 @dataclass(frozen=True)
-class Targets:
+class PoolTargets:
     """What a teacher says of each image of the pool."""
 
     probabilities: np.ndarray  # (pool, classes)
@@ -44,15 +44,15 @@ class PseudoLabeling:
         features: np.ndarray,
         labels: Labels,
         pool: np.ndarray,
-        parts: Sequence[FeatureBlock],
+        blocks: Sequence[FeatureBlock],
         kind: HeadKind,
         seed: int,
     ) -> None:
         self._labels, self._pool, self._kind, self._seed = labels, pool, kind, seed
-        self._weighting = fit_weighting(features, labels.ids, parts, seed)
+        self._weighting = fit_weighting(features, labels.ids, blocks, seed)
         count = np.clip(max(4 * labels.classes, len(labels) // 2), _FEWEST_AXES, _MOST_AXES)
         sample = np.vstack([each[:: 1 + len(each) // 4096] for each in (features, pool)])
-        self._axes = Axes.fit(self._weighting.apply(sample), int(count))
+        self._axes = PrincipalComponents.fit(self._weighting.apply(sample), int(count))
         weight, bias = self._on_features(np.eye(self._axes.directions.shape[1]), 0)
         # The labeled images, then the pool, with a last column of ones for the bias.
         self._points = np.ones((len(features) + len(pool), len(weight) + 1), np.float32)
@@ -60,13 +60,13 @@ class PseudoLabeling:
         np.matmul(pool, weight.T, out=self._points[len(features) :, :-1])
         self._points[:, :-1] += bias
 
-    def targets(self, teacher: Head) -> Targets | None:
+    def targets(self, teacher: Head) -> PoolTargets | None:
         probabilities = teacher.probabilities(self._pool)
         sure = confident(probabilities) & self._belongs
         hard = self._one_hot(probabilities.argmax(1))
-        return Targets(hard, probabilities.max(1), sure) if sure.any() else None
+        return PoolTargets(hard, probabilities.max(1), sure) if sure.any() else None
 
-    def student(self, targets: Targets, number: int) -> Head:
+    def student(self, targets: PoolTargets, number: int) -> Head:
         labels = self._labels
         goals = np.vstack([self._one_hot(labels.ids), targets.probabilities])
         ids = goals.argmax(1)
@@ -136,7 +136,7 @@ class PseudoLabeling:
 class LabelPropagation(PseudoLabeling):
     """The labels and the teacher's answers flow along the graph, so neighbours correct it."""
 
-    def targets(self, teacher: Head) -> Targets | None:
+    def targets(self, teacher: Head) -> PoolTargets | None:
         if not (belongs := self._belongs).any():
             return None
         answers = softmax(_BOLDNESS * teacher.logits(self._pool)) * belongs[:, None]
@@ -146,7 +146,7 @@ class LabelPropagation(PseudoLabeling):
         shares = _normalized(_normalized(votes[len(self._labels) :] + 1e-12) ** 2.5)
         shares[belongs] = _evened(shares[belongs])
         taught = belongs & (shares.max(1) >= _LEAST_AGREEMENT)
-        return Targets(shares, shares.max(1), taught) if taught.any() else None
+        return PoolTargets(shares, shares.max(1), taught) if taught.any() else None
 
 
 def confident(probabilities: np.ndarray) -> np.ndarray:

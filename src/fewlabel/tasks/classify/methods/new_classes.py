@@ -13,7 +13,7 @@ OLD, UNSURE = -1, -2  # beside the new classes, which count from 0
 
 _PENALTY = 0.002
 _OLD_WEIGHT = 2  # of all the old classes together, against one new class
-_FLATTERY = 2.0  # by which a head's logits are too high for the images that it learned
+_OVERCONFIDENCE = 2.0  # by which a head's logits are too high for the images that it learned
 _SURE = 0.7
 
 
@@ -23,7 +23,7 @@ class NewClassTraining:
 
     old: Head
     features: np.ndarray
-    parts: list[FeatureBlock]
+    blocks: list[FeatureBlock]
     ids: np.ndarray  # `OLD` or a new class; `UNSURE` for the pool
     learned: np.ndarray  # the rows that the old head was fitted on
     new_classes: int
@@ -52,10 +52,10 @@ class NewClassTraining:
             points = np.maximum(Head(tuple(earlier)).logits(points), 0)
         rival = (
             scipy.special.logsumexp(points @ weight.T + bias, axis=1)
-            - _FLATTERY * self.learned[rows]
+            - _OVERCONFIDENCE * self.learned[rows]
         )
-        parts = [FeatureBlock(points.shape[1])] if earlier else self.parts
-        weighting = fit_weighting(points, ids, parts, 0)
+        blocks = [FeatureBlock(points.shape[1])] if earlier else self.blocks
+        weighting = fit_weighting(points, ids, blocks, 0)
         points = weighting.apply(points)
         counts = np.bincount(ids, minlength=1 + self.new_classes)
         goals = ids[:, None] == np.arange(1 + self.new_classes)
@@ -64,7 +64,7 @@ class NewClassTraining:
         penalty, old_weight = (20 * _PENALTY, 1) if is_guesswork else (_PENALTY, _OLD_WEIGHT)
         weights = 10 * np.where(ids == 0, old_weight, 1) / counts[ids]
 
-        def surprise(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             layer = flat.reshape(self.new_classes, -1).astype(np.float32)
             logs = scipy.special.log_softmax(
                 np.column_stack([rival, points @ layer[:, 1:].T + layer[:, 0]]), 1
@@ -77,7 +77,7 @@ class NewClassTraining:
         start = np.zeros((self.new_classes, 1 + points.shape[1]))
         start[:, 0] = rival.mean()
         found = scipy.optimize.minimize(
-            surprise, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 60}
+            loss, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 60}
         )
         layer = found.x.reshape(start.shape)
         new_weight, new_bias = weighting.fold_into(layer[:, 1:], layer[:, 0])

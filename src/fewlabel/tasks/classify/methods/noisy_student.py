@@ -10,9 +10,9 @@ from fewlabel.pipeline.self_training import self_train
 from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.labels import Labels
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
-from fewlabel.tasks.classify.methods.label_propagation import Targets, confident
+from fewlabel.tasks.classify.methods.label_propagation import PoolTargets, confident
 from fewlabel.tasks.classify.methods.probe import LinearProbe
-from fewlabel.tasks.classify.methods.semi_supervised import PseudoLabeled
+from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult
 from fewlabel.tasks.classify.methods.student import Student
 from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.training.images import TrainingImages
@@ -34,7 +34,9 @@ def plan_noisy_student(run: ClassifierRun, teacher: Stage, images: int, seconds:
     return teacher.model_copy(update=changes | {"method": "self-train"})
 
 
-def train_noisy_student(stage: Stage, teacher: ClassifierCandidate, pool: Subset) -> PseudoLabeled:
+def train_noisy_student(
+    stage: Stage, teacher: ClassifierCandidate, pool: Subset
+) -> SelfTrainingResult:
     """Run the rounds. Images that will judge the student are kept from its teachers too."""
     run, first_teacher = teacher.run, teacher
     holds_out = teacher.holds_out or not teacher.is_tuned
@@ -48,7 +50,7 @@ def train_noisy_student(stage: Stage, teacher: ClassifierCandidate, pool: Subset
     pool = pool[: len(answered)].apart_from(holdout)
     strategy = NoisyStudent(stage, pool, rows, first_teacher)
     student, targets = self_train(strategy, first_teacher, strategy.rounds)
-    return PseudoLabeled(teacher, pool, student if targets else None, targets)
+    return SelfTrainingResult(teacher, pool, student if targets else None, targets)
 
 
 @dataclass
@@ -64,15 +66,15 @@ class NoisyStudent:
     def rounds(self) -> int:
         return int(self.stage.settings["rounds"])
 
-    def targets(self, teacher: ClassifierCandidate) -> Targets | None:
+    def targets(self, teacher: ClassifierCandidate) -> PoolTargets | None:
         self.teacher = teacher
         if not self.pool:
             return None
         probabilities = teacher.probabilities(self.pool.samples)
         sure = confident(probabilities)
-        return Targets(probabilities, probabilities.max(1), sure) if sure.any() else None
+        return PoolTargets(probabilities, probabilities.max(1), sure) if sure.any() else None
 
-    def student(self, targets: Targets, number: int) -> ClassifierCandidate:
+    def student(self, targets: PoolTargets, number: int) -> ClassifierCandidate:
         """Train a student, from the teacher's weights if it has any, to save a CPU's time."""
         from fewlabel.tasks.classify.methods.tuning import tune
         from fewlabel.tasks.classify.objectives import DistillationLoss

@@ -17,8 +17,8 @@ from fewlabel.runtime.head import Head
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
 from fewlabel.tasks.classify.methods.label_propagation import (
     LabelPropagation,
+    PoolTargets,
     PseudoLabeling,
-    Targets,
 )
 from fewlabel.tasks.classify.run import ClassifierRun
 
@@ -26,13 +26,13 @@ _MOST_IN_FOLDS = 4000  # of the pool, so that scoring does not take five times t
 
 
 @dataclass(frozen=True)
-class PseudoLabeled:
+class SelfTrainingResult:
     """What came of the pool. There is no student where the teacher had nothing to teach."""
 
     teacher: ClassifierCandidate
     pool: Subset
     student: ClassifierCandidate | None = None
-    targets: Targets | None = None
+    targets: PoolTargets | None = None
 
     @property
     def pseudo_labels(self) -> tuple[PseudoLabel, ...]:
@@ -56,11 +56,17 @@ def plan_on_features(run: ClassifierRun, teacher: Stage, images: int) -> Stage:
     return teacher.model_copy(update=changes)
 
 
-def train_on_features(stage: Stage, teacher: ClassifierCandidate, pool: Subset) -> PseudoLabeled:
+def train_on_features(
+    stage: Stage, teacher: ClassifierCandidate, pool: Subset
+) -> SelfTrainingResult:
     """Fit a student, and cross-validate it: each fold repeats all, without the fold's groups."""
     run, features, network = teacher.run, teacher.features, teacher.embedder.network
     assert features is not None
-    labels, kind, parts = run.labels[teacher.rows], run.options.head, feature_blocks(network.towers)
+    labels, kind, blocks = (
+        run.labels[teacher.rows],
+        run.options.head,
+        feature_blocks(network.towers),
+    )
     scoring = len(run.validator.scoring_set(False)) * Cost.of(network).embed / run.speed
     reserve = min(scoring, run.budget.seconds_left / 3) + stage.settings["fit"]
     unlabeled = teacher.embedder.embed(pool.samples, run.budget.reserving(reserve))
@@ -71,21 +77,21 @@ def train_on_features(stage: Stage, teacher: ClassifierCandidate, pool: Subset) 
 
     def rounds(
         head: Head, features: np.ndarray, labels: Labels, unlabeled: np.ndarray
-    ) -> tuple[Head, Targets | None]:
+    ) -> tuple[Head, PoolTargets | None]:
         if kind == "hidden":  # on few labels, a linear head is the better teacher
-            head = fit_probe(features, labels, parts, "linear", run.seed).head
-        steps = strategy(features, labels, unlabeled, parts, kind, run.seed)
+            head = fit_probe(features, labels, blocks, "linear", run.seed).head
+        steps = strategy(features, labels, unlabeled, blocks, kind, run.seed)
         return self_train(steps, head, int(stage.settings["rounds"]))
 
     head, targets = rounds(teacher.head, features, labels, unlabeled)
     if targets is None:
-        return PseudoLabeled(teacher, pool)
+        return SelfTrainingResult(teacher, pool)
     before, after = np.full((2, len(labels), labels.classes), np.nan, np.float32)
     folds = 0 if run.validator.val else teacher.folds
     for learned, scored in labels.splits(run.seed)[:folds]:
         apart = np.flatnonzero(~np.isin(pool.groups, labels.groups[~learned]))[:_MOST_IN_FOLDS]
         known = features[learned], labels[learned]
-        first = fit_probe(*known, parts, kind, run.seed).head
+        first = fit_probe(*known, blocks, kind, run.seed).head
         last = rounds(first, *known, unlabeled[apart])[0] if len(apart) else first
         before[scored], after[scored] = (each.logits(features[scored]) for each in (first, last))
         if run.budget.is_spent:
@@ -93,4 +99,4 @@ def train_on_features(stage: Stage, teacher: ClassifierCandidate, pool: Subset) 
     student = replace(teacher, stage=stage, head=head, out_of_fold=None, cross_validated=after)
     if folds:
         teacher = replace(teacher, cross_validated=before)
-    return PseudoLabeled(teacher, pool, student, targets)
+    return SelfTrainingResult(teacher, pool, student, targets)

@@ -11,13 +11,13 @@ from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.checks.images import outliers
 from fewlabel.checks.nystrom import NystromFeatures
 from fewlabel.checks.records import Checks, MissingBox, Suspect
-from fewlabel.checks.wrong_labels import doubts_among
+from fewlabel.checks.wrong_labels import find_label_errors
 from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.dataset import Sample
 from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.splits import split_groups
-from fewlabel.neighbours import Axes, nearest, unit
+from fewlabel.neighbours import PrincipalComponents, nearest, unit
 from fewlabel.parallel import batched
 from fewlabel.pipeline.costs import DINO
 from fewlabel.probing.feature_weighting import FeatureBlock
@@ -82,7 +82,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
     classes, ids = np.unique(np.array(labels, object)[large], return_inverse=True)
     if len(classes) > 1:
         points = NystromFeatures.of(looks[large], ids, [FeatureBlock(looks.shape[1])]).points
-        if (found := doubts_among(points, ids, len(classes))) is not None:
+        if (found := find_label_errors(points, ids, len(classes))) is not None:
             wrong = []
             for row, likely, chance in found:
                 i, j = objects[large[row]]
@@ -135,7 +135,7 @@ def check_box_labels(samples: list[Sample], window: Window | None, training_imag
     side, axes, maps = embedder.side, None, []
     for chunk in batched(samples, _PATCH_CHUNK):
         patches = embedder.embed(chunk).reshape(len(chunk) * side**2, -1)
-        axes = axes or Axes.fit(patches, _PATCH_WIDTH)
+        axes = axes or PrincipalComponents.fit(patches, _PATCH_WIDTH)
         maps.append(axes.project(patches).reshape(len(chunk), side, side, -1))
     groups = split_groups(samples, find_related(samples))
     return check_patches(np.concatenate(maps), samples, groups)

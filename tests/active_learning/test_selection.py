@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewlabel.active_learning.reduced_features import WIDTH, ReducedFeatures
-from fewlabel.active_learning.selection import choose, near_copies
+from fewlabel.active_learning.selection import near_copies, select_batch
 from fewlabel.active_learning.uncertainty import probe_uncertainty
 from fewlabel.neighbours import unit
 from fewlabel.probing.feature_weighting import FeatureBlock
@@ -22,7 +22,7 @@ def clusters(sizes, seed=0, spread=0.5):
 
 
 def rows(*arguments, **options):
-    return [pick.row for pick in choose(*arguments, **options)]
+    return [pick.row for pick in select_batch(*arguments, **options)]
 
 
 @given(st.integers(1, 40), st.integers(1, 50), st.integers(0, 99))
@@ -31,7 +31,9 @@ def test_it_picks_all_that_it_may_and_nothing_else(size, count, seed):
     vectors = random.integers(-1, 2, (size, 3)).astype(np.float32)
     labeled, barred = random.random((2, size)) < 0.15
     copies = random.integers(0, size, size)
-    picked = rows(vectors, count, labeled, copies=copies, barred=barred, doubts=random.random(size))
+    picked = rows(
+        vectors, count, labeled, copies=copies, barred=barred, uncertainty=random.random(size)
+    )
     allowed = set(copies) - set(copies[labeled | barred])
     assert len(picked) == len(set(copies[picked])) == min(count, len(allowed))
     assert set(copies[picked]) <= allowed
@@ -44,7 +46,7 @@ def test_a_first_batch_is_that_of_plain_greedy_coverage():
     for _ in range(8):
         expected.append(int(np.maximum(likeness, cover).sum(1).argmax()))
         cover = np.maximum(cover, likeness[expected[-1]])
-    picks = choose(vectors, 8, np.zeros(300, bool))
+    picks = select_batch(vectors, 8, np.zeros(300, bool))
     assert [pick.row for pick in picks] == expected
     assert set(classes[expected[:4]]) == {0, 1, 2, 3}
     assert sum(pick.stands_for for pick in picks) == 300
@@ -53,15 +55,17 @@ def test_a_first_batch_is_that_of_plain_greedy_coverage():
 def test_doubt_draws_the_picks():
     vectors, classes = clusters([100, 100], spread=1.0)
     labeled = np.isin(np.arange(200), [0, 100])
-    assert set(classes[rows(vectors, 6, labeled, doubts=1.0 * classes)]) == {1}
+    assert set(classes[rows(vectors, 6, labeled, uncertainty=1.0 * classes)]) == {1}
 
 
 def test_a_handful_in_a_large_pool_is_found_in_little_memory():
     vectors, classes = clusters([20_000, 15_000, 15_000, 4])
     labels = {row: str(classes[row]) for row in range(0, 50_000, 2500)}
     tracemalloc.start()
-    doubts, _ = probe_uncertainty(vectors, labels).weights()
-    picks = choose(vectors, 6, np.isin(np.arange(len(vectors)), list(labels)), doubts=doubts)
+    uncertainty, _ = probe_uncertainty(vectors, labels).weights()
+    picks = select_batch(
+        vectors, 6, np.isin(np.arange(len(vectors)), list(labels)), uncertainty=uncertainty
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert 3 in classes[[pick.row for pick in picks]]
@@ -99,12 +103,12 @@ def test_the_space_does_not_depend_on_how_features_arrive(size):
 
 
 def test_a_rare_class_is_worth_more_than_another_common_box():
-    doubts = BoxUncertainty(["fish", "puffin"])
+    uncertainty = BoxUncertainty(["fish", "puffin"])
     for ids in [[0, 0]] * 30 + [[1], []]:
-        doubts.add(ids, [0.5] * len(ids))
-    _, worth = doubts.weights()
+        uncertainty.add(ids, [0.5] * len(ids))
+    _, worth = uncertainty.weights()
     assert worth[30] > worth[0] > worth[31] > 0
-    assert [doubts.reason(row) for row in (0, 30)] == [
+    assert [uncertainty.reason(row) for row in (0, 30)] == [
         "unsure of about 2 boxes",
         "may hold puffin, which is rare",
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabel.active_learning.candidates import Candidates
+from fewlabel.active_learning.candidates import CandidatePool
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.data.dataset import Sample
 from fewlabel.data.duplicates.exact_copies import find_copies
@@ -22,14 +22,14 @@ _PATIENCE = 1.2  # seconds to wait for that
 
 
 @dataclass(frozen=True)
-class Embedded:
+class EmbeddedPool:
     samples: list[Sample]
     vectors: np.ndarray
     copies: np.ndarray
     rows: dict[str, int]  # by the sample's name
 
 
-class Feed:
+class BackgroundEmbedder:
     """`ready` is replaced each time that the pool has doubled, which bounds the work on copies."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Feed:
         self._stopped = threading.Event()
         # Not a daemon: one that is in native code when Python exits aborts the process.
         self._thread = threading.Thread(target=self._run, name=THREAD, daemon=False)
-        self.ready: Embedded | None = None
+        self.ready: EmbeddedPool | None = None
         self.window: Window | None = None
         self.done, self.total = 0, len(self._samples)
         self.error: Exception | None = None
@@ -66,7 +66,7 @@ class Feed:
                 self.error = error
 
     def _embed(self) -> None:
-        candidates, due = Candidates(self._embedder()), self._first
+        candidates, due = CandidatePool(self._embedder()), self._first
         self.window = candidates.embedder.network.preprocessing.window
         for batch in batched(self._samples, _STEP):
             if self._stopped.is_set():
@@ -77,5 +77,5 @@ class Feed:
                 samples, due = list(candidates.samples), 2 * self.done
                 rows = {sample.name: row for row, sample in enumerate(samples)}
                 vectors = candidates.space.vectors()
-                self.ready = Embedded(samples, vectors, find_copies(samples), rows)
+                self.ready = EmbeddedPool(samples, vectors, find_copies(samples), rows)
         candidates.check_any()

@@ -6,7 +6,7 @@ from scipy.stats import norm
 from fewlabel.probing.calibration import calibrate
 from fewlabel.probing.labels import Labels
 from fewlabel.tasks.classify.postprocess import DecisionRule, RecallTarget
-from fewlabel.tasks.classify.thresholds import farthest, promises
+from fewlabel.tasks.classify.thresholds import max_distance, recall_targets
 
 
 def answers(defects, seed):
@@ -17,7 +17,7 @@ def answers(defects, seed):
 
 
 def promise(probabilities, labels, class_id, recall):
-    return promises(probabilities, labels, {class_id: recall})[0]
+    return recall_targets(probabilities, labels, {class_id: recall})[0]
 
 
 def test_a_promised_recall_holds_nine_times_in_ten():
@@ -31,7 +31,7 @@ def test_a_promised_recall_holds_nine_times_in_ten():
 def test_too_few_examples_are_all_caught_but_promise_nothing():
     probabilities, labels = answers(12, seed=0)
     made = promise(probabilities, labels, 1, 0.95)
-    called = DecisionRule(promises=(made,)).decide(probabilities) == 1
+    called = DecisionRule(recall_targets=(made,)).decide(probabilities) == 1
     assert (made.examples, made.needed) == (12, 45)
     assert called[labels.ids == 1].all()
     assert made.false_alarms == called[labels.ids == 0].mean() > made.usual_false_alarms
@@ -40,8 +40,8 @@ def test_too_few_examples_are_all_caught_but_promise_nothing():
 @pytest.mark.parametrize(("recall", "possible"), [(0.6, True), (0.95, False)])
 def test_two_recalls_are_promised_only_if_both_can_hold(recall, possible):
     probabilities, labels = answers(300, seed=0)
-    made = promises(probabilities, labels, {0: recall, 1: recall})
-    called = DecisionRule(promises=made).decide(probabilities)
+    made = recall_targets(probabilities, labels, {0: recall, 1: recall})
+    called = DecisionRule(recall_targets=made).decide(probabilities)
     for each in made:
         own = labels.ids == each.class_id
         assert ((called[own] == each.class_id).mean() >= recall) == possible != each.contested
@@ -50,7 +50,7 @@ def test_two_recalls_are_promised_only_if_both_can_hold(recall, possible):
 
 def test_a_tiny_threshold_beats_a_certain_answer():
     tiny = RecallTarget(class_id=1, recall=0.9, threshold=1e-10, examples=30, needed=22)
-    assert DecisionRule(promises=(tiny,)).decide(np.array([1, 1e-9], np.float32)) == 1
+    assert DecisionRule(recall_targets=(tiny,)).decide(np.array([1, 1e-9], np.float32)) == 1
 
 
 def test_images_of_one_group_are_one_example():
@@ -60,12 +60,12 @@ def test_images_of_one_group_are_one_example():
 
 @pytest.mark.parametrize("count", [12, 40, 300])
 def test_few_usual_images_are_too_far(count):
-    limits = [farthest(np.random.default_rng(seed).normal(size=count)) for seed in range(200)]
+    limits = [max_distance(np.random.default_rng(seed).normal(size=count)) for seed in range(200)]
     assert 0.01 < norm.sf(limits).mean() < 0.06
 
 
 @pytest.mark.parametrize("truth", [0.2, 1, 4])
-def test_calibration_finds_the_true_sharpness(truth):
+def test_calibration_finds_the_true_temperature(truth):
     random = np.random.default_rng(0)
     scores = random.normal(size=(5000, 3))
     ids = (truth * scores + random.gumbel(size=scores.shape)).argmax(1)
