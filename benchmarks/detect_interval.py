@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from measuring import row
 
-from fewlabel.tasks.detect.ap_interval import ap_interval
-from fewlabel.tasks.detect.average_precision import Curves
-from fewlabel.tasks.detect.matching import HIT, MISS, Matches
+from fewlabel.tasks.detect.metrics.ap_interval import ap_interval
+from fewlabel.tasks.detect.metrics.average_precision import PrecisionRecallCurves
+from fewlabel.tasks.detect.metrics.matching import HIT, MISS, ClassMatches
 
 _BOXES_AN_IMAGE, _VERY_MANY = 3, 20_000
 
@@ -24,7 +24,9 @@ class Detector:
     by_class: float = 0  # the worst class's loss of lead
     unlabeled: float = 0  # objects that are found but have no box, for each box
 
-    def curves(self, classes: int, boxes: int, random: np.random.Generator) -> tuple[Curves, int]:
+    def curves(
+        self, classes: int, boxes: int, random: np.random.Generator
+    ) -> tuple[PrecisionRecallCurves, int]:
         """Return its curves on a new set with `boxes` a class, and the number of images."""
         images = max(4, classes * boxes // _BOXES_AN_IMAGE)
         ease, matches = self.by_image * random.normal(size=images), []
@@ -44,8 +46,8 @@ class Detector:
             order = np.argsort(-scores)
             outcomes = np.where(order < len(hits), HIT, MISS)[:, None]
             counts = np.bincount(true, minlength=images)
-            matches.append(Matches(scores[order], places[order], 0 * order, outcomes, counts))
-        return Curves(matches, 0, 100), images
+            matches.append(ClassMatches(scores[order], places[order], 0 * order, outcomes, counts))
+        return PrecisionRecallCurves(matches, 0, 100), images
 
 
 DETECTORS = {

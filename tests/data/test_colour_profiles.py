@@ -11,8 +11,8 @@ import fewlabel
 from fewlabel.data.images.decode import decode, load
 from fewlabel.data.images.preprocess import Preprocessing, prepare
 from fewlabel.data.survey import content_digest
-from fewlabel.tasks.detect.methods.rcnn.predict import Warper
-from fewlabel.tasks.detect.postprocess import Regions
+from fewlabel.tasks.detect.methods.rcnn.predict import RegionWarper
+from fewlabel.tasks.detect.postprocess import RegionProposals
 
 D50 = (0.9642, 1.0, 0.8249)
 # Each row is a primary's X, Y and Z under D50.
@@ -128,9 +128,9 @@ def test_a_models_inputs_follow_its_preprocessing(picture, applied):
     image.info["icc_profile"] = rgb_profile(P3)
     expected = in_srgb(image, P3) if applied else np.asarray(image, float)
     rule = Preprocessing(width=64, height=48, colour_profiles=applied)
-    regions = Regions(proposals=10, side=64, context=0, scorer="svm")
+    regions = RegionProposals(proposals=10, side=64, context=0, scorer="svm")
     assert abs(prepare(image, rule).pixels - expected).mean() < 0.6
-    assert abs(Warper(rule, regions).picture(image)[0] - expected).mean() < 0.6
+    assert abs(RegionWarper(rule, regions).picture(image)[0] - expected).mean() < 0.6
 
 
 def test_a_profile_is_part_of_a_pillow_images_content(picture):

@@ -12,9 +12,13 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
 from fewlabel.pipeline.augmentation import AugmentationChoice
 from fewlabel.pipeline.config import Options
-from fewlabel.tasks.detect.methods.pseudo_labeler import Mirrored, PseudoLabeler, unlabeled_images
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
 from fewlabel.tasks.detect.postprocess import Suppression
+from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import (
+    MirroredEngine,
+    PseudoLabeler,
+    unlabeled_images,
+)
 
 SHAPES = {
     "left": [(0, 12), (24, 0), (24, 24)],
@@ -139,7 +143,7 @@ def test_an_imported_teacher_looks_in_a_mirror_only_if_its_boxes_allow(names, lo
 
 
 def test_a_detector_and_its_students_never_see_a_mirror(tmp_path, monkeypatch):
-    monkeypatch.delattr(Mirrored, "run")
+    monkeypatch.delattr(MirroredEngine, "run")
     data, random = write(tmp_path, boxes=True), np.random.default_rng(1)
     pool = [drawn(name, random)[0] for name in ["left", "right"] * 5]
     teacher = fewlabel.train(data, unlabeled=pool, **DETECTOR).model

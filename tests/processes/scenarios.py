@@ -17,7 +17,7 @@ from fewlabel.processes.launch import is_helper
 from fewlabel.processes.spreading import Shared, spread
 from fewlabel.tasks.detect.augmented_views import OBJECT
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
-from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, SeenView
+from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, ViewFeatures
 from fewlabel.training import loop
 from fewlabel.training.checkpoint import Checkpoint
 from fewlabel.training.objective import Learner
@@ -65,7 +65,7 @@ def detector():
     torch.manual_seed(0)
     random = np.random.default_rng(0)
     views = [
-        SeenView(
+        ViewFeatures(
             [random.normal(size=(6, 6, 5)).astype(np.float16)],
             np.tile(np.float32([1, 1, 3 + n % 3, 4, n % 2, OBJECT, 0]), (n % 3, 1)),
         )

@@ -3,13 +3,13 @@ import numpy as np
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
-from fewlabel.tasks.detect.checks.from_predictions import check_finds
+from fewlabel.tasks.detect.checks.from_predictions import check_detections
 from fewlabel.tasks.detect.checks.patch_probe import check_patches
 
 
 def sample(name, boxes, labels, **flags):
     info = ImageInfo(name, 240, 120, False)
-    return Sample(None, name, None, info=info, annotation=Annotation(boxes, labels, **flags))
+    return Sample(None, name, Annotation(boxes, labels, **flags), info=info)
 
 
 def test_a_detector_names_only_sure_finds_that_nothing_explains():
@@ -25,7 +25,7 @@ def test_a_detector_names_only_sure_finds_that_nothing_explains():
         ([150, 0, 170, 20], 0.4, 0),  # less sure than the right finds
     ]
     found = [Detections(*zip(*finds, strict=True)), Detections([], [], [])]
-    checks = check_finds([truth, sample("b", [], [])], found, ["cat", "dog"], 0.3)
+    checks = check_detections([truth, sample("b", [], [])], found, ["cat", "dog"], 0.3)
     assert [(m.likely, m.box) for m in checks.missing_boxes] == [("dog", (200, 0, 220, 20))]
     assert [(s.label, s.likely, s.box[0]) for s in checks.wrong_labels] == [("cat", "dog", 30)]
 

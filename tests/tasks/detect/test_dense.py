@@ -20,16 +20,16 @@ from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
 from fewlabel.tasks.detect.augmented_views import (
     CLASS,
-    DOUBT,
     IGNORED,
     OBJECT,
     PADDING,
     STATE,
-    Variety,
-    Views,
+    UNCERTAINTY,
+    AugmentedViews,
+    BoxAugmentation,
 )
-from fewlabel.tasks.detect.methods.dense.geometry import choose_geometry
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
+from fewlabel.tasks.detect.methods.dense.input_geometry import choose_geometry
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
 from fewlabel.training import loop
 from fewlabel.training.augment import Augmentation
@@ -46,7 +46,8 @@ def scenes(tmp_path_factory):
 def detector(scenes):
     trained = fewlabel.train(scenes[0], scenes[0].parent / "model", **SMALL, epochs=4)
     assert trained.metrics.images == 4
-    assert trained.score.source == "this model before its last steps, on a held-out part"
+    assert trained.score.scored_on == "holdout"
+    assert "before its last steps" in trained.score.source
     return scenes[0].parent / "model"
 
 
@@ -55,7 +56,9 @@ def test_it_finds_and_counts_new_boxes(detector, scenes):
     assert evaluation.ap50 > 0.95
     assert evaluation.ap > 0.6
     assert evaluation.count_error <= 0.3
-    assert evaluation.threshold == fewlabel.load(detector).manifest.suppression.threshold
+    assert (
+        evaluation.threshold == fewlabel.load(detector).manifest.postprocess.suppression.threshold
+    )
 
 
 def test_the_documented_lines_give_predicts_boxes(detector, tmp_path):
@@ -135,12 +138,10 @@ def test_the_default_backbones_on_real_cells(hub, shared):
 
 @given(st.integers(0, 999), st.sampled_from([None, 1.0]), st.booleans())
 def test_boxes_follow_their_pixels_into_a_view(seed, scale, stretch):
-    samples = [
-        Sample(p, "", None, None, ImageInfo("", 96, 64, False), a) for p, a in map(scene, range(3))
-    ]
-    variety = Variety(mosaic=0.5, augmentation=Augmentation(colour=False))
-    views = Views(
-        samples, list(PAINT), (80, 80), variety, scale=scale, stretch=stretch, crop=(64, 64)
+    samples = [Sample(p, "", a, info=ImageInfo("", 96, 64, False)) for p, a in map(scene, range(3))]
+    policy = BoxAugmentation(mosaic=0.5, augmentation=Augmentation(colour=False))
+    views = AugmentedViews(
+        samples, list(PAINT), (80, 80), policy, scale=scale, stretch=stretch, crop=(64, 64)
     )
     pixels, targets = views.view(seed % 3, np.random.default_rng(seed))
     painted = np.ptp(pixels, axis=2) > 180
@@ -162,7 +163,7 @@ def test_an_ignored_region_is_neither_object_nor_background():
     assert (push[4:, :4] < 0).all()
 
 
-def naive_lessons(boxes, confidences, centres, rows):
+def naive_assignment(boxes, confidences, centres, rows):
     """For each cell that learns, its object and the confidence that it is due."""
     claims = {}
     for row in rows[rows[:, STATE] == OBJECT]:
@@ -171,7 +172,7 @@ def naive_lessons(boxes, confidences, centres, rows):
         best = sorted(cells_in(row, centres), key=lambda cell: -fitness[cell])[:16]
         for cell in best:
             due = (fitness[cell] / fitness[best[0]]) ** 0.2 * overlaps[best].max().sqrt()
-            claims.setdefault(cell, []).append((overlaps[cell], row, due * (1 - row[DOUBT])))
+            claims.setdefault(cell, []).append((overlaps[cell], row, due * (1 - row[UNCERTAINTY])))
     return {cell: max(rivals, key=lambda claim: claim[0])[1:] for cell, rivals in claims.items()}
 
 
@@ -194,7 +195,7 @@ def test_the_loss_and_its_gradient_equal_naive_ones(seed):
     for image, rows in enumerate(targets):
         counted[image, cells_in(rows[3], cells.centres)] = float(rows[3, STATE] != IGNORED)
         found = cells.boxes[image].detach(), cells.logits[image].detach().sigmoid()
-        for cell, (row, due) in naive_lessons(*found, cells.centres, rows).items():
+        for cell, (row, due) in naive_assignment(*found, cells.centres, rows).items():
             goals[image, cell, int(row[CLASS])], counted[image, cell] = due, 1
             own = torch.stack([cells.rough[image, cell], cells.boxes[image, cell]])
             share = due * class_weights[int(row[CLASS])]
@@ -214,7 +215,7 @@ def test_the_loss_and_its_gradient_equal_naive_ones(seed):
 def geometry(size, side, **options):
     annotation = Annotation([[0, 0, side, side]] * 9, ["thing"] * 9)
     return choose_geometry(
-        [Sample(None, "", None, None, ImageInfo("", *size, False), annotation)], **options
+        [Sample(None, "", annotation, info=ImageInfo("", *size, False))], **options
     )
 
 
@@ -249,7 +250,7 @@ def test_one_large_object_among_many_small_ones_in_tiles(tmp_path):
 
     data, test = write(tmp_path / "a", range(3)), write(tmp_path / "b", [9])
     trained = fewlabel.train(data, test=test, **SMALL | {"size": None}, epochs=2)
-    assert trained.model.manifest.tiling.whole_from
+    assert trained.model.manifest.postprocess.tiling.whole_from
     assert trained.metrics.cap == 240
     assert [figures.ap50 > 0.9 for figures in trained.metrics.classes] == [True, True]
 

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fewlabel.data.write import write_counts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -70,7 +69,7 @@ def test_coco_output_keeps_ids_for_pycocotools(tmp_path):
 def test_tables_have_a_row_for_every_image(tmp_path):
     *images, last = photos(tmp_path, [FOUND, NOTHING, NOTHING])
     images.append(replace(last, error="empty file"))
-    write_counts(tmp_path / "counts.csv", images, ["=a", "b"])
+    write_labels("counts", tmp_path / "counts.csv", images, ["=a", "b"])
     write_labels("csv", tmp_path / "boxes.csv", images, ["=a", "b"])
 
     def table(name):
@@ -93,7 +92,7 @@ def test_output_inside_the_data_is_not_read(tmp_path):
     images = photos(tmp_path, [FOUND, FOUND])
     for format, name in (OUTPUTS | {"yolo": "labels", "voc": "Annotations"}).items():
         write_labels(format, tmp_path / name, images, CLASSES)
-    write_counts(tmp_path / "counts.csv", images, CLASSES)
+    write_labels("counts", tmp_path / "counts.csv", images, CLASSES)
     dataset = read_dataset([tmp_path])
     assert [s.name for s in dataset.samples()] == [s.name for s in dataset.unlabeled] == NAMES[:2]
 

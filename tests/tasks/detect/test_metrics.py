@@ -9,7 +9,7 @@ from scipy.stats import binomtest
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import BACKGROUND, Annotation
-from fewlabel.tasks.detect.metrics import best_threshold, measure
+from fewlabel.tasks.detect.metrics.detector_metrics import best_threshold, measure
 
 CLASSES = ["a", "b", "c", "never"]
 NOTHING = Detections([], [], [])

@@ -9,25 +9,25 @@ from hypothesis import strategies as st
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
-from fewlabel.tasks.detect.augmented_views import Variety, Views
-from fewlabel.tasks.detect.box_fusion import fuse
-from fewlabel.tasks.detect.label_coverage import coverage_of
+from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
-from fewlabel.tasks.detect.metrics import ap_with_weights, measure
-from fewlabel.tasks.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
+from fewlabel.tasks.detect.metrics.detector_metrics import ap_with_weights, measure
+from fewlabel.tasks.detect.pseudo_labels.box_fusion import fuse_boxes
+from fewlabel.tasks.detect.pseudo_labels.label_coverage import coverage_of
+from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import as_annotation, joined, sure_and_unsure
 
 
 def test_looks_are_averaged_and_a_miss_counts_as_zero():
     first = Detections([[0, 0, 10, 10], [50, 50, 60, 60]], [0.9, 0.8], [0, 0])
     second = Detections([[2, 0, 10, 10], [50, 50, 60, 60]], [0.3, 0.2], [0, 1])
-    fused = fuse([first, second], overlap=0.5)
+    fused = fuse_boxes([first, second], overlap=0.5)
     assert fused.confidences == pytest.approx([0.6, 0.4, 0.1])
     assert fused.class_ids.tolist() == [0, 0, 1]
     assert fused.boxes[0] == pytest.approx([0.5, 0, 10, 10])
     nothing = first[:0]
-    assert len(fuse([nothing, nothing], 0.5)) == 0
-    assert fuse([nothing, first], 0.5).confidences == pytest.approx([0.45, 0.4])
+    assert len(fuse_boxes([nothing, nothing], 0.5)) == 0
+    assert fuse_boxes([nothing, first], 0.5).confidences == pytest.approx([0.45, 0.4])
 
 
 def test_a_doubtful_box_is_unsure_and_a_label_overrules_the_teacher():
@@ -41,10 +41,8 @@ def test_a_teachers_doubt_reaches_the_loss():
     found = Detections([[8, 8, 24, 24], [40, 40, 56, 56]], [0.2, 0.9], [0, 0])
     soft = as_annotation(found, ["a"], certain_from=np.array([0.8]))
     boxes = joined(Annotation([[0, 0, 1, 1]], ["a"]), soft)[1:]
-    sample = Sample(
-        np.zeros((64, 64, 3), np.uint8), "", None, None, ImageInfo("", 64, 64, False), boxes
-    )
-    views = Views([sample], ["a"], (64, 64), Variety(zoom=1, mosaic=0))
+    sample = Sample(np.zeros((64, 64, 3), np.uint8), "", boxes, info=ImageInfo("", 64, 64, False))
+    views = AugmentedViews([sample], ["a"], (64, 64), BoxAugmentation(zoom=1, mosaic=0))
     targets = torch.tensor(views.view(0, np.random.default_rng(0))[1])
     targets[:, :4] /= 8
     torch.manual_seed(0)
@@ -78,7 +76,7 @@ def test_perfect_images_still_leave_doubt():
 def test_a_folder_says_which_classes_its_images_cover():
     def sample(path, *labels, picture=None):
         boxes = Annotation([[0, 0, 9, 9]] * len(labels), labels)
-        return Sample(Path(path), path, None, None, ImageInfo(picture or path, 9, 9, False), boxes)
+        return Sample(Path(path), path, boxes, info=ImageInfo(picture or path, 9, 9, False))
 
     samples = [
         sample("old/1", "cat"),

@@ -8,16 +8,16 @@ from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.runtime.engine import Outputs
 from fewlabel.runtime.manifest import Manifest, Towers
 from fewlabel.runtime.model import Model
-from fewlabel.tasks.detect.postprocess import Tiling
+from fewlabel.tasks.detect.postprocess import BoxPostprocess, Tiling
 from fewlabel.tasks.detect.predict import detections
-from fewlabel.tasks.detect.tiles import spans
+from fewlabel.tasks.detect.tiles import tile_spans
 
 
 @given(st.integers(1, 3000), st.integers(0, 64), st.floats(0, 1))
 def test_some_tile_answers_for_an_object_and_sees_it_whole(length, overlap, place):
     side = min(overlap, length)
     start = place * (length - side)
-    tiles = spans(length, 128, overlap)
+    tiles = tile_spans(length, 128, overlap)
     owners = [t for t in tiles if t.core_start <= start + side / 2 < t.core_end]
     assert any(t.start - 1 <= start and start + side <= t.start + 129 for t in owners)
 
@@ -43,7 +43,7 @@ def test_objects_on_seams_count_once(scale):
         classes=("cell",),
         architecture=Towers(towers=()),
         preprocessing=Preprocessing(width=128, height=128),
-        tiling=Tiling(scale=scale, overlap=32),
+        postprocess=BoxPostprocess(tiling=Tiling(scale=scale, overlap=32)),
     )
     ((_, found),) = detections(Model(manifest, None), FindsWhiteSquares(), [image])
     assert len(corners) > 500

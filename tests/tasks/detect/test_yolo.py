@@ -12,8 +12,8 @@ from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import write_weights
 from fewlabel.darknet.weights_layout import WeightsRecord
 from fewlabel.data.images.preprocess import prepare
-from fewlabel.pipeline.config import Options
-from fewlabel.tasks.detect.methods.yolo.initial_network import find_start
+from fewlabel.pipeline.config import BackboneConfig
+from fewlabel.tasks.detect.methods.yolo.initial_network import initial_network
 
 
 def write_boxes(folder, split, seeds):
@@ -114,7 +114,7 @@ def test_the_start_of_darknet53_becomes_the_backbone_of_yolov3(tmp_path):
         {"backbone": old.model},
         {"backbone": "yolov3", "weights": tmp_path / "old.weights"},
     ):
-        start = find_start(Options(**given), 2)
+        start = initial_network(BackboneConfig(**given), 2)
         assert (start.name, start.covered, len(start.spec.heads)) == ("yolov3", 10, 3)
         kernel = start.source.get_parameter("layers.9.conv.weight").detach().numpy()
         assert (kernel == old.model.network.tensors["net.layers.9.conv.weight"]).all()

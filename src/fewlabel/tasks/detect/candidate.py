@@ -17,7 +17,7 @@ from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.held_out import BoxPredictions, predict_boxes
 from fewlabel.tasks.detect.methods import METHODS
-from fewlabel.tasks.detect.metrics import best_threshold
+from fewlabel.tasks.detect.metrics.detector_metrics import best_threshold
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.run import DetectorRun
 

@@ -12,14 +12,14 @@ from fewlabel.pipeline.run import RunContext
 from fewlabel.report.page import Figure
 from fewlabel.report.training_blocks import example_images, view_figure
 from fewlabel.tasks.detect.architecture import DenseDetector
-from fewlabel.tasks.detect.augmented_views import OBJECT, STATE, Variety, Views
-from fewlabel.tasks.detect.methods.dense.geometry import choose_geometry
-from fewlabel.tasks.detect.methods.dense.views import DenseViews
+from fewlabel.tasks.detect.augmented_views import OBJECT, STATE, AugmentedViews, BoxAugmentation
+from fewlabel.tasks.detect.methods.dense.input_geometry import choose_geometry
+from fewlabel.tasks.detect.methods.dense.training_views import DenseViews
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.training.augment import Augmentation
 
 
-def augmented_scenes(run: RunContext, result: TrainingResult) -> list[Figure]:
+def example_views(run: RunContext, result: TrainingResult) -> list[Figure]:
     """Draw the views with their boxes. R-CNN, which learns warped regions, gives none."""
     manifest, postprocess = result.model.manifest, BoxPostprocess.of(result.model)
     samples = run.splits.train.samples or _pseudo_labeled(result, postprocess.suppression.threshold)
@@ -29,18 +29,18 @@ def augmented_scenes(run: RunContext, result: TrainingResult) -> list[Figure]:
     augmentation = Augmentation.model_validate(manifest.training["augmentation"])
     few, turns = example_images(samples, random)
     classes = sorted({name for sample in few for name in sample.labels})
-    views: DenseViews | Views
+    views: DenseViews | AugmentedViews
     if isinstance(manifest.architecture, DenseDetector) and classes:
         geometry = choose_geometry(samples, run.config.backbone.size, light=bool(run.teacher))
         views = DenseViews(
             few, classes, geometry, augmentation, rule.window, colour_profiles=rule.colour_profiles
         )
     else:
-        views = Views(
+        views = AugmentedViews(
             few,
             classes,
             (rule.width, rule.height),
-            Variety(augmentation=augmentation),
+            BoxAugmentation(augmentation=augmentation),
             stretch=rule.fit == "stretch",
             window=rule.window,
             colour_profiles=rule.colour_profiles,

@@ -21,8 +21,8 @@ from fewlabel.progress import track
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
-from fewlabel.tasks.detect.checks.from_predictions import check_finds
-from fewlabel.tasks.detect.metrics import (
+from fewlabel.tasks.detect.checks.from_predictions import check_detections
+from fewlabel.tasks.detect.metrics.detector_metrics import (
     FEWEST_BOXES,
     FLOOR,
     DetectorMetrics,
@@ -31,12 +31,12 @@ from fewlabel.tasks.detect.metrics import (
 )
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.predict import detections
-from fewlabel.tasks.detect.pseudo_boxes import as_annotation
+from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import as_annotation
 from fewlabel.tasks.detect.targets import boxes_of
 
 _COCO_CAP = 100
 _FEWEST_PREDICTED = 10  # images, even when the budget has run out
-_FIT_TO_FIND = 0.4  # the AP50 from which labels are checked
+_LEAST_AP50 = 0.4  # the AP50 from which labels are checked
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,11 @@ class BoxPredictions(HeldOutPredictions):
         return paired_bootstrap(lambda counts: after(counts) - before(counts), self.subset.groups)
 
     def check_labels(self, metrics: DetectorMetrics) -> Checks:
-        if metrics.boxes < FEWEST_BOXES or metrics.ap50 < _FIT_TO_FIND:
+        if metrics.boxes < FEWEST_BOXES or metrics.ap50 < _LEAST_AP50:
             return Checks()
-        return check_finds(self.subset.samples, self.found, list(self.classes), metrics.threshold)
+        return check_detections(
+            self.subset.samples, self.found, list(self.classes), metrics.threshold
+        )
 
 
 def predict_boxes(

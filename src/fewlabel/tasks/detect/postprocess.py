@@ -25,7 +25,7 @@ class Tiling(Record):
     whole_from: float | None = None  # objects longer than this, in source px, need the whole image
 
 
-class Regions(Record):
+class RegionProposals(Record):
     """R-CNN: proposals are warped to the network's size, and its head scores and moves them."""
 
     proposals: Annotated[int, Field(gt=0, le=10_000)]  # the most for one image
@@ -39,7 +39,7 @@ class BoxPostprocess(Postprocess):
 
     suppression: Suppression = Suppression()
     tiling: Tiling | None = None
-    regions: Regions | None = None
+    regions: RegionProposals | None = None
     category_ids: dict[str, int] = {}  # COCO's, by class
 
     @classmethod

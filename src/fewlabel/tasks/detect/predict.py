@@ -14,7 +14,7 @@ from fewlabel.runtime.model import Model
 from fewlabel.tasks.base import Results
 from fewlabel.tasks.detect.output import DetectedObjects
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
-from fewlabel.tasks.detect.raw_boxes import Proposed, likely
+from fewlabel.tasks.detect.raw_boxes import RawBoxes, above_threshold
 from fewlabel.tasks.detect.tiles import propose_in_tiles
 
 
@@ -66,11 +66,11 @@ def detections(
 
 def _propose_whole(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float
-) -> Iterator[tuple[Source, Proposed | UnreadableImage]]:
+) -> Iterator[tuple[Source, RawBoxes | UnreadableImage]]:
     rule = model.manifest.preprocessing
     for source, outputs in engine.run(sources, lambda source: prepare(source, rule)):
         if isinstance(outputs, UnreadableImage):
             yield source, outputs
         else:
-            boxes, scores = likely(*outputs.arrays, threshold=threshold)
-            yield source, Proposed(outputs.size, boxes_to_source(boxes, outputs.size, rule), scores)
+            boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
+            yield source, RawBoxes(outputs.size, boxes_to_source(boxes, outputs.size, rule), scores)

@@ -24,8 +24,8 @@ from fewlabel.report.page import (
 from fewlabel.report.thumbnails import LARGE, Thumbnails, within
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.tasks.detect.held_out import BoxPredictions
-from fewlabel.tasks.detect.matching import HIT, IGNORED, MISS, Matches, match
-from fewlabel.tasks.detect.metrics import DetectorMetrics
+from fewlabel.tasks.detect.metrics.detector_metrics import DetectorMetrics
+from fewlabel.tasks.detect.metrics.matching import HIT, IGNORED, MISS, ClassMatches, match
 from fewlabel.text import counted
 
 _NO_CURVE = (
@@ -72,7 +72,7 @@ def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> 
     )
 
 
-def curve_charts(matches: list[Matches], metrics: DetectorMetrics) -> list[Block]:
+def curve_charts(matches: list[ClassMatches], metrics: DetectorMetrics) -> list[Block]:
     scored = [i for i, figures in enumerate(metrics.classes) if figures.boxes]
     if not scored:
         return []
@@ -101,14 +101,14 @@ def curve_charts(matches: list[Matches], metrics: DetectorMetrics) -> list[Block
     return [by_class, by_threshold]
 
 
-def _precision_by_recall(name: str, matches: list[Matches]) -> Series:
+def _precision_by_recall(name: str, matches: list[ClassMatches]) -> Series:
     _, recall, precision = _walk(matches)
     envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
     x, y = np.r_[0, recall, recall[-1:]], np.r_[envelope[0], envelope[:-1], 0 * recall[-1:]]
     return Series(name, x, y)
 
 
-def _walk(matches: list[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _walk(matches: list[ClassMatches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Confidence, recall and precision as the threshold falls past each right detection."""
     sure = np.concatenate([of_class.confidences for of_class in matches])
     outcomes = np.concatenate([of_class.outcomes[:, 0] for of_class in matches])
@@ -122,7 +122,7 @@ def _walk(matches: list[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def mistake_blocks(
     held_out: BoxPredictions,
-    matches: list[Matches],
+    matches: list[ClassMatches],
     metrics: DetectorMetrics,
     thumbnails: Thumbnails,
 ) -> list[Block]:

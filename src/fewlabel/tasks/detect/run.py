@@ -22,7 +22,7 @@ from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network
-from fewlabel.tasks.detect.methods.dense.geometry import tiles_in
+from fewlabel.tasks.detect.methods.dense.input_geometry import tiles_in
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 
 MOST_IN_POOL = 400  # images or tiles

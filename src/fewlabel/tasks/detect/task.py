@@ -46,7 +46,7 @@ class ObjectDetection(Task):
     finish_onnx: Any = Imported("onnx_graph", "append_suppression")
     check_labels: Any = Imported("checks.patch_probe", "check_box_labels")
     report_sections: Any = Imported("report", "detector_blocks")
-    example_views: Any = Imported("example_views", "augmented_scenes")
+    example_views: Any = Imported("example_views", "example_views")
 
     def classes(
         self, dataset: Dataset, samples: list[Sample], old: list[str], when: str

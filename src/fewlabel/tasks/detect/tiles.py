@@ -23,12 +23,12 @@ from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Tiling
-from fewlabel.tasks.detect.raw_boxes import Proposed, likely
+from fewlabel.tasks.detect.raw_boxes import RawBoxes, above_threshold
 
 _SLACK = 4  # px by which cores overlap, since two tiles place one object's centre differently
 
 
-class Span(NamedTuple):
+class TileSpan(NamedTuple):
     """A tile along one axis. It answers for the objects whose centres lie in its core."""
 
     start: int
@@ -36,16 +36,18 @@ class Span(NamedTuple):
     core_end: float
 
 
-def spans(length: int, tile: int, overlap: int) -> list[Span]:
+def tile_spans(length: int, tile: int, overlap: int) -> list[TileSpan]:
     count = max(1, math.ceil((length - overlap) / (tile - overlap)))
     starts = np.linspace(0, max(0, length - tile), count).round().astype(int)
     seams = [-math.inf, *((starts[1:] + starts[:-1] + tile) / 2), math.inf]
-    return [Span(int(s), seams[i] - _SLACK, seams[i + 1] + _SLACK) for i, s in enumerate(starts)]
+    return [
+        TileSpan(int(s), seams[i] - _SLACK, seams[i + 1] + _SLACK) for i, s in enumerate(starts)
+    ]
 
 
 def propose_in_tiles(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float
-) -> Iterator[tuple[Source, Proposed | UnreadableImage]]:
+) -> Iterator[tuple[Source, RawBoxes | UnreadableImage]]:
     """The overlap is wider than an object, so the tile that answers for one sees it whole."""
     rule, tiling = model.manifest.preprocessing, BoxPostprocess.of(model).tiling
     assert tiling
@@ -63,7 +65,7 @@ def propose_in_tiles(
         parts = list(_in_tiles(decoded, engine, (rule.width, rule.height), tiling, threshold))
         if tiling.whole_from:
             parts.append(_in_whole(decoded, engine, rule, tiling.whole_from, threshold))
-        yield source, Proposed(decoded.size, *map(np.concatenate, zip(*parts, strict=True)))
+        yield source, RawBoxes(decoded.size, *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _in_tiles(
@@ -71,10 +73,10 @@ def _in_tiles(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each tile's own boxes, in pixels of the full image, and their scores."""
     image = decoded.image
-    axes = (spans(n, side, tiling.overlap) for n, side in zip(image.size, tile, strict=True))
+    axes = (tile_spans(n, side, tiling.overlap) for n, side in zip(image.size, tile, strict=True))
     for (x, y), outputs in engine.run(product(*axes), partial(_cut, image, tile)):
         assert isinstance(outputs, Outputs)
-        boxes, scores = likely(*outputs.arrays, threshold=threshold)
+        boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
         corners = boxes.reshape(-1, 2, 2) * tile + (x.start, y.start)
         centres, low, high = corners.mean(1), (x.core_start, y.core_start), (x.core_end, y.core_end)
         own = ((centres >= low) & (centres < high)).all(1)
@@ -90,13 +92,13 @@ def _in_whole(
     whole = PreparedImage(fit_image(decoded.image, rule), decoded.size)
     ((_, outputs),) = engine.run([whole], lambda prepared: prepared)
     assert isinstance(outputs, Outputs)
-    boxes, scores = likely(*outputs.arrays, threshold=threshold)
+    boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
     boxes = boxes_to_source(boxes, decoded.size, rule)
     large = box_lengths(boxes) > longer_than
     return boxes[large], scores[large]
 
 
-def _cut(image: Image.Image, tile: Size, place: tuple[Span, ...]) -> PreparedImage:
+def _cut(image: Image.Image, tile: Size, place: tuple[TileSpan, ...]) -> PreparedImage:
     canvas = Image.new("RGB", tile, (128, 128, 128))
     canvas.paste(image, (-place[0].start, -place[1].start))
     return PreparedImage(np.asarray(canvas), tile)

@@ -14,8 +14,8 @@ from fewlabel.tasks.detect.candidate import DetectorCandidate, method_for
 from fewlabel.tasks.detect.held_out import BoxPredictions
 from fewlabel.tasks.detect.methods.distill import distill_detector
 from fewlabel.tasks.detect.methods.extend import extend_detector
-from fewlabel.tasks.detect.methods.pseudo_labeler import unlabeled_images
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
+from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import unlabeled_images
 from fewlabel.tasks.detect.run import MOST_IN_POOL, DetectorRun
 
 # The time that a round of self-training takes, as a multiple of the labels-only model's.

@@ -15,7 +15,7 @@ _COVERED = 0.6  # of a find that lies inside a true box, of which it may be a pa
 _FAINTEST = 0.3  # the share of the right finds that may be less sure than one that is listed
 
 
-def check_finds(
+def check_detections(
     samples: Sequence[Sample], found: Sequence[Detections], classes: Sequence[str], threshold: float
 ) -> Checks:
     names = np.array(classes, object)

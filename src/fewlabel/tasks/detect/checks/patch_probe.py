@@ -47,18 +47,18 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
     objects = [
         (i, j) for i, found in enumerate(annotations) for j in np.flatnonzero(~found.ignored)
     ]
-    scenes = NystromFeatures.of(
+    whole_images = NystromFeatures.of(
         maps.mean((1, 2)), np.zeros(len(maps), int), [FeatureBlock(maps.shape[-1])]
     )
     if not objects:
-        return Checks(outliers=outliers(scenes, samples), images=len(samples))
+        return Checks(outliers=outliers(whole_images, samples), images=len(samples))
     labels = [annotations[i].labels[j] for i, j in objects]
     shapes = np.array([boxes[i][j, 2:] - boxes[i][j, :2] for i, j in objects])
-    looks, peaks = np.zeros((len(objects), maps.shape[-1]), np.float32), np.zeros(len(objects))
+    features, peaks = np.zeros((len(objects), maps.shape[-1]), np.float32), np.zeros(len(objects))
     for row, (i, j) in enumerate(objects):
         (offset,) = _offsets(boxes[i][j : j + 1], side)
         inside = offset < 1
-        looks[row] = np.average(maps[i][inside], 0, np.exp(-3 * offset[inside] ** 2))
+        features[row] = np.average(maps[i][inside], 0, np.exp(-3 * offset[inside] ** 2))
         peaks[row] = heat[i][inside].max()
 
     least = max(_LEAST_HEAT, float(np.quantile(peaks, _FAINTEST)))
@@ -66,7 +66,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
     places = np.argwhere(summits & (heat >= least) & (offsets > 1))
     places = places[np.argsort(-heat[tuple(places.T)], kind="stable")]
     # A find takes the class and the shape of the labeled object that it is most like.
-    models = nearest(unit(maps[tuple(places.T)]), 1, unit(looks))[0][:, 0]
+    models = nearest(unit(maps[tuple(places.T)]), 1, unit(features))[0][:, 0]
     missing = []
     taken = [np.zeros((0, 4)) for _ in samples]
     for (i, y, x), model in zip(places.tolist(), models.tolist(), strict=True):
@@ -81,7 +81,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
     large = np.flatnonzero(shapes.min(1) >= _LEAST_SIDE)
     classes, ids = np.unique(np.array(labels, object)[large], return_inverse=True)
     if len(classes) > 1:
-        points = NystromFeatures.of(looks[large], ids, [FeatureBlock(looks.shape[1])]).points
+        points = NystromFeatures.of(features[large], ids, [FeatureBlock(features.shape[1])]).points
         if (found := find_label_errors(points, ids, len(classes))) is not None:
             wrong = []
             for row, likely, chance in found:
@@ -92,7 +92,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
         f"The search for missing boxes notices {(peaks >= least).mean():.0%} of the labeled "
         "objects. It seldom sees those that are tiny, or inside another's box."
     )
-    return Checks([], [], wrong, missing, outliers(scenes, samples), len(samples), [reach])
+    return Checks([], [], wrong, missing, outliers(whole_images, samples), len(samples), [reach])
 
 
 def _box(corners: np.ndarray) -> tuple[float, float, float, float]:

@@ -16,10 +16,10 @@ from fewlabel.pipeline.subset import Subset
 from fewlabel.pipeline.validation import holdout_mask
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
-from fewlabel.tasks.detect.label_coverage import completed, coverage_of, where_covered
-from fewlabel.tasks.detect.methods.pseudo_labeler import labeled_images, unlabeled_images
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
 from fewlabel.tasks.detect.methods.yolo.initial_network import is_yolo
+from fewlabel.tasks.detect.pseudo_labels.label_coverage import completed, coverage_of, where_covered
+from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import labeled_images, unlabeled_images
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.text import listed
 

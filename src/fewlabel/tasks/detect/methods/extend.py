@@ -13,15 +13,20 @@ from fewlabel.pipeline.subset import Subset
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.architecture import DenseDetector
 from fewlabel.tasks.detect.held_out import BoxPredictions, predict_boxes
-from fewlabel.tasks.detect.label_coverage import Coverage, completed, coverage_of, where_covered
-from fewlabel.tasks.detect.methods.pseudo_labeler import (
-    PartlyLabeled,
-    labeled_images,
-    unlabeled_images,
-)
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
 from fewlabel.tasks.detect.methods.yolo.initial_network import is_yolo
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
+from fewlabel.tasks.detect.pseudo_labels.label_coverage import (
+    Coverage,
+    completed,
+    coverage_of,
+    where_covered,
+)
+from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import (
+    PartlyLabeledImage,
+    labeled_images,
+    unlabeled_images,
+)
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.text import listed
 
@@ -83,7 +88,7 @@ def _starting_from(old: Model, run: DetectorRun) -> DetectorRun:
     return replace(run, start=old) if as_it_was and rebuilt else run
 
 
-def _lack_new(images: list[PartlyLabeled], known: int) -> bool:
+def _lack_new(images: list[PartlyLabeledImage], known: int) -> bool:
     """Tell whether some image to learn from has no labels for the new classes."""
     return any(max(image.missing, default=0) >= known and not image.holdout for image in images)
 
@@ -91,7 +96,7 @@ def _lack_new(images: list[PartlyLabeled], known: int) -> bool:
 def _pool_use(
     run: DetectorRun,
     strategy: BoxSelfTraining,
-    pool: list[PartlyLabeled],
+    pool: list[PartlyLabeledImage],
     labels_only: Model | None,
     validated: BoxPredictions,
 ) -> PoolUse:

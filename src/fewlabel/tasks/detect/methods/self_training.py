@@ -20,22 +20,22 @@ from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.candidate import DetectorCandidate, DetectorMethod, method_for
 from fewlabel.tasks.detect.held_out import BoxPredictions, predict_boxes
-from fewlabel.tasks.detect.methods.pseudo_labeler import (
-    Mirrored,
-    PartlyLabeled,
+from fewlabel.tasks.detect.postprocess import BoxPostprocess
+from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import uncertainties_of
+from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import (
+    MirroredEngine,
+    PartlyLabeledImage,
     PseudoLabeler,
     unlabeled_images,
 )
-from fewlabel.tasks.detect.postprocess import BoxPostprocess
-from fewlabel.tasks.detect.pseudo_boxes import doubts_of
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.tasks.detect.targets import objects_of
 from fewlabel.text import listed
 
-_BARS = (0.25, 0.6)  # for a teacher that was trained in this run, and has no threshold yet
+_THRESHOLDS = (0.25, 0.6)  # for a teacher that was trained in this run, and has no threshold yet
 _SURPLUS = 1.2  # of boxes over the labeled images': a missed object harms more than a false one
 _CERTAIN = 2.5
-_BASE_BAR, _LEAST_BAR = 0.5, 0.2  # the first as a share of the base model's own threshold
+_BASE_SHARE, _LEAST_THRESHOLD = 0.5, 0.2  # the first as a share of the base model's own threshold
 _FEWEST_EXAMPLES = 10  # boxes
 _MOST_PREVIEWED = 60  # images
 # Shares of what a budget leaves.
@@ -48,15 +48,15 @@ class BoxSelfTraining:
     def __init__(
         self,
         run: DetectorRun,
-        images: list[PartlyLabeled],
+        images: list[PartlyLabeledImage],
         method: DetectorMethod | None = None,
         rounds: int = 1,
         careful: bool = True,
     ) -> None:
         self._run, self._images, self._method = run, images, method
         self._rounds_left, self._careful, self._budget = rounds, careful, run.budget
-        self._lasting: list[PartlyLabeled] = []  # that every student learns
-        self._latest: list[PartlyLabeled] = []
+        self._lasting: list[PartlyLabeledImage] = []  # that every student learns
+        self._latest: list[PartlyLabeledImage] = []
         self._student: DetectorCandidate | None = None
         self.first_student: Model | None = None
 
@@ -66,7 +66,7 @@ class BoxSelfTraining:
         return self._student
 
     @property
-    def learned(self) -> list[PartlyLabeled]:
+    def learned(self) -> list[PartlyLabeledImage]:
         """List the images that the latest student learned."""
         return self._lasting + self._latest
 
@@ -79,7 +79,7 @@ class BoxSelfTraining:
         """Count the boxes of each class that the latest student learned, but for the faint ones."""
         threshold, counts = BoxPostprocess.of(self._base).suppression.threshold, Counter[str]()
         for objects in (objects_of(image.sample) for image in self.learned):
-            counts.update(objects[doubts_of(objects) <= 1 - threshold].labels)
+            counts.update(objects[uncertainties_of(objects) <= 1 - threshold].labels)
         return counts
 
     def barely_shown(self, classes: list[str]) -> list[str]:
@@ -103,7 +103,7 @@ class BoxSelfTraining:
         budget = self._budget.share(_SCORING_SHARE)
         return predict_boxes(self._base, self.base_engine, subset, self._run.classes, budget)
 
-    def targets(self, teacher: Model) -> list[PartlyLabeled] | None:
+    def targets(self, teacher: Model) -> list[PartlyLabeledImage] | None:
         base, budget = self._run.base_model, self._budget.share(1 / self._rounds_left)
         self._rounds_left -= 1
         if self._student:
@@ -118,7 +118,7 @@ class BoxSelfTraining:
             self._images = [image for image in images if image.missing and not image.holdout]
         return complete if base or any(image.pseudo_labels for image in complete) else None
 
-    def student(self, targets: list[PartlyLabeled], number: int) -> Model:
+    def student(self, targets: list[PartlyLabeledImage], number: int) -> Model:
         samples = [image.sample for image in targets if not image.holdout]
         if self._method:
             self._latest, run = targets, replace(self._run, pseudo_labeled=samples)
@@ -151,11 +151,11 @@ class BoxSelfTraining:
     def _base_labeler(self) -> PseudoLabeler:
         base, postprocess = self._base, BoxPostprocess.of(self._base)
         threshold = postprocess.suppression.threshold
-        bar = min(threshold, max(_LEAST_BAR, _BASE_BAR * threshold))
-        plain = PseudoLabeler([(base, self.base_engine)], (bar, bar))
+        highest = min(threshold, max(_LEAST_THRESHOLD, _BASE_SHARE * threshold))
+        plain = PseudoLabeler([(base, self.base_engine)], (highest, highest))
         if postprocess.regions or not self._may_mirror(plain, recorded(base.manifest, "flips")):
             return plain
-        return replace(plain, models=[*plain.models, (base, Mirrored(self.base_engine))])
+        return replace(plain, models=[*plain.models, (base, MirroredEngine(self.base_engine))])
 
     def _may_mirror(self, labeler: PseudoLabeler, learned_flips: bool | None) -> bool:
         """Tell whether a given model's boxes on a mirrored image have the right classes."""
@@ -171,7 +171,7 @@ class BoxSelfTraining:
         images = labeler.fill(blank, run.classes, run.budget.share(_PREVIEW_SHARE))
         return not self._augmentation_for(images).cause("flips")
 
-    def _augmentation_for(self, images: list[PartlyLabeled]) -> AugmentationChoice:
+    def _augmentation_for(self, images: list[PartlyLabeledImage]) -> AugmentationChoice:
         return replace(
             self._run.augmentation, samples=[image.sample for image in images], groups=None
         )
@@ -183,8 +183,8 @@ class BoxSelfTraining:
             other = self._method.second_opinion(model, run.budget.share(_OPINION_SHARE))
             engine = models[0][1] if other is model else run.uncompiled_engine(other)
             if run.augmentation.choose().flips:
-                models.append((other, Mirrored(engine)))
+                models.append((other, MirroredEngine(engine)))
             elif other is not model:
                 models.append((other, engine))
         objects = sum(len(objects_of(sample)) for sample in run.labeled)
-        return PseudoLabeler(models, _BARS, _SURPLUS * objects / len(run.labeled), _CERTAIN)
+        return PseudoLabeler(models, _THRESHOLDS, _SURPLUS * objects / len(run.labeled), _CERTAIN)

@@ -14,8 +14,8 @@ from fewlabel.pipeline.costs import DINO, MOBILENET
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network
 from fewlabel.tasks.detect.architecture import DenseDetector, MapSource
-from fewlabel.tasks.detect.methods.dense.geometry import Geometry
-from fewlabel.tasks.detect.methods.dense.network import Maps
+from fewlabel.tasks.detect.methods.dense.input_geometry import InputGeometry
+from fewlabel.tasks.detect.methods.dense.network import FeatureMaps
 from fewlabel.tasks.detect.run import DetectorRun
 
 # Of a transformer beside a convolutional network, where it takes most of the prediction time.
@@ -24,7 +24,7 @@ _SHARPER = 1.7  # times the side of its image, in a teacher
 _WIDTH = 64
 
 
-def dense_outline(run: DetectorRun, geometry: Geometry) -> Network:
+def headless_network(run: DetectorRun, geometry: InputGeometry) -> Network:
     """The detector without its head's weights.
 
     By default a light convolutional network places the boxes, and DINOv2, on a smaller image,
@@ -42,8 +42,8 @@ def dense_outline(run: DetectorRun, geometry: Geometry) -> Network:
         width=_WIDTH,
         classes=len(run.classes),
     )
-    outline = replace(backbone, architecture=architecture, preprocessing=preprocessing, graph=None)
-    maps = Maps(outline, preprocessing).eval()
+    headless = replace(backbone, architecture=architecture, preprocessing=preprocessing, graph=None)
+    maps = FeatureMaps(headless, preprocessing).eval()
     with torch.no_grad(), multiply_adds() as counted:
         outputs = maps(torch.zeros(1, height, width, 3))
     measured = {
@@ -51,12 +51,12 @@ def dense_outline(run: DetectorRun, geometry: Geometry) -> Network:
         "map_values": sum(output.numel() for output in outputs),
         "multiply_adds": counted(),
     }
-    return replace(outline, architecture=architecture.model_copy(update=measured))
+    return replace(headless, architecture=architecture.model_copy(update=measured))
 
 
-def with_sharper_transformer(outline: Network) -> Network | None:
+def with_sharper_transformer(headless: Network) -> Network | None:
     """None where no transformer sees a smaller image than the rest."""
-    architecture = outline.architecture
+    architecture = headless.architecture
     assert isinstance(architecture, DenseDetector)
     sources = tuple(
         source.model_copy(update={"scale": min(1, _SHARPER * source.scale)})
@@ -64,10 +64,10 @@ def with_sharper_transformer(outline: Network) -> Network | None:
     )
     if sources == architecture.sources:
         return None
-    return replace(outline, architecture=architecture.model_copy(update={"sources": sources}))
+    return replace(headless, architecture=architecture.model_copy(update={"sources": sources}))
 
 
-def _sources(backbone: Network, geometry: Geometry) -> tuple[MapSource, ...]:
+def _sources(backbone: Network, geometry: InputGeometry) -> tuple[MapSource, ...]:
     paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
     strides = [s for s in (4, 8, 16, 32) if geometry.stride <= s <= (16 if paired else 32)]
     sources = []

@@ -13,7 +13,7 @@ _DROPOUT = 0.3  # of the backbones' channels
 _SHORTCUT_GAIN = 0.2
 
 
-class Cells(NamedTuple):
+class CellPredictions(NamedTuple):
     """What each cell of a (rows, columns) grid says. Positions are counted in cells."""
 
     centres: Tensor  # (2, cells): x, y
@@ -43,7 +43,7 @@ class Standardize(nn.Module):
 
 
 class DenseHead(nn.Module):
-    """Standardised maps, the finest first, to `Cells` on the grid of the first."""
+    """Standardised maps, the finest first, to `CellPredictions` on the grid of the first."""
 
     def __init__(self, channels: Sequence[int], classes: int, width: int) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class DenseHead(nn.Module):
         self.output_probe = nn.Conv2d(channels[-1], classes, 1, bias=False)
         nn.init.zeros_(self.output_probe.weight)
 
-    def forward(self, maps: Sequence[Tensor]) -> Cells:
+    def forward(self, maps: Sequence[Tensor]) -> CellPredictions:
         joined = None
         for level in reversed(range(len(maps))):
             own = self.laterals[level](functional.dropout2d(maps[level], _DROPOUT, self.training))
@@ -78,7 +78,9 @@ class DenseHead(nn.Module):
         reaches = reaches.flatten(2).clamp(max=7).exp()
         rough = torch.cat([centres - reaches[:, :2], centres + reaches[:, 2:]], dim=1)
         boxes = _snapped(rough.detach(), offsets)
-        return Cells(centres, *(part.transpose(1, 2) for part in (rough, boxes, logits.flatten(2))))
+        return CellPredictions(
+            centres, *(part.transpose(1, 2) for part in (rough, boxes, logits.flatten(2)))
+        )
 
 
 def _snapped(boxes: Tensor, offsets: Tensor) -> Tensor:

@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 from torchvision.ops import generalized_box_iou_loss
 
-from fewlabel.tasks.detect.augmented_views import CLASS, DOUBT, IGNORED, OBJECT, STATE
-from fewlabel.tasks.detect.methods.dense.head import Cells
+from fewlabel.tasks.detect.augmented_views import CLASS, IGNORED, OBJECT, STATE, UNCERTAINTY
+from fewlabel.tasks.detect.methods.dense.head import CellPredictions
 
 _TOP_CELLS = 16  # that learn each object
 _OVERLAP_POWER = 6
 _BOX_WEIGHT = 4.0
-_MOST_CARE = 3.0  # for a rare class, against the commonest
+_MOST_CLASS_SCALE = 3.0  # for a rare class, against the commonest
 _BLOCK = 512  # boxes that are compared with all cells at once
 
 
-class Lessons(NamedTuple):
+class Assignment(NamedTuple):
     """One for each cell that learns an object."""
 
     images: Tensor
@@ -25,27 +25,27 @@ class Lessons(NamedTuple):
     qualities: Tensor  # the confidence that it is due
 
 
-def dense_loss(cells: Cells, targets: Tensor, class_weights: Tensor) -> Tensor:
+def dense_loss(cells: CellPredictions, targets: Tensor, class_weights: Tensor) -> Tensor:
     """`targets` (N, M, 7) are in cells. `class_weights` give rare classes more care."""
     with torch.no_grad():
         images, places, objects, qualities = assign(cells, targets)
-        class_ids, qualities = objects[:, CLASS].long(), qualities * (1 - objects[:, DOUBT])
+        class_ids, qualities = objects[:, CLASS].long(), qualities * (1 - objects[:, UNCERTAINTY])
         weights = qualities * class_weights[class_ids]
-        care = (class_weights / class_weights.min()).sqrt().clamp(max=_MOST_CARE)
+        class_scales = (class_weights / class_weights.min()).sqrt().clamp(max=_MOST_CLASS_SCALE)
         counted = torch.ones_like(cells.logits[..., 0])
         homes, rows = (targets[..., STATE] == IGNORED).nonzero(as_tuple=True)
         regions, covered = _inside(cells.centres, targets[homes, rows])
         counted[homes[regions], covered] = 0
         counted[images, places] = 1
     due = (images, places, class_ids)
-    surprise = _CrossEntropy.apply(cells.logits, due, qualities, counted, care)
+    cross_entropy = _CrossEntropy.apply(cells.logits, due, qualities, counted, class_scales)
     boxes = torch.stack([cells.rough[images, places], cells.boxes[images, places]])
-    looseness = generalized_box_iou_loss(boxes, objects[:, :4].expand_as(boxes))
-    box_loss = (looseness * weights).sum() / weights.sum().clamp(min=1e-3)
-    return surprise / qualities.sum().clamp(min=1) + _BOX_WEIGHT * box_loss
+    giou_loss = generalized_box_iou_loss(boxes, objects[:, :4].expand_as(boxes))
+    box_loss = (giou_loss * weights).sum() / weights.sum().clamp(min=1e-3)
+    return cross_entropy / qualities.sum().clamp(min=1) + _BOX_WEIGHT * box_loss
 
 
-def assign(cells: Cells, targets: Tensor) -> Lessons:
+def assign(cells: CellPredictions, targets: Tensor) -> Assignment:
     """Each object takes the cells that already find it best, so that sure cells have tight boxes.
 
     A cell that several objects take goes to the one that its box overlaps most.
@@ -65,7 +65,7 @@ def assign(cells: Cells, targets: Tensor) -> Lessons:
     won = taken[_ranks((images * cells.boxes.shape[1] + places)[taken], overlaps[taken]) == 0]
     # Low powers: a confidence should say first that there is an object, then how tight its box is.
     qualities = (fitness[won] / fittest[owners[won]]) ** 0.2 * closest[owners[won]].sqrt()
-    return Lessons(images[won], places[won], objects[won], qualities.clamp(max=1))
+    return Assignment(images[won], places[won], objects[won], qualities.clamp(max=1))
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -82,14 +82,14 @@ class _CrossEntropy(torch.autograd.Function):
         due: tuple[Tensor, ...],
         qualities: Tensor,
         counted: Tensor,
-        care: Tensor,
+        class_scales: Tensor,
     ) -> Tensor:
         slopes = logits.sigmoid()
         likelihoods = (1 - slopes).clamp_(min=1e-7).log_()
         likelihoods[due] += qualities * logits[due].clamp(max=16)
         slopes[due] -= qualities
-        context.save_for_backward(slopes.mul_(care).mul_(counted[..., None]))
-        return -(likelihoods.mul_(care).sum(2) * counted).sum()
+        context.save_for_backward(slopes.mul_(class_scales).mul_(counted[..., None]))
+        return -(likelihoods.mul_(class_scales).sum(2) * counted).sum()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

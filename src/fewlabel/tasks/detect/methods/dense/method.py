@@ -20,13 +20,13 @@ from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network, Tensors, prefixed
 from fewlabel.tasks.detect.architecture import DenseDetector
 from fewlabel.tasks.detect.candidate import DetectorMethod
-from fewlabel.tasks.detect.methods.dense.backbones import dense_outline, with_sharper_transformer
+from fewlabel.tasks.detect.methods.dense.backbones import headless_network, with_sharper_transformer
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
-from fewlabel.tasks.detect.methods.dense.network import DenseModule, Maps
-from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, SeenView, see
+from fewlabel.tasks.detect.methods.dense.network import DenseModule, FeatureMaps
+from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, ViewFeatures, embed_views
 from fewlabel.tasks.detect.methods.dense.plan import closing_seconds, plan_dense
-from fewlabel.tasks.detect.methods.dense.views import DenseViews
-from fewlabel.tasks.detect.methods.dense.warm_start import dense_geometry, first_head
+from fewlabel.tasks.detect.methods.dense.training_views import DenseViews
+from fewlabel.tasks.detect.methods.dense.warm_start import dense_geometry, initial_head
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Suppression
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.training.objective import Learner
@@ -34,13 +34,13 @@ from fewlabel.training.schedule import Schedule
 
 _FIRST_SHARE = 0.65  # of the steps, before the held-out images join
 _LATER_RATE = 0.5
-_LATE_TAUGHT = 0.6  # views in the last steps, for each of a labeled image
+_LATE_PSEUDO_LABELED = 0.6  # views in the last steps, for each of a labeled image
 _OVERLAP = 0.55
 _OPINION_VIEWS, _OPINION_SHARE = 200, 0.25  # the latter of the steps
-_LABELED, _TAUGHT, _OPINION = 2, 3, 4  # streams of chance
+_LABELED, _PSEUDO_LABELED, _OPINION = 2, 3, 4  # streams of chance
 
 
-class Dense(DetectorMethod):
+class DenseMethod(DetectorMethod):
     def __init__(self, run: DetectorRun) -> None:
         super().__init__(run)
         if run.config.optimizer.backbone_lr:
@@ -48,78 +48,87 @@ class Dense(DetectorMethod):
                 "this detector's backbone stays frozen, so it has no --backbone-lr."
             )
         self._geometry = dense_geometry(run)
-        self._outline = dense_outline(run, self._geometry)
-        assert isinstance(self._outline.architecture, DenseDetector)
-        self._architecture = self._outline.architecture
+        self._headless = headless_network(run, self._geometry)
+        assert isinstance(self._headless.architecture, DenseDetector)
+        self._architecture = self._headless.architecture
         # Kept for students: the views of `train` and `holdout`, and how they were standardised.
-        self._labeled: list[list[SeenView]] = []
+        self._labeled: list[list[ViewFeatures]] = []
         self._statistics: Tensors = {}
 
     def plan(self) -> Stage:
         return plan_dense(self.run, self._geometry, self._architecture)
 
     def models(self, stage: Stage) -> Iterator[Model]:
-        run, schedule, outline = self.run, stage.schedule, self._outline
+        run, schedule, headless = self.run, stage.schedule, self._headless
         assert schedule
-        head, is_blank = first_head(self._architecture, run.start, schedule.seed)
+        head, is_blank = initial_head(self._architecture, run.start, schedule.seed)
         budget = run.budget.reserving(closing_seconds(run, self._geometry, self._architecture))
         count = int(stage.settings["views"])
         embedding = budget.share(1.2 * stage.settings["view_share"])
-        taught: list[SeenView] = []
+        pseudo_labeled: list[ViewFeatures] = []
         if run.pseudo_labeled:
             load_tensors(head.standardize, self._statistics)
-            (taught,) = self._seen(outline, head, [run.pseudo_labeled], _TAUGHT, count, embedding)
+            (pseudo_labeled,) = self._embed(
+                headless, head, [run.pseudo_labeled], _PSEUDO_LABELED, count, embedding
+            )
         else:
             labeled = [run.labeled, run.holdout]
-            self._labeled = self._seen(outline, head, labeled, _LABELED, count, embedding, is_blank)
+            self._labeled = self._embed(
+                headless, head, labeled, _LABELED, count, embedding, is_blank
+            )
             self._statistics, self._schedule = tensors_of(head.standardize), schedule
 
         own, holdout = self._labeled
-        early, late = own + taught, own + holdout + taught
-        if taught and not run.extended:
+        early, late = own + pseudo_labeled, own + holdout + pseudo_labeled
+        if pseudo_labeled and not run.extended:
             # The teacher never saw the holdout images, so its boxes must not drown what they add.
-            late = own + 2 * holdout + taught[: round(_LATE_TAUGHT * len(own))]
+            late = own + 2 * holdout + pseudo_labeled[: round(_LATE_PSEUDO_LABELED * len(own))]
         phases = [(early, _FIRST_SHARE, 1.0), (late, 1 - _FIRST_SHARE, _LATER_RATE)]
         losses: list[float] = []
         for number, (views, share, rate) in enumerate(phases if holdout else [(early, 1.0, 1.0)]):
-            name, phase = f"{outline.key}-{number}", budget if number else budget.share(share)
+            name, phase = f"{headless.key}-{number}", budget if number else budget.share(share)
             part = schedule.scaled(math.ceil(schedule.steps * share), rate)
             losses += self._train_head(head, views, part, name, phase)
-            yield self._model(outline, head, losses)
+            yield self._model(headless, head, losses)
 
     def second_opinion(self, model: Model, budget: Budget) -> Model:
         """The head, briefly tuned to a transformer that sees a larger image: slower, and better."""
-        if not (outline := with_sharper_transformer(self._outline)):
+        if not (headless := with_sharper_transformer(self._headless)):
             return model
-        head, _ = first_head(self._architecture, model, self._schedule.seed)
+        head, _ = initial_head(self._architecture, model, self._schedule.seed)
         count = min(_OPINION_VIEWS, len(self._labeled[0]))
         embedding = budget.share(0.5)
-        (views,) = self._seen(outline, head, [self.run.labeled], _OPINION, count, embedding)
+        (views,) = self._embed(headless, head, [self.run.labeled], _OPINION, count, embedding)
         steps = math.ceil(self._schedule.steps * _OPINION_SHARE)
         schedule = self._schedule.scaled(steps, _LATER_RATE)
         self._train_head(head, views, schedule, model.network.key, budget)
-        return self._model(outline, head, [])
+        return self._model(headless, head, [])
 
     def _train_head(
-        self, head: DenseHead, views: list[SeenView], schedule: Schedule, name: str, budget: Budget
+        self,
+        head: DenseHead,
+        views: list[ViewFeatures],
+        schedule: Schedule,
+        name: str,
+        budget: Budget,
     ) -> list[float]:
         learner = Learner(nn.Identity(), head.to(memory_format=torch.channels_last))
         objective = DenseObjective(views, self._architecture.classes)
         return self.run.train_network(learner, objective, schedule, name, budget)
 
-    def _seen(
+    def _embed(
         self,
-        outline: Network,
+        headless: Network,
         head: DenseHead,
         parts: list[list[Sample]],
         stream: int,
         count: int,
         budget: Budget,
         set_statistics: bool = False,
-    ) -> list[list[SeenView]]:
+    ) -> list[list[ViewFeatures]]:
         """`count` views in all, of the first part's images and apart from them of any second's."""
         run, geometry, first = self.run, self._geometry, len(parts[0])
-        strong = stream == _TAUGHT
+        strong = stream == _PSEUDO_LABELED
         sources = [
             DenseViews(
                 samples,
@@ -145,23 +154,29 @@ class Dense(DetectorMethod):
             return sources[second].view(int(order[number]) - second * first, random)
 
         width, height = geometry.view
-        rule = outline.preprocessing.model_copy(update={"width": width, "height": height})
+        rule = headless.preprocessing.model_copy(update={"width": width, "height": height})
         made = thread_map(make, range(count), threads=1 if run.device == "cpu" else 0)
-        results = see(
-            made, Maps(outline, rule), head, geometry.stride, run.device, run.bf16, set_statistics
+        results = embed_views(
+            made,
+            FeatureMaps(headless, rule),
+            head,
+            geometry.stride,
+            run.device,
+            run.bf16,
+            set_statistics,
         )
-        seen: list[list[SeenView]] = [[] for _ in parts]
+        embedded: list[list[ViewFeatures]] = [[] for _ in parts]
         for number, view in enumerate(track(results, "Embedding", count, "views")):
-            seen[bool(order[number] >= first)].append(view)
+            embedded[bool(order[number] >= first)].append(view)
             if number % 32 == 31 and budget.is_spent:
                 break
-        return seen
+        return embedded
 
-    def _model(self, outline: Network, head: DenseHead, losses: list[float]) -> Model:
+    def _model(self, headless: Network, head: DenseHead, losses: list[float]) -> Model:
         network = replace(
-            outline, tensors={**outline.tensors, **prefixed("dense.", tensors_of(head))}
+            headless, tensors={**headless.tensors, **prefixed("dense.", tensors_of(head))}
         )
-        if outline.own_module is not None:
+        if headless.own_module is not None:
             network = replace(
                 network, graph=to_onnx(DenseModule(network).eval(), network.preprocessing)
             )

@@ -16,7 +16,7 @@ from fewlabel.tasks.detect.architecture import DenseDetector, MapSource
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
 
 
-class MapTower(nn.Module):
+class BackboneMaps(nn.Module):
     """Normalised images of one `size` to a backbone's maps."""
 
     def __init__(
@@ -48,7 +48,7 @@ class MapTower(nn.Module):
         )
 
 
-class Maps(nn.Module):
+class FeatureMaps(nn.Module):
     """(N, H, W, 3) in 0..255 to every tower's maps, the first of them at the detector's stride."""
 
     def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
@@ -58,7 +58,7 @@ class Maps(nn.Module):
         self._grid = (size[1] // stride, size[0] // stride)
         self.normalize = Normalize(preprocessing)
         self.towers = nn.ModuleList(
-            MapTower(
+            BackboneMaps(
                 source, under(f"towers.{index}.net.", network.tensors), size, network.own_module
             )
             for index, source in enumerate(network.architecture.sources)
@@ -81,7 +81,7 @@ class DenseModule(nn.Module):
         super().__init__()
         architecture, rule = network.architecture, network.preprocessing
         assert isinstance(architecture, DenseDetector)
-        self.maps = Maps(network, rule)
+        self.maps = FeatureMaps(network, rule)
         self.head = DenseHead(architecture.channels, architecture.classes, architecture.width)
         load_tensors(self.head, under("dense.", network.tensors))
         self._cell = [architecture.stride / rule.width, architecture.stride / rule.height] * 2

@@ -14,7 +14,7 @@ from fewlabel.parallel import batched
 from fewlabel.tasks.detect.augmented_views import CLASS, OBJECT, STATE
 from fewlabel.tasks.detect.methods.dense.head import DenseHead, Standardize
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
-from fewlabel.tasks.detect.methods.dense.network import Maps
+from fewlabel.tasks.detect.methods.dense.network import FeatureMaps
 from fewlabel.training.objective import Learner
 
 _BATCH = 8
@@ -22,20 +22,20 @@ _VIEWS_FOR_STATISTICS = 32
 
 
 @dataclass(frozen=True)
-class SeenView:
+class ViewFeatures:
     maps: list[np.ndarray]  # (H, W, C) float16, standardised
     targets: np.ndarray  # (M, 7), in cells
 
 
-def see(
+def embed_views(
     views: Iterable[tuple[np.ndarray, np.ndarray]],
-    maps: Maps,
+    maps: FeatureMaps,
     head: DenseHead,
     stride: int,
     device: str,
     bf16: bool,
     set_statistics: bool = True,
-) -> Iterable[SeenView]:
+) -> Iterable[ViewFeatures]:
     """Each view's maps. The first ones may set the statistics by which `head` standardises them."""
     maps.to(device).eval()
     for number, group in enumerate(batched(views, _VIEWS_FOR_STATISTICS)):
@@ -54,14 +54,14 @@ def see(
             )
         for row, (_, targets) in enumerate(group):
             in_cells = targets / np.array([stride] * 4 + [1, 1, 1], np.float32)
-            yield SeenView([level[row] for level in levels], in_cells)
+            yield ViewFeatures([level[row] for level in levels], in_cells)
 
 
 @dataclass(frozen=True)
 class DenseObjective:
     """The `Objective` of learning boxes from views' maps."""
 
-    views: list[SeenView]
+    views: list[ViewFeatures]
     classes: int
 
     @cached_property

@@ -6,30 +6,30 @@ import numpy as np
 
 from fewlabel.pipeline.plan import Stage
 from fewlabel.tasks.detect.architecture import DenseDetector
-from fewlabel.tasks.detect.methods.dense.geometry import Geometry, tiles_in
+from fewlabel.tasks.detect.methods.dense.input_geometry import InputGeometry, tiles_in
 from fewlabel.tasks.detect.run import DetectorRun
 
 _MAP_BYTES = 2 << 30
 _PASSES = 16  # over the views
-_MOST_TAUGHT_VIEWS = 800
+_MOST_STUDENT_VIEWS = 800
 _STUDENT_SHARE = 0.75  # of the steps, since it starts from its teacher
 _RATES = {"muon": (0.01, 0.05), "adamw": (0.015, 0.05), "sgd": (0.02, 1e-4)}
 # Seconds on the reference machine.
 _VIEW_SECONDS, _CELL_SECONDS, _COMPILE_SECONDS = 1 / 90e9, 4.5e-6, 8
 
 
-def plan_dense(run: DetectorRun, geometry: Geometry, architecture: DenseDetector) -> Stage:
+def plan_dense(run: DetectorRun, geometry: InputGeometry, architecture: DenseDetector) -> Stage:
     """A student's views are those of the taught images: it has the labeled ones' already."""
     options, view_share = run.config.optimizer, math.prod(geometry.view) / math.prod(geometry.size)
     batch_size, per_image = max(2, options.batch_size or 8), min(_tiles(run, geometry), 4)
-    scenes = (len(run.labeled) + len(run.holdout)) * per_image
+    images = (len(run.labeled) + len(run.holdout)) * per_image
     most = _MAP_BYTES / (2 * architecture.map_values * view_share)
-    fewer = min(400 + 3 * scenes, most)
+    fewer = min(400 + 3 * images, most)
     # Where there are images enough, a new view teaches more than an old one seen again.
-    views = min(fewer + 4 * max(0, scenes - 50), most)
+    views = min(fewer + 4 * max(0, images - 50), most)
     shown = options.epochs * views if options.epochs else _PASSES * fewer
     if run.pseudo_labeled:
-        views = min(200 + 2 * len(run.pseudo_labeled) * per_image, _MOST_TAUGHT_VIEWS, most / 2)
+        views = min(200 + 2 * len(run.pseudo_labeled) * per_image, _MOST_STUDENT_VIEWS, most / 2)
         shown *= 1 if options.epochs or run.extended else _STUDENT_SHARE
     view_seconds = _image_seconds(run, architecture) * view_share
     shown_seconds = _CELL_SECONDS * math.prod(geometry.view) / geometry.stride**2 / run.speed
@@ -58,7 +58,9 @@ def plan_dense(run: DetectorRun, geometry: Geometry, architecture: DenseDetector
     )
 
 
-def closing_seconds(run: DetectorRun, geometry: Geometry, architecture: DenseDetector) -> float:
+def closing_seconds(
+    run: DetectorRun, geometry: InputGeometry, architecture: DenseDetector
+) -> float:
     """For compiling, choosing the threshold and scoring."""
     compiling = _COMPILE_SECONDS if run.compiles or not run.holdout else 1
     return compiling + run.scored * _tiles(run, geometry) * _image_seconds(run, architecture)
@@ -68,7 +70,7 @@ def _image_seconds(run: DetectorRun, architecture: DenseDetector) -> float:
     return _VIEW_SECONDS * architecture.multiply_adds / run.speed
 
 
-def _tiles(run: DetectorRun, geometry: Geometry) -> float:
+def _tiles(run: DetectorRun, geometry: InputGeometry) -> float:
     """In a typical image."""
     return float(
         np.median(

@@ -8,8 +8,8 @@ from fewlabel.backbones.trunk import load_tensors, tensors_of
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import under
 from fewlabel.tasks.detect.architecture import DenseDetector
-from fewlabel.tasks.detect.methods.dense.geometry import Geometry, choose_geometry
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
+from fewlabel.tasks.detect.methods.dense.input_geometry import InputGeometry, choose_geometry
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.run import DetectorRun
 
@@ -17,7 +17,7 @@ _ENOUGH = 0.85  # of the size that the boxes ask for
 _ENOUGH_PIXELS = 19  # or this, for the side of a small object
 
 
-def dense_geometry(run: DetectorRun) -> Geometry:
+def dense_geometry(run: DetectorRun) -> InputGeometry:
     """An extended model keeps its input's size, unless the objects are too small for it."""
     samples, start = run.labeled + run.holdout, run.start
     geometry = choose_geometry(samples, run.config.backbone.size, light=bool(run.teacher))
@@ -30,7 +30,7 @@ def dense_geometry(run: DetectorRun) -> Geometry:
     return choose_geometry(samples, round(ratio * max(geometry.size)))
 
 
-def first_head(
+def initial_head(
     architecture: DenseDetector, start: Model | None, seed: int
 ) -> tuple[DenseHead, bool]:
     """A head, and whether it is blank: else it is `start`'s, with room for any new classes."""

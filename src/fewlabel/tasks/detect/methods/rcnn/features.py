@@ -8,7 +8,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.progress import track
 from fewlabel.runtime.engine import Engine
-from fewlabel.tasks.detect.methods.rcnn.proposals import TRUE_IOU, Examples, Scenes
+from fewlabel.tasks.detect.methods.rcnn.proposals import TRUE_IOU, MatchedRegions, ProposalDataset
 from fewlabel.tasks.detect.methods.rcnn.sampling import sample_regions
 
 _POSITIVE_SHARE = 0.4
@@ -16,24 +16,29 @@ _TRUE_BOX_ODDS = 20  # the SVMs have no other positives
 
 
 def embed_regions(
-    scenes: Scenes, engine: Engine, images: Sequence[int], each: int, seed: int, budget: Budget
-) -> tuple[np.ndarray, Examples]:
+    dataset: ProposalDataset,
+    engine: Engine,
+    images: Sequence[int],
+    each: int,
+    seed: int,
+    budget: Budget,
+) -> tuple[np.ndarray, MatchedRegions]:
     """(N, D) for up to `each` regions an image. Past `deadline`, only until each class is in."""
     features, parts = [], []
-    unseen = {label for image in images for label in scenes.samples[image].labels}
+    unseen = {label for image in images for label in dataset.samples[image].labels}
     for image in track(images, "Embedding regions", len(images)):
         random = np.random.default_rng([seed, image])
-        pool = scenes.examples(image, random)
+        pool = dataset.examples(image, random)
         overlaps = pool.best
         weights = np.where(overlaps >= TRUE_IOU, _TRUE_BOX_ODDS, 1)
         drawn = sample_regions(
             overlaps, each, positive_share=_POSITIVE_SHARE, weights=weights, seed=random
         )
         parts.append(pool[np.unique(np.concatenate(drawn))])
-        features.append(scenes.warper.features(engine, scenes.picture(image), parts[-1].boxes))
+        features.append(dataset.warper.features(engine, dataset.picture(image), parts[-1].boxes))
         if not np.isfinite(features[-1]).all():
-            raise FewlabelError(f"the backbone overflows on {scenes.samples[image].name}.")
-        unseen.difference_update(scenes.samples[image].labels)
+            raise FewlabelError(f"the backbone overflows on {dataset.samples[image].name}.")
+        unseen.difference_update(dataset.samples[image].labels)
         if not unseen and budget.is_spent:
             break
-    return np.concatenate(features), Examples.joined(parts)
+    return np.concatenate(features), MatchedRegions.joined(parts)

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
 from fewlabel.runtime.head import Head
-from fewlabel.tasks.detect.methods.rcnn.proposals import NEGATIVE_IOU, TRUE_IOU, Examples
+from fewlabel.tasks.detect.methods.rcnn.proposals import NEGATIVE_IOU, TRUE_IOU, MatchedRegions
 from fewlabel.tasks.detect.methods.rcnn.sampling import POSITIVE_IOU
 
 _NORM = 20  # of a typical feature vector, so that the penalties suit any backbone
@@ -20,7 +20,9 @@ _MINED = 2000  # negatives added in one round, and the most positives
 _ROUNDS = 8
 
 
-def fit_head(features: np.ndarray, examples: Examples, softmax: Head | None, seed: int) -> Head:
+def fit_head(
+    features: np.ndarray, examples: MatchedRegions, softmax: Head | None, seed: int
+) -> Head:
     """One layer with C logits, then 4 deltas for each class, from features (N, D).
 
     The logits are those of `softmax`, the head of the fine-tuning, or else of SVMs.

@@ -22,11 +22,11 @@ from fewlabel.tasks.detect.candidate import DetectorMethod
 from fewlabel.tasks.detect.methods.rcnn.features import embed_regions
 from fewlabel.tasks.detect.methods.rcnn.heads import fit_head
 from fewlabel.tasks.detect.methods.rcnn.objective import RegionObjective
-from fewlabel.tasks.detect.methods.rcnn.plan import Workload, plan_rcnn
-from fewlabel.tasks.detect.methods.rcnn.predict import Warper
-from fewlabel.tasks.detect.methods.rcnn.proposals import Scenes
+from fewlabel.tasks.detect.methods.rcnn.plan import RcnnSettings, plan_rcnn
+from fewlabel.tasks.detect.methods.rcnn.predict import RegionWarper
+from fewlabel.tasks.detect.methods.rcnn.proposals import ProposalDataset
 from fewlabel.tasks.detect.methods.rcnn.selective_search import opencv
-from fewlabel.tasks.detect.postprocess import BoxPostprocess, Regions, Suppression
+from fewlabel.tasks.detect.postprocess import BoxPostprocess, RegionProposals, Suppression
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.tasks.detect.targets import objects_of
 from fewlabel.training.head import TrainableHead, fresh_head
@@ -37,7 +37,7 @@ _CONTEXT = 0.2
 _OVERLAP = 0.4
 
 
-class Rcnn(DetectorMethod):
+class RcnnMethod(DetectorMethod):
     def __init__(self, run: DetectorRun) -> None:
         super().__init__(run)
         opencv()
@@ -59,27 +59,29 @@ class Rcnn(DetectorMethod):
 
     def models(self, stage: Stage) -> Iterator[Model]:
         run = self.run
-        work = Workload.of(stage)
-        regions = Regions(
+        work = RcnnSettings.of(stage)
+        regions = RegionProposals(
             proposals=work.proposals,
             side=work.side,
             context=_CONTEXT,
             scorer=run.options.scorer,
         )
         learned, holdout = self._samples[: work.images], _in_order_of_use(run.holdout, run.seed)
-        scenes = Scenes(learned + holdout, run.classes, Warper(self._start.preprocessing, regions))
-        searches = thread_map(scenes.proposals, range(len(learned)))
+        dataset = ProposalDataset(
+            learned + holdout, run.classes, RegionWarper(self._start.preprocessing, regions)
+        )
+        searches = thread_map(dataset.proposals, range(len(learned)))
         for _ in track(searches, "Proposing regions", len(learned)):
             pass
-        network, tuned = self._finetune(stage, scenes, len(learned))
+        network, tuned = self._finetune(stage, dataset, len(learned))
 
         engine = open_engine(network, run.config.run.prediction_precision, run.device)
         # The held-out images join the linear models, which are quick to fit again.
-        images = range(len(scenes.samples))
+        images = range(len(dataset.samples))
         if len(images) > work.embedded:
             images = images[: min(work.embedded, len(learned))]
         features, examples = embed_regions(
-            scenes, engine, images, work.each, run.seed, run.budget.reserving(work.after_embedding)
+            dataset, engine, images, work.each, run.seed, run.budget.reserving(work.after_embedding)
         )
         postprocess = BoxPostprocess(
             suppression=Suppression(threshold=0.5, overlap=_OVERLAP), regions=regions
@@ -89,15 +91,17 @@ class Rcnn(DetectorMethod):
             head = fit_head(features[:count], examples[np.arange(count)], softmax, run.seed)
             yield run.model(network, postprocess, {}, head)
 
-    def _finetune(self, stage: Stage, scenes: Scenes, images: int) -> tuple[Network, Head]:
-        run, work = self.run, Workload.of(stage)
+    def _finetune(
+        self, stage: Stage, dataset: ProposalDataset, images: int
+    ) -> tuple[Network, Head]:
+        run, work = self.run, RcnnSettings.of(stage)
         trunk = build_trunk(self._start).requires_grad_()
         outputs = len(run.classes) + 1 + 4
         head = TrainableHead(fresh_head([self._start.width, outputs], run.seed))
         assert stage.schedule
         batch_size, budget = stage.schedule.batch_size, run.budget.reserving(work.after_training)
         objective = RegionObjective(
-            scenes, np.arange(images), batch_size, run.augmentation.choose()
+            dataset, np.arange(images), batch_size, run.augmentation.choose()
         )
         schedule = stage.schedule.model_copy(update={"batch_size": 1})  # an example is a batch
         self.run.train_network(Learner(trunk, head), objective, schedule, self._start.key, budget)

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from fewlabel.tasks.detect.methods.rcnn.proposals import Examples, Scenes
+from fewlabel.tasks.detect.methods.rcnn.proposals import MatchedRegions, ProposalDataset
 from fewlabel.tasks.detect.methods.rcnn.sampling import POSITIVE_IOU, sample_regions
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.objective import Learner
@@ -22,16 +22,16 @@ class RegionObjective:
     The head gives a logit for each class, one for the background, and four deltas.
     """
 
-    scenes: Scenes
+    dataset: ProposalDataset
     epoch: np.ndarray  # the images to learn from
     batch_size: int
     augmentation: Augmentation
 
     def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Pixels (B, H, W, 3), classes (B,) and deltas (B, 4)."""
-        scenes, background = self.scenes, len(self.scenes.classes)
+        dataset, background = self.dataset, len(self.dataset.classes)
         images = sorted({index, *random.permutation(self.epoch)[: _IMAGES - 1].tolist()})
-        pool = Examples.joined([scenes.examples(image, random) for image in images])
+        pool = MatchedRegions.joined([dataset.examples(image, random) for image in images])
         overlaps = pool.best
         labels = np.where(overlaps >= POSITIVE_IOU, pool.classes, background)
         weights = np.bincount(labels)[labels] ** -0.5  # rare classes are seen more often
@@ -39,10 +39,10 @@ class RegionObjective:
             sample_regions(overlaps, self.batch_size, weights=weights, seed=random)
         )
         batch, pixels = pool[rows], []
-        pictures = {image: scenes.picture(image) for image in images}
+        pictures = {image: dataset.picture(image) for image in images}
         flipped = random.random(len(rows)) < 0.5 * self.augmentation.flips
         for image, box, flip in zip(batch.images.tolist(), batch.boxes, flipped, strict=True):
-            warp = scenes.warper.warp(pictures[image], box)
+            warp = dataset.warper.warp(pictures[image], box)
             pixels.append(np.asarray(self.augmentation.recolour(warp, random))[:, :: 1 - 2 * flip])
         batch.deltas[flipped, 0] *= -1
         return np.stack(pixels), labels[rows], (batch.deltas * _DELTA_SCALE).astype(np.float32)
@@ -50,7 +50,7 @@ class RegionObjective:
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
         pixels, labels, deltas = (part.flatten(0, 1) for part in batch)
         outputs = learner(pixels).float()
-        positive = labels < len(self.scenes.classes)
+        positive = labels < len(self.dataset.classes)
         # The box regressors need features that tell where in the region the object lies.
         misplaced = functional.smooth_l1_loss(outputs[:, -4:], deltas, reduction="none").mean(1)
         placing = (misplaced * positive).sum() / positive.sum().clamp(min=1)

@@ -29,7 +29,7 @@ _FEATURE_BYTES = 1 << 28
 _SEARCHING, _TRAINING, _EMBEDDING, _FITTING = 100, 120, 20, 3
 
 
-class Workload(Record):
+class RcnnSettings(Record):
     """The settings of a stage."""
 
     side: int
@@ -83,7 +83,7 @@ def plan_rcnn(run: DetectorRun, train: Sequence[Sample], network: Network) -> St
     steps = options.epochs * epoch if options.epochs else usual
     steps = max(1, math.ceil(min(steps, (left - embedding - proposing) * run.speed / step)))
 
-    work = Workload(
+    work = RcnnSettings(
         side=side,
         proposals=_proposals(side),
         images=images,

@@ -14,8 +14,8 @@ from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.head import softmax
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.methods.rcnn.selective_search import search, shrunk
-from fewlabel.tasks.detect.postprocess import BoxPostprocess, Regions
-from fewlabel.tasks.detect.raw_boxes import Proposed
+from fewlabel.tasks.detect.postprocess import BoxPostprocess, RegionProposals
+from fewlabel.tasks.detect.raw_boxes import RawBoxes
 
 SMALLEST_OBJECT = 8  # px, at the size of the search
 _LARGEST_PICTURE = 2048  # px
@@ -24,11 +24,11 @@ _MOST_CANDIDATES = 4000  # pairs of a region and a class, in one image
 
 
 @dataclass(frozen=True)
-class Warper:
+class RegionWarper:
     """From an image to the network's inputs. Boxes are corners, as fractions of the image."""
 
     preprocessing: Preprocessing
-    regions: Regions
+    regions: RegionProposals
 
     @property
     def picture_side(self) -> int:
@@ -106,10 +106,10 @@ def candidates(
 
 def propose_by_regions(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float
-) -> Iterator[tuple[Source, Proposed | UnreadableImage]]:
+) -> Iterator[tuple[Source, RawBoxes | UnreadableImage]]:
     regions = BoxPostprocess.of(model).regions
     assert regions and model.head
-    warper = Warper(model.manifest.preprocessing, regions)
+    warper = RegionWarper(model.manifest.preprocessing, regions)
 
     def searched(source: Source) -> tuple[Image.Image, Size, np.ndarray]:
         picture, size = warper.picture(source)
@@ -122,4 +122,4 @@ def propose_by_regions(
         picture, size, boxes = found
         outputs = model.head.logits(warper.features(engine, picture, boxes))
         boxes, scores = candidates(boxes, outputs, regions.scorer, threshold)
-        yield source, Proposed(size, boxes * np.tile(size, 2), scores)
+        yield source, RawBoxes(size, boxes * np.tile(size, 2), scores)

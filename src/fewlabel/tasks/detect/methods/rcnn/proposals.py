@@ -14,7 +14,7 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import UnreadableImage
 from fewlabel.tasks.detect.methods.rcnn import selective_search
-from fewlabel.tasks.detect.methods.rcnn.predict import Warper, deltas_between, moved
+from fewlabel.tasks.detect.methods.rcnn.predict import RegionWarper, deltas_between, moved
 from fewlabel.tasks.detect.methods.rcnn.sampling import POSITIVE_IOU
 from fewlabel.training.images import MEMORY
 
@@ -24,7 +24,7 @@ _JITTER = (0.1, 0.1, 0.2, 0.2)  # the spread of the deltas by which a true box i
 
 
 @dataclass(frozen=True)
-class Examples:
+class MatchedRegions:
     """N regions, each matched to the true box that it overlaps most."""
 
     boxes: np.ndarray  # (N, 4) corners, as fractions of the image
@@ -51,7 +51,9 @@ class Examples:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
-def match(boxes: np.ndarray, truth: Annotation, classes: Sequence[str], image: int = 0) -> Examples:
+def match(
+    boxes: np.ndarray, truth: Annotation, classes: Sequence[str], image: int = 0
+) -> MatchedRegions:
     """`boxes` (N, 4) are in the units of `truth`."""
     ious = pairwise_iou(boxes, truth.boxes)
     # A crowd covers the regions that lie mostly in it, however small they are.
@@ -66,13 +68,17 @@ def match(boxes: np.ndarray, truth: Annotation, classes: Sequence[str], image: i
         unknown = covered[:, own].any(1) & (highest < POSITIVE_IOU)
         overlaps[:, classes.index(label)] = np.where(unknown, np.nan, highest)
     targets = truth.boxes[ious.argmax(1)] if len(truth) else boxes
-    return Examples(boxes, np.full(len(boxes), image), overlaps, deltas_between(boxes, targets))
+    return MatchedRegions(
+        boxes, np.full(len(boxes), image), overlaps, deltas_between(boxes, targets)
+    )
 
 
-class Scenes:
+class ProposalDataset:
     """Pictures stay in memory as far as a bound allows, and proposals in the cache."""
 
-    def __init__(self, samples: Sequence[Sample], classes: Sequence[str], warper: Warper) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], classes: Sequence[str], warper: RegionWarper
+    ) -> None:
         self.samples, self.classes, self.warper = samples, classes, warper
         self.picture = lru_cache(max(2, MEMORY // (4 * warper.picture_side**2)))(self._load)
         rule = warper.preprocessing
@@ -87,7 +93,7 @@ class Scenes:
             self._table.put({key: stored})
         return np.frombuffer(stored, np.float32).reshape(-1, 4)[: regions.proposals]
 
-    def examples(self, index: int, random: np.random.Generator) -> Examples:
+    def examples(self, index: int, random: np.random.Generator) -> MatchedRegions:
         """The proposals, the true boxes, and a displaced copy of each, for those never proposed."""
         sample = self.samples[index]
         given, size = sample.annotation, (sample.surveyed.width, sample.surveyed.height)

@@ -26,7 +26,7 @@ _CHOICES = (
 
 
 @dataclass(frozen=True)
-class Start:
+class InitialNetwork:
     name: str
     spec: NetworkSpec  # the detector, before it is fitted to the data
     source: DarknetNetwork | None = None
@@ -35,7 +35,7 @@ class Start:
     fit: str = "stretch"
 
 
-def find_start(options: BackboneConfig, classes: int) -> Start:
+def initial_network(options: BackboneConfig, classes: int) -> InitialNetwork:
     backbone = options.backbone or _DEFAULT
     if isinstance(backbone, Model):
         start = _from_model(backbone, options, classes)
@@ -48,9 +48,9 @@ def find_start(options: BackboneConfig, classes: int) -> Start:
         start = _from_weights(backbone, spec, options.weights, classes)
     else:
         name = backbone if backbone.startswith(_DEFAULT) else _DEFAULT
-        start = Start(name, parse_cfg(builtin_cfg(name, classes)))
+        start = InitialNetwork(name, parse_cfg(builtin_cfg(name, classes)))
     check_trainable(start.spec)
-    return start if options.pretrained else Start(start.name, start.spec, fit=start.fit)
+    return start if options.pretrained else InitialNetwork(start.name, start.spec, fit=start.fit)
 
 
 def is_yolo(backbone: object) -> bool:
@@ -69,24 +69,24 @@ def _is_cfg(backbone: object) -> bool:
     return isinstance(backbone, str | Path) and Path(backbone).suffix.lower() == ".cfg"
 
 
-def _from_cfg(path: Path, weights: Path | None, classes: int) -> Start:
+def _from_cfg(path: Path, weights: Path | None, classes: int) -> InitialNetwork:
     spec = parse_cfg(read_cfg(path))
     if weights:
         start = _from_weights(path.stem, spec, weights, classes)
     elif spec.kind == "detector":
-        start = Start(path.stem, spec)
+        start = InitialNetwork(path.stem, spec)
     else:
         raise FewlabelError(f"{path.name} has no [yolo] head. {_CHOICES}")
     return replace(start, fit="letterbox" if start.spec.letterbox else "stretch")
 
 
-def _from_weights(name: str, spec: NetworkSpec, weights: Path, classes: int) -> Start:
+def _from_weights(name: str, spec: NetworkSpec, weights: Path, classes: int) -> InitialNetwork:
     net = DarknetNetwork(spec)
     record = read_weights(weights, net, allow_partial=True)
     return _from_network(name, net, record.layer_count, classes)
 
 
-def _from_model(model: Model, options: BackboneConfig, classes: int) -> Start:
+def _from_model(model: Model, options: BackboneConfig, classes: int) -> InitialNetwork:
     if options.weights:
         raise FewlabelError("--weights goes with a name. An imported model has its own weights.")
     manifest = model.manifest
@@ -102,14 +102,16 @@ def _from_model(model: Model, options: BackboneConfig, classes: int) -> Start:
     )
 
 
-def _from_network(name: str, net: DarknetNetwork, covered: int | None, classes: int) -> Start:
+def _from_network(
+    name: str, net: DarknetNetwork, covered: int | None, classes: int
+) -> InitialNetwork:
     covered = len(net.layers) if covered is None else covered
     if net.spec.kind == "detector":
-        return Start(name, net.spec, net, covered)
+        return InitialNetwork(name, net.spec, net, covered)
     spec, covered = parse_cfg(builtin_cfg(_DEFAULT, classes)), min(covered, _DARKNET53_BODY)
     if _at_any_size(net.spec, covered) != _at_any_size(spec, covered):
         raise FewlabelError(f"{name} has no [yolo] head, and is not Darknet-53. {_CHOICES}")
-    return Start(_DEFAULT, spec, net, covered)
+    return InitialNetwork(_DEFAULT, spec, net, covered)
 
 
 def _at_any_size(spec: NetworkSpec, count: int) -> list[Layer]:

@@ -11,7 +11,14 @@ from fewlabel.boxes.overlap import mostly_inside
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import OBJECTNESS
 from fewlabel.darknet.spec import NetworkSpec
-from fewlabel.tasks.detect.augmented_views import CLASS, DOUBT, IGNORED, OBJECT, PADDING, STATE
+from fewlabel.tasks.detect.augmented_views import (
+    CLASS,
+    IGNORED,
+    OBJECT,
+    PADDING,
+    STATE,
+    UNCERTAINTY,
+)
 
 GOOD_FIT = 0.5  # the IoU of shapes from which an anchor learns an object, beside the best one
 BOX_WEIGHT = 2.0
@@ -19,27 +26,29 @@ _LARGEST_OUTPUT = 10.0  # keeps `exp` of a wild size finite
 
 
 def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor) -> Tensor:
-    """The loss for each box that learns an object. `targets` are (N, M, 7), as from `Views`."""
+    """The loss for each box that learns an object. `targets` are (N, M, 7), as from `AugmentedViews`."""
     spec = net.spec
     boxes, _ = net.decode([raw.clamp(max=_LARGEST_OUTPUT) for raw in raw_heads])
     boxes = boxes * boxes.new_tensor([spec.width, spec.height] * 2)
     logits = _logits(spec, raw_heads)
     images, rows, places = assign(spec, targets)
     objects = targets[images, rows]
-    looseness = generalized_box_iou_loss(boxes[images, places], objects[:, :4])
+    giou_loss = generalized_box_iou_loss(boxes[images, places], objects[:, :4])
 
     with torch.no_grad():
         counted = _background(spec, boxes, targets)
         counted[images, places] = True
         # Objectness learns how tight its box is, so that suppression keeps the best one.
         goals = torch.zeros_like(logits[..., 0])
-        tightness = (1 - looseness.clamp(max=1)) * (1 - objects[:, DOUBT])
+        tightness = (1 - giou_loss.clamp(max=1)) * (1 - objects[:, UNCERTAINTY])
         goals.view(-1).scatter_reduce_(0, images * goals.shape[1] + places, tightness, "amax")
         classes = functional.one_hot(objects[:, CLASS].long(), spec.classes).float()
-    surprise = functional.binary_cross_entropy_with_logits
-    objectness = surprise(logits[..., 0], goals, counted.float(), reduction="sum")
-    naming = surprise(logits[images, places, 1:], classes, reduction="sum")
-    return (BOX_WEIGHT * looseness.sum() + objectness + naming) / max(len(objects), len(targets))
+    cross_entropy = functional.binary_cross_entropy_with_logits
+    objectness = cross_entropy(logits[..., 0], goals, counted.float(), reduction="sum")
+    classification = cross_entropy(logits[images, places, 1:], classes, reduction="sum")
+    return (BOX_WEIGHT * giou_loss.sum() + objectness + classification) / max(
+        len(objects), len(targets)
+    )
 
 
 def assign(spec: NetworkSpec, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:

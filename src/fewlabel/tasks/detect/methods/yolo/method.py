@@ -22,10 +22,10 @@ from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import under
 from fewlabel.store.darknet_files import darknet_model
-from fewlabel.tasks.detect.augmented_views import Variety, Views
+from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.candidate import DetectorMethod
 from fewlabel.tasks.detect.methods.yolo.anchors import fit_anchors, fitted_sizes
-from fewlabel.tasks.detect.methods.yolo.initial_network import find_start
+from fewlabel.tasks.detect.methods.yolo.initial_network import initial_network
 from fewlabel.tasks.detect.methods.yolo.objective import YoloLearner, YoloObjective, stem_length
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.text import listed
@@ -41,19 +41,19 @@ _STEP_COST = 0.42  # as a share of `Cost.train`, with the first layers frozen
 _LIGHT_PARAMETERS = 4e5
 
 
-class Yolo(DetectorMethod):
+class YoloMethod(DetectorMethod):
     def __init__(self, run: DetectorRun) -> None:
         super().__init__(run)
         options = run.config.backbone
         if options.normalize == "dataset":
             raise FewlabelError("a Darknet cfg has no place for --normalize dataset.")
-        self._start = find_start(options, len(run.classes))
+        self._start = initial_network(options, len(run.classes))
         start, size = self._start, _input_size(self._start.spec, options.size)
-        self._variety = Variety(augmentation=run.augmentation.choose())
+        self._policy = BoxAugmentation(augmentation=run.augmentation.choose())
         sides = fitted_sizes(run.labeled, size, stretch=start.fit == "stretch")
         if not len(sides):
             raise FewlabelError("the training images have no box to fit anchors to.")
-        anchors = fit_anchors(sides, len(anchor_slots(start.spec)), self._variety.zoom)
+        anchors = fit_anchors(sides, len(anchor_slots(start.spec)), self._policy.zoom)
         self._keeps_anchors = run.extended is not None and run.extended is options.backbone
         if self._keeps_anchors:
             anchors = _own_anchors(start.spec)  # the images may show few of the old classes' sizes
@@ -136,18 +136,18 @@ class Yolo(DetectorMethod):
     ) -> Model:
         run, size = self.run, (self._spec.width, self._spec.height)
         stretch = self._start.fit == "stretch"
-        variety = self._variety.stronger() if run.pseudo_labeled else self._variety
+        policy = self._policy.stronger() if run.pseudo_labeled else self._policy
         repeats = math.ceil(
             len(run.pseudo_labeled) / len(samples) * _LABELED_SHARE / (1 - _LABELED_SHARE)
         )
         epoch = np.arange(len(samples)).repeat(max(1, repeats))
         epoch = np.append(epoch, len(samples) + np.arange(len(run.pseudo_labeled)))
         samples = samples + run.pseudo_labeled
-        views = Views(
+        views = AugmentedViews(
             samples,
             run.classes,
             size,
-            variety,
+            policy,
             stretch=stretch,
             window=run.splits.window,
             colour_profiles=run.colour_profiles,

@@ -12,7 +12,7 @@ from fewlabel.backbones.trunk import with_channels
 from fewlabel.darknet.layers import Convolutional, Dropout, Layer
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import NetworkSpec
-from fewlabel.tasks.detect.augmented_views import Views
+from fewlabel.tasks.detect.augmented_views import AugmentedViews
 from fewlabel.tasks.detect.methods.yolo.loss import yolo_loss
 from fewlabel.training.objective import Learner
 
@@ -78,7 +78,7 @@ def _float32_on_cpu(convolve: Callable[[Tensor], Tensor], maps: Tensor) -> Tenso
 
 
 class YoloObjective:
-    def __init__(self, views: Views, most_boxes: int, epoch: np.ndarray) -> None:
+    def __init__(self, views: AugmentedViews, most_boxes: int, epoch: np.ndarray) -> None:
         """`most_boxes` is that of any one image."""
         self._views, self._rows = views, _PANES * most_boxes
         self.epoch = epoch

@@ -18,23 +18,23 @@ from fewlabel.pipeline.self_training import class_thresholds
 from fewlabel.progress import track
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.model import Model
-from fewlabel.tasks.detect.box_fusion import fuse
-from fewlabel.tasks.detect.label_coverage import Coverage
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.predict import detections
-from fewlabel.tasks.detect.pseudo_boxes import as_annotation, joined, sure_and_unsure
+from fewlabel.tasks.detect.pseudo_labels.box_fusion import fuse_boxes
+from fewlabel.tasks.detect.pseudo_labels.label_coverage import Coverage
+from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import as_annotation, joined, sure_and_unsure
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.tasks.detect.targets import boxes_of
 
 T = TypeVar("T")
 
-_DOUBT = 0.6  # the share of its threshold from which a box is not background
+_UNSURE_SHARE = 0.6  # the share of its threshold from which a box is not background
 _LOWEST = 0.6  # the share of the bar to which a hard class's threshold may fall
 _FEWEST = 10  # images that are answered, whatever the time
 
 
 @dataclass(frozen=True)
-class PartlyLabeled:
+class PartlyLabeledImage:
     """An image, with the boxes that are known so far."""
 
     sample: Sample
@@ -43,19 +43,19 @@ class PartlyLabeled:
     holdout: bool = False  # held out until the last steps
 
 
-def labeled_images(run: DetectorRun, covered: Coverage) -> list[PartlyLabeled]:
+def labeled_images(run: DetectorRun, covered: Coverage) -> list[PartlyLabeledImage]:
     """Return the run's labeled images, which miss the classes that their labels do not cover."""
     everything = frozenset(range(len(run.classes)))
     return [
-        PartlyLabeled(sample, everything - covered[sample.name], holdout=holdout)
+        PartlyLabeledImage(sample, everything - covered[sample.name], holdout=holdout)
         for samples, holdout in ((run.labeled, False), (run.holdout, True))
         for sample in samples
     ]
 
 
-def unlabeled_images(samples: Sequence[Sample], classes: Sequence[str]) -> list[PartlyLabeled]:
+def unlabeled_images(samples: Sequence[Sample], classes: Sequence[str]) -> list[PartlyLabeledImage]:
     missing = frozenset(range(len(classes)))
-    return [PartlyLabeled(replace(sample, target=BACKGROUND), missing) for sample in samples]
+    return [PartlyLabeledImage(replace(sample, target=BACKGROUND), missing) for sample in samples]
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,15 @@ class PseudoLabeler:
     models: list[tuple[Model, Engine]]
     # The confidence from which its surest class is taught lies in this range, where it finds the
     # usual number of objects an image.
-    bars: tuple[float, float]
+    thresholds: tuple[float, float]
     usual: float = 0
     # A student learns the confidences too, and so the ranking. They are stretched to reach 1 at
     # this multiple of a class's threshold, so that a timid teacher makes a bolder student.
     certain: float = math.inf
 
     def fill(
-        self, images: list[PartlyLabeled], classes: Sequence[str], budget: Budget
-    ) -> list[PartlyLabeled]:
+        self, images: list[PartlyLabeledImage], classes: Sequence[str], budget: Budget
+    ) -> list[PartlyLabeledImage]:
         """Add boxes of each image's missing classes, and drop the images not reached in time."""
         known = frozenset(range(len(self.models[0][0].manifest.classes)))
         rows = [row for row, image in enumerate(images) if image.missing & known]
@@ -81,24 +81,29 @@ class PseudoLabeler:
         confidences = np.concatenate([found.confidences for found in answers])
         class_ids = np.concatenate([found.class_ids for found in answers])
         surest = np.sort(confidences)[::-1][: 1 + round(self.usual * len(answers))]
-        bar = float(np.clip(surest.min(initial=1), *self.bars))
-        bars = class_thresholds(confidences, class_ids, len(known), bar, _LOWEST * bar)
+        highest = float(np.clip(surest.min(initial=1), *self.thresholds))
+        thresholds = class_thresholds(
+            confidences, class_ids, len(known), highest, _LOWEST * highest
+        )
         filled = list(images)
         for row, found in zip(rows, answers, strict=False):
             image, given = images[row], boxes_of(images[row].sample)
             wanted = found[np.isin(found.class_ids, list(image.missing))]
-            sure, unsure = sure_and_unsure(wanted, bars, _DOUBT, given.objects.boxes)
+            sure, unsure = sure_and_unsure(wanted, thresholds, _UNSURE_SHARE, given.objects.boxes)
             added = (
-                as_annotation(sure, classes, certain_from=np.minimum(1, self.certain * bars)),
+                as_annotation(sure, classes, certain_from=np.minimum(1, self.certain * thresholds)),
                 as_annotation(unsure, classes, ignored=True),
             )
             sample = replace(image.sample, target=joined(given, *added))
             labels = (*image.pseudo_labels, *_as_pseudo_labels(image.sample, sure))
-            filled[row] = PartlyLabeled(sample, image.missing - known, labels, image.holdout)
+            filled[row] = PartlyLabeledImage(sample, image.missing - known, labels, image.holdout)
         return [image for image in filled if not image.missing & known]
 
     def _answers(self, samples: list[Sample], budget: Budget) -> list[Detections]:
-        sources, floor = [sample.source for sample in samples], _DOUBT * _LOWEST * self.bars[0] / 2
+        sources, floor = (
+            [sample.source for sample in samples],
+            _UNSURE_SHARE * _LOWEST * self.thresholds[0] / 2,
+        )
         streams = (detections(model, engine, sources, floor) for model, engine in self.models)
         overlap = BoxPostprocess.of(self.models[0][0]).suppression.overlap
         answers = []
@@ -109,14 +114,14 @@ class PseudoLabeler:
                 if isinstance(result, UnreadableImage):
                     raise sample.changed(result)
                 found.append(result.detections)
-            answers.append(fuse(found, overlap))
+            answers.append(fuse_boxes(found, overlap))
             if len(answers) >= _FEWEST and budget.is_spent:
                 break
         return answers
 
 
 @dataclass(frozen=True)
-class Mirrored:
+class MirroredEngine:
     """A detector's engine that looks at each input in a mirror."""
 
     engine: Engine

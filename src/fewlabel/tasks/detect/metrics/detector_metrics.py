@@ -9,9 +9,9 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.pipeline.scoring import Metrics, ScoreSource
 from fewlabel.runtime.manifest import Score
-from fewlabel.tasks.detect.ap_interval import ap_interval
-from fewlabel.tasks.detect.average_precision import Curves
-from fewlabel.tasks.detect.matching import HIT, IGNORED, match
+from fewlabel.tasks.detect.metrics.ap_interval import ap_interval
+from fewlabel.tasks.detect.metrics.average_precision import PrecisionRecallCurves
+from fewlabel.tasks.detect.metrics.matching import HIT, IGNORED, match
 from fewlabel.text import percent, table, with_interval
 
 FLOOR = 0.01  # the least confidence at which detections are gathered for scoring
@@ -25,7 +25,7 @@ _Aps = tuple[float | None, float | None, float | None]
 
 
 @dataclass(frozen=True)
-class ClassFigures:
+class ClassMetrics:
     name: str
     boxes: int  # true ones, without the ignored
     ap: float | None  # None without a true box, as are ap50, ap75 and recall
@@ -48,7 +48,7 @@ class DetectorMetrics(Metrics):
     cap: int  # detections an image and class that count towards AP
     count_error: float  # of all classes together
     count_bias: float
-    classes: list[ClassFigures]
+    classes: list[ClassMetrics]
 
     def headline(self, source: ScoreSource) -> Score:
         if self.images < _FEWEST_IMAGES or self.boxes < FEWEST_BOXES:
@@ -114,7 +114,7 @@ def measure(
 ) -> DetectorMetrics:
     """`found` should reach well below `threshold`. Images of one group are resampled together."""
     matches = match(truths, found, classes, _OVERLAPS)
-    curves = [Curves(matches, level, cap) for level in range(len(_OVERLAPS))]
+    curves = [PrecisionRecallCurves(matches, level, cap) for level in range(len(_OVERLAPS))]
     table = np.column_stack([at_level.aps(np.ones(len(truths), np.int64)) for at_level in curves])
     class_aps = np.column_stack([table.mean(axis=1), table[:, _AT_50], table[:, _AT_75]])
     surplus = np.zeros((len(classes), len(truths)), np.int64)
@@ -128,7 +128,7 @@ def measure(
         precision = hits / int(counts.sum()) if counts.any() else None
         rates = precision, hits / boxes if boxes else None
         aps: _Aps = tuple(class_aps[index].tolist()) if boxes else (None, None, None)
-        figures.append(ClassFigures(name, boxes, *aps, *rates, *_count_errors(surplus[index])))
+        figures.append(ClassMetrics(name, boxes, *aps, *rates, *_count_errors(surplus[index])))
     ap, ap50, ap75 = map(_mean, class_aps.T)
     interval = ap_interval(curves[_AT_50], np.arange(len(truths)) if groups is None else groups)
     totals = len(truths), sum(f.boxes for f in figures)
@@ -164,7 +164,7 @@ def ap_with_weights(
 ) -> Callable[[np.ndarray], float]:
     """COCO's AP, given how often each image counts."""
     matches = match(truths, found, classes, _OVERLAPS)
-    curves = [Curves(matches, level, cap) for level in range(len(_OVERLAPS))]
+    curves = [PrecisionRecallCurves(matches, level, cap) for level in range(len(_OVERLAPS))]
     return lambda weights: _mean(np.array([at_level.aps(weights) for at_level in curves]))
 
 

@@ -22,7 +22,7 @@ LONGEST_IN_TILES = 240  # px; a longer object is left to a look at the whole ima
 
 
 @dataclass(frozen=True)
-class Geometry:
+class InputGeometry:
     size: Size
     stretch: bool
     stride: int
@@ -33,7 +33,7 @@ class Geometry:
 
 def choose_geometry(
     samples: Sequence[Sample], longer_side: int | None = None, light: bool = False
-) -> Geometry:
+) -> InputGeometry:
     """A `longer_side` that the user gives is that of the whole image: there are then no tiles.
 
     A `light` detector is made for speed, and takes a smaller input where the objects allow.
@@ -62,7 +62,7 @@ def choose_geometry(
     width, height = (32 * max(1, round(length / 32)) for length in (side * shape).tolist())
     view = max(_VIEW, 32 * math.ceil(1.5 * large * side / 32))
     stride = 4 if side * small < 0.9 * _LEAST else 8
-    return Geometry(
+    return InputGeometry(
         (width, height),
         stretch,
         stride,

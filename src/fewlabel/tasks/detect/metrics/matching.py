@@ -13,7 +13,7 @@ MISS, HIT, IGNORED = 0, 1, 2
 
 
 @dataclass(frozen=True)
-class Matches:
+class ClassMatches:
     """The D detections of one class in all images, surest first."""
 
     confidences: np.ndarray  # (D,)
@@ -28,7 +28,7 @@ def match(
     found: Sequence[Detections],
     classes: Sequence[str],
     overlaps: Sequence[float],
-) -> list[Matches]:
+) -> list[ClassMatches]:
     """For each class. Boxes of other classes are skipped."""
     id_of = {name: index for index, name in reversed(list(enumerate(classes)))}
     true_counts = np.zeros((len(classes), len(truths)), np.int64)
@@ -45,7 +45,9 @@ def match(
     class_ids = class_ids[order]
     chosen = (order[class_ids == index] for index in range(len(classes)))
     return [
-        Matches(confidences[rows], images[rows], _ranks(images[rows]), all_outcomes[rows], counts)
+        ClassMatches(
+            confidences[rows], images[rows], _ranks(images[rows]), all_outcomes[rows], counts
+        )
         for rows, counts in zip(chosen, true_counts, strict=True)
     ]
 

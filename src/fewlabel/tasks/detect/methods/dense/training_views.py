@@ -8,8 +8,8 @@ import numpy as np
 from fewlabel.boxes.sizes import box_lengths
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.bit_depth import Window
-from fewlabel.tasks.detect.augmented_views import Variety, Views
-from fewlabel.tasks.detect.methods.dense.geometry import LONGEST_IN_TILES, Geometry
+from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
+from fewlabel.tasks.detect.methods.dense.input_geometry import LONGEST_IN_TILES, InputGeometry
 from fewlabel.training.augment import Augmentation
 
 _WHOLE_SHARE = 0.25  # of the views, where tiles leave large objects to the whole image
@@ -20,22 +20,22 @@ class DenseViews:
         self,
         samples: Sequence[Sample],
         classes: Sequence[str],
-        geometry: Geometry,
+        geometry: InputGeometry,
         augmentation: Augmentation,
         window: Window | None,
         strong: bool = False,
         colour_profiles: bool = True,
     ) -> None:
-        variety = Variety(least_visible=0.8, augmentation=augmentation)
-        variety = variety.stronger() if strong else variety
+        policy = BoxAugmentation(least_visible=0.8, augmentation=augmentation)
+        policy = policy.stronger() if strong else policy
 
-        def views(of: Sequence[Sample], scale: float | None = None) -> Views:
+        def views(of: Sequence[Sample], scale: float | None = None) -> AugmentedViews:
             size, stretch, crop = geometry.size, geometry.stretch, geometry.view
-            return Views(
+            return AugmentedViews(
                 of,
                 classes,
                 size,
-                variety,
+                policy,
                 scale=scale,
                 stretch=stretch,
                 crop=crop,

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fewlabel.tasks.detect.matching import HIT, IGNORED, Matches
+from fewlabel.tasks.detect.metrics.matching import HIT, IGNORED, ClassMatches
 
 _RECALLS = np.linspace(0, 1, 101)
 
 
-class Curves:
+class PrecisionRecallCurves:
     """Each class's precision against recall at one level of overlap, laid end to end."""
 
-    def __init__(self, matches: list[Matches], level: int, cap: int) -> None:
+    def __init__(self, matches: list[ClassMatches], level: int, cap: int) -> None:
         images, hits = [], []
         for of_class in matches:
             outcomes = of_class.outcomes[:, level]

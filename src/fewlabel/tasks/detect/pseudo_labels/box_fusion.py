@@ -9,24 +9,24 @@ from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.boxes.suppression import suppress
 
 
-def fuse(looks: Sequence[Detections], overlap: float) -> Detections:
+def fuse_boxes(predictions: Sequence[Detections], overlap: float) -> Detections:
     """Each object gets the mean of its boxes, and of its confidences: 0 where a look missed it."""
     boxes, confidences, class_ids = (
-        np.concatenate([getattr(look, name) for look in looks])
+        np.concatenate([getattr(found, name) for found in predictions])
         for name in ("boxes", "confidences", "class_ids")
     )
     if not len(boxes):
-        return looks[0]
+        return predictions[0]
     scores = np.zeros((len(boxes), class_ids.max() + 1), np.float32)
     scores[np.arange(len(boxes)), class_ids] = confidences
     leaders = suppress(boxes, scores, threshold=0, overlap=overlap)
     votes, corners = np.zeros_like(leaders.confidences), np.zeros_like(leaders.boxes)
-    for look in filter(len, looks):
-        ious = pairwise_iou(leaders.boxes, look.boxes)
-        ious *= leaders.class_ids[:, None] == look.class_ids
-        claims = look.confidences * ((ious > overlap) & (ious == ious.max(0)))
+    for found in filter(len, predictions):
+        ious = pairwise_iou(leaders.boxes, found.boxes)
+        ious *= leaders.class_ids[:, None] == found.class_ids
+        claims = found.confidences * ((ious > overlap) & (ious == ious.max(0)))
         votes += claims.max(1)
-        corners += claims.max(1, keepdims=True) * look.boxes[claims.argmax(1)]
+        corners += claims.max(1, keepdims=True) * found.boxes[claims.argmax(1)]
     kept = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes)]
-    means = (votes[kept] / len(looks)).astype(np.float32)
+    means = (votes[kept] / len(predictions)).astype(np.float32)
     return Detections(corners[kept] / votes[kept, None], means, leaders.class_ids[kept])

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from fewlabel.tasks.detect.average_precision import Curves
+from fewlabel.tasks.detect.metrics.average_precision import PrecisionRecallCurves
 
 _RESAMPLES, _FEWEST_GROUPS = 200, 3
 _TAIL = 0.025
 _LEAST_OF_AREA = 100 / 101  # that COCO's mean of 101 points on a curve comes to
 
 
-def ap_interval(curves: Curves, groups: np.ndarray) -> tuple[float, float]:
+def ap_interval(curves: PrecisionRecallCurves, groups: np.ndarray) -> tuple[float, float]:
     """Return an interval for the AP that very many images like these would give.
 
     It is Clopper and Pearson's for a proportion, at the effective number of boxes (Korn and

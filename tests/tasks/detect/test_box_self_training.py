@@ -10,7 +10,7 @@ from yolo_cfg import small_cfg
 
 import fewlabel
 from fewlabel.boxes.overlap import pairwise_iou
-from fewlabel.tasks.detect.methods import pseudo_labeler as detector_teacher
+from fewlabel.tasks.detect.pseudo_labels import pseudo_labeler
 from fewlabel.training import loop
 from fewlabel.training.schedule import Schedule
 
@@ -57,7 +57,7 @@ def test_a_pool_is_given_the_boxes_that_it_has(data, taught):
     assert (taught.pool.used, taught.pool.taught, taught.pool.kept) == (30, 30, True)
     assert taught.pool.with_pool.value == taught.metrics.ap > 0.6
     gain = taught.pool.with_pool.value - taught.pool.labels_only.value
-    assert taught.pool.evidence.gain == pytest.approx(gain)
+    assert taught.pool.comparison.gain == pytest.approx(gain)
     assert taught.model.manifest.training["losses"]
     (table,) = (data / "taught-private").glob("*.csv")
     right = []
@@ -71,15 +71,15 @@ def test_a_pool_is_given_the_boxes_that_it_has(data, taught):
 
 
 def test_a_pool_that_misleads_leaves_the_very_model_of_no_pool(data, taught, monkeypatch):
-    fuse = detector_teacher.fuse
+    fuse_boxes = pseudo_labeler.fuse_boxes
 
     def swapped(*arguments):
-        found = fuse(*arguments)
+        found = fuse_boxes(*arguments)
         return replace(
             found, boxes=found.boxes + np.array([0, 0, 12, 12]), class_ids=1 - found.class_ids
         )
 
-    monkeypatch.setattr(detector_teacher, "fuse", swapped)
+    monkeypatch.setattr(pseudo_labeler, "fuse_boxes", swapped)
     pool = [scene(seed, mixed=True)[0] for seed in range(1000, 1250)]  # it outweighs the labels
     misled = fewlabel.train(data / "both", unlabeled=pool, **QUICK)
     alone = fewlabel.train(data / "both", test=data / "test", **QUICK)
@@ -125,7 +125,7 @@ def test_a_student_needs_no_labels(data, taught):
 def test_a_class_that_the_labels_leave_out_is_not_taught_as_background(data, taught, notes):
     result = fewlabel.distill(taught.model, data / "lime", epochs=1, **STUDENT)
     assert "Where the labels lack them, the teacher supplies: red." in notes
-    assert result.score.source.endswith("for the classes that are labeled there")
+    assert result.score.source.endswith("only the classes that are labeled there count")
     tested = fewlabel.evaluate(result.model, data / "test")
     assert all(each.ap50 > 0.9 and each.recall > 0.8 for each in tested.classes)
 
@@ -203,7 +203,7 @@ def test_an_extension_says_whether_its_pool_helped(data, old, tmp_path):
     result = fewlabel.train(data / "lime", extend=old, unlabeled=data / "pool", epochs=0.5)
     pool = result.pool
     assert (pool.offered, pool.used, pool.kept, pool.with_pool.images) == (30, 30, True, 6)
-    assert pool.evidence.gain == pytest.approx(pool.with_pool.value - pool.labels_only.value)
+    assert pool.comparison.gain == pytest.approx(pool.with_pool.value - pool.labels_only.value)
     assert "from the labels only" in result.summary(tmp_path)
 
 
@@ -237,7 +237,7 @@ def test_sixteen_bit_tiles(tmp_path):
     result = fewlabel.train(
         write("a", [0, 1], True), unlabeled=write("b", [2, 3], False), **options
     )
-    assert result.model.manifest.tiling
+    assert result.model.manifest.postprocess.tiling
     assert (result.pool.taught, result.pool.kept) == (2, True)
     assert fewlabel.evaluate(result.model, write("c", [4], True)).ap50 > 0.9
 
@@ -247,7 +247,7 @@ def test_refusals(data, old, tmp_path):
         fewlabel.train(data / "both", unlabeled=data / "pool", method="rcnn")
     with pytest.raises(fewlabel.FewlabelError, match="--rounds has no effect"):
         fewlabel.train(data / "lime", extend=old, unlabeled=data / "pool", rounds=2)
-    with pytest.raises(fewlabel.FewlabelError, match="--temperature is for classifiers"):
+    with pytest.raises(fewlabel.FewlabelError, match="--temperature is not for a detector"):
         fewlabel.distill(old, data / "pool", temperature=2)
     Image.new("RGB", (96, 64), (110, 110, 110)).save(tmp_path / "bare.png")
     with pytest.raises(fewlabel.FewlabelError, match="finds nothing in these images"):

@@ -10,7 +10,7 @@ import numpy as np
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
 from fewlabel.tasks.detect.held_out import BoxPredictions
-from fewlabel.tasks.detect.pseudo_boxes import joined
+from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import joined
 from fewlabel.tasks.detect.targets import boxes_of
 
 # By an image's name: the ids of the classes of which every object in it has a box.

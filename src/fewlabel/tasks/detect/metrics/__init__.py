@@ -1,0 +1,1 @@
+"""How good a detector is, by the rules of COCO. No torch."""

@@ -1,0 +1,1 @@
+"""From the detections of a teacher to the boxes that a student learns."""
