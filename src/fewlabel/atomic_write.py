@@ -1,9 +1,10 @@
 """Writing files so that none is ever half-written."""
 
 import os
+import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DRAFT = ".draft-"
@@ -14,19 +15,16 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a hidden file to write, which takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{_draft_prefix(path)}{os.urandom(6).hex()}{path.suffix}")
-    try:
-        with writing(path, draft):
-            yield draft
-            if durable:
-                flush(draft)
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with drafting(path, draft):
+        yield draft
+        if durable:
+            flush(draft)
+        draft.replace(path)
 
 
 @contextmanager
-def writing(output: Path, draft: Path) -> Iterator[None]:
-    """Make an error name `output`, where it would name no file or a hidden one."""
+def drafting(output: Path, draft: Path) -> Iterator[None]:
+    """Delete what is left of a hidden file or folder at the end, and make errors name `output`."""
     try:
         yield
     except OSError as error:
@@ -34,6 +32,17 @@ def writing(output: Path, draft: Path) -> Iterator[None]:
         if error.errno and any(Path(name).is_relative_to(draft) for name in named or [draft]):
             error.filename = str(output)
         raise
+    finally:
+        with suppress(OSError):
+            delete(draft)
+
+
+def delete(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def drafts_of(path: Path) -> list[Path]:

@@ -57,7 +57,7 @@ def unpacked(monkeypatch):
     """An entry for each JPEG file whose pixels are decoded. Nothing is kept from before."""
     sizes, finish = [], JpegImageFile.load_end
     monkeypatch.setattr(JpegImageFile, "load_end", lambda im: sizes.append(im.size) or finish(im))
-    monkeypatch.setattr(images_module, "_recent", recent.DecodeCache())
+    monkeypatch.setattr(images_module, "_decode_cache", recent.DecodeCache())
     return sizes
 
 
@@ -76,7 +76,7 @@ def test_a_large_photo_is_decoded_once_to_the_same_pixels(tmp_path, picture, unp
 
 
 def test_kept_pixels_are_bounded_and_never_stale(tmp_path, picture, unpacked, monkeypatch):
-    monkeypatch.setattr(recent, "_ROOM", 3 * 450 * 450)
+    monkeypatch.setattr(recent, "_MAX_BYTES", 3 * 450 * 450)
     monkeypatch.setattr(remembering, "thread_map", map)
     paths = [tmp_path / f"{name}.jpg" for name in "ab"]
     for seed, path in enumerate(paths, 20):

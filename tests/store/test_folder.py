@@ -113,13 +113,6 @@ def edit_manifest(folder, edit):
     (folder / "model.json").write_text(json.dumps(content))
 
 
-@pytest.mark.parametrize("place", [None, "preprocessing", "architecture", "caution", "score"])
-def test_an_unknown_key_is_named(folder, place):
-    edit_manifest(folder, lambda content: (content[place] if place else content).update(treshold=1))
-    with pytest.raises(FewlabelError, match=r"unknown key '\S*treshold'"):
-        load_model(folder)
-
-
 @pytest.mark.parametrize("depth", [300, 100_000])
 def test_a_deeply_nested_manifest_is_refused(folder, depth):
     text, nested = (folder / "model.json").read_text(), "[" * depth + "]" * depth

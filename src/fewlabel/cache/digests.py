@@ -1,5 +1,6 @@
 """Fingerprints of content."""
 
+import hashlib
 from pathlib import Path
 
 import xxhash
@@ -18,11 +19,8 @@ def digest(*parts: str | bytes | memoryview) -> str:
 
 def file_digest(path: Path) -> str:
     """A fingerprint of a file's content, read in pieces."""
-    state = xxhash.xxh3_128()
     with path.open("rb", buffering=0) as file:
-        while piece := file.read(1 << 20):
-            state.update(piece)
-    return state.hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def file_stamp(path: Path) -> str:

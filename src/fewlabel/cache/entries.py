@@ -18,7 +18,7 @@ from typing import Any
 
 import platformdirs
 
-from fewlabel.atomic_write import drafts_of
+from fewlabel.atomic_write import delete, drafts_of
 from fewlabel.progress import log
 
 LEDGER = ".fewlabel-entries"
@@ -49,11 +49,8 @@ def _writable(root: Path) -> Path:
     """Return `root`, or if it cannot be written, a temporary folder that lasts for this process."""
     try:
         root.mkdir(parents=True, exist_ok=True)
-        for folder in (
-            root,
-            root / LEDGER,
-            *(root / part.name for part in root.glob(f"{LEDGER}/*")),
-        ):
+        parts = [root / part.name for part in root.glob(f"{LEDGER}/*")]
+        for folder in (root, root / LEDGER, *parts):
             if folder.is_dir():
                 tempfile.TemporaryFile(dir=folder).close()
         return root
@@ -113,10 +110,7 @@ def remove(path: Path) -> bool:
             if not _lock(file.fileno(), marker, exclusive=True):
                 return False
             for each in files_of(path):
-                if each.is_dir() and not each.is_symlink():
-                    shutil.rmtree(each)
-                else:
-                    each.unlink()
+                delete(each)
             if sys.platform == "win32":
                 file.close()
             marker.unlink()  # last, so that a removal which is killed can be finished

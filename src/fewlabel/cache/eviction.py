@@ -31,7 +31,7 @@ class CacheUsage:
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _EntryUsage:
     path: Path
     size: int
     used: float
@@ -54,8 +54,8 @@ def clear_cache(*, runs: bool = False) -> int:
 
     The checkpoints of unfinished runs go only with `runs`.
     """
-    doomed = (stored for stored in _contents(cache_root()) if runs or not stored.is_run)
-    return sum(stored.size for stored in doomed if remove(stored.path))
+    chosen = (stored for stored in _contents(cache_root()) if runs or not stored.is_run)
+    return sum(stored.size for stored in chosen if remove(stored.path))
 
 
 def size_limit() -> int:
@@ -86,14 +86,14 @@ def _trim_at_exit(root: Path, limit: int) -> None:
     atexit.register(trim, root, limit, _LOADED)
 
 
-def _contents(root: Path) -> list[_Stored]:
+def _contents(root: Path) -> list[_EntryUsage]:
     contents = []
     with suppress(OSError):
         for marker in list((root / LEDGER).glob("*/*")):
             path = root / marker.parent.name / marker.name
             with suppress(FileNotFoundError):  # another process removes it
                 contents.append(
-                    _Stored(path, sum(map(_size, files_of(path))), marker.stat().st_mtime)
+                    _EntryUsage(path, sum(map(_size, files_of(path))), marker.stat().st_mtime)
                 )
     return contents
 

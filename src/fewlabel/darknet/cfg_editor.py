@@ -54,16 +54,15 @@ class CfgEditor:
         self._lines[number - 1] += "".join(line + self._newline for line in lines)
 
 
-def resized_cfg(spec: NetworkSpec, width: int, height: int) -> CfgEditor:
+def cfg_for_training(
+    spec: NetworkSpec, width: int, height: int, layer_count: int | None = None
+) -> CfgEditor:
+    """Set the input size, and clear flags that keep the first layers' values out of the file."""
     editor, net = CfgEditor(spec.text), split_sections(spec.text)[0]
     for key, old, new in (("width", spec.width, width), ("height", spec.height, height)):
         if new != old:
             editor.set(net, key, new)
-    return editor
-
-
-def load_all(editor: CfgEditor, spec: NetworkSpec, count: int | None = None) -> None:
-    """Clear the flags that would keep trained values of the first layers out of the file."""
-    for section in spec.sections[:count]:
+    for section in spec.sections[:layer_count]:
         for key in filter(section.flag, ("dontload", "dontloadscales")):
             editor.set(section, key, 0)
+    return editor

@@ -52,9 +52,12 @@ def _weighted(
 
 
 class _FromSpec(nn.Module, Generic[L]):
+    """A module that keeps its layer's spec, and has the activation that this names, if any."""
+
     def __init__(self, layer: L) -> None:
         super().__init__()
         self.layer = layer
+        self.activation = ACTIVATION_MODULES[getattr(layer, "activation", "linear")]()
 
 
 class MaxPool(_FromSpec[layers.MaxPool]):
@@ -93,7 +96,6 @@ class Shortcut(_FromSpec[layers.Shortcut]):
     def __init__(self, layer: layers.Shortcut) -> None:
         super().__init__(layer)
         self.weight = nn.Parameter(torch.ones(layer.arrays[0].shape)) if layer.arrays else None
-        self.activation = ACTIVATION_MODULES[layer.activation]()
 
     def forward(self, total: Tensor, *sources: Tensor) -> Tensor:
         shares = None if self.weight is None else self._shares(self.weight)
@@ -136,11 +138,7 @@ def _scaled(x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else x * factor
 
 
-class Product(nn.Module):
-    def __init__(self, layer: layers.Product) -> None:
-        super().__init__()
-        self.activation = ACTIVATION_MODULES[layer.activation]()
-
+class Product(_FromSpec[layers.Product]):
     def forward(self, gate: Tensor, source: Tensor) -> Tensor:
         return self.activation(source * gate)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from fewlabel.darknet.cfg_editor import CfgEditor, load_all, resized_cfg
+from fewlabel.darknet.cfg_editor import CfgEditor, cfg_for_training
 from fewlabel.darknet.layers import Convolutional, Head
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import NetworkSpec
@@ -45,8 +45,7 @@ def retargeted_cfg(
     spec: NetworkSpec, classes: int, anchors: Sequence[Sequence[int]], size: tuple[int, int]
 ) -> CfgEditor:
     """`anchors` take the places of `anchor_slots`, so each head keeps its range of sizes."""
-    editor = resized_cfg(spec, *size)
-    load_all(editor, spec)
+    editor = cfg_for_training(spec, *size)
     fitted = dict(zip(anchor_slots(spec), anchors, strict=True))
     for index, head in spec.heads.items():
         section = spec.sections[index]
@@ -76,10 +75,10 @@ def transfer_weights(
     for index, layer in enumerate(target.layers):
         if head := heads.get(index + 1):
             rows = _rows(layer, head)
-            _prime(rows, head)
+            _initialise_head(rows, head)
             if index < covered:
                 old_head = source.spec.heads[index + 1]
-                _inherit(rows, head, _rows(source.layers[index], old_head), old_head, origins)
+                _copy_head(rows, head, _rows(source.layers[index], old_head), old_head, origins)
         elif index < covered:
             layer.load_state_dict(source.layers[index].state_dict())
 
@@ -93,7 +92,7 @@ def _rows(output: torch.nn.Module, head: Head) -> dict[str, Tensor]:
     }
 
 
-def _prime(rows: dict[str, Tensor], head: Head) -> None:
+def _initialise_head(rows: dict[str, Tensor], head: Head) -> None:
     """Start at the anchors, with few objects and no class preferred."""
     rows["conv.weight"].mul_(0.01)
     rows["bias"].zero_()
@@ -101,7 +100,7 @@ def _prime(rows: dict[str, Tensor], head: Head) -> None:
     rows["bias"][:, OBJECTNESS + 1 :] = -math.log(head.classes)
 
 
-def _inherit(
+def _copy_head(
     rows: dict[str, Tensor],
     head: Head,
     old_rows: dict[str, Tensor],

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fewlabel.darknet import layers
 from fewlabel.darknet.backbone_cut import BackboneCut, find_cut
-from fewlabel.darknet.cfg_editor import CfgEditor, load_all, resized_cfg
+from fewlabel.darknet.cfg_editor import CfgEditor, cfg_for_training
 from fewlabel.darknet.network import DarknetNetwork, LayerStack
 from fewlabel.darknet.spec import NetworkSpec, parse_cfg
 from fewlabel.errors import FewlabelError
@@ -61,8 +61,7 @@ def with_classifier_head(
     (classes,). The network is in evaluation mode, and its cfg is `network.spec.text`.
     """
     cut = find_cut(spec, layer_count)
-    editor = resized_cfg(spec, width, height)
-    load_all(editor, spec, cut.kept + cut.reuses_head)
+    editor = cfg_for_training(spec, width, height, cut.kept + cut.reuses_head)
     if cut.reuses_head:
         _edit_head(editor, spec, cut.kept, len(bias))
     else:

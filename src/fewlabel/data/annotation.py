@@ -59,10 +59,8 @@ class Annotation:
         """Select by mask, indices or slice."""
         rows = np.arange(len(self))[which]
         labels = tuple(self.labels[row] for row in rows)
-        flags = self.ignored[rows], self.crowd[rows]
-        return Annotation(
-            self.boxes[rows], labels, *flags, self.fractions, self.size, self.image_id
-        )
+        ignored, crowd = self.ignored[rows], self.crowd[rows]
+        return replace(self, boxes=self.boxes[rows], labels=labels, ignored=ignored, crowd=crowd)
 
     def __eq__(self, other: object) -> bool:
         """Whether both give the same boxes, whatever they say of the image."""

@@ -9,6 +9,7 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.images.bit_depth import IntensityRange
 from fewlabel.data.images.decode import Source, UnreadableImage
 from fewlabel.errors import FewlabelError
+from fewlabel.text import counted
 
 Split = Literal["train", "val", "test", "unlabeled"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test", "unlabeled")
@@ -104,7 +105,7 @@ class SplitSource:
     background: int | None = None  # of `count`, those without a box; None if not annotated
 
     def __str__(self) -> str:
-        text = f"{self.place}: {self.role}, {self.count:,} image{'s' * (self.count != 1)}"
+        text = f"{self.place}: {self.role}, {counted(self.count, 'image')}"
         if self.background is None:
             return text
         return f"{text} ({self.count - self.background:,} labeled, {self.background:,} background)"

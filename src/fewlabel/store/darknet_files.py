@@ -104,12 +104,8 @@ def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None,
         changes = model.manifest.training.get("cfg_changes", [])
         return net.eval(), WeightsRecord(**architecture.darknet.weights), changes
     (tower, *others), head = model.network.towers, model.head
-    if (
-        others
-        or tower.darknet is None
-        or head is None
-        or model.manifest.postprocess.outputs_per_class > 1
-    ):
+    is_plain = model.manifest.postprocess.outputs_per_class == 1
+    if others or tower.darknet is None or head is None or not is_plain:
         raise FewlabelError(
             f"{architecture.name} is not a Darknet network. Export it as .onnx or .pth, or train "
             "with an imported model as --backbone, and a detector with --method yolo."

@@ -6,7 +6,6 @@ sees one whole model. A lock keeps a second saver out.
 """
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from pathlib import Path
 import safetensors
 import safetensors.numpy
 
-from fewlabel.atomic_write import flush, writing
+from fewlabel.atomic_write import delete, drafting, flush
 from fewlabel.cache import digest, file_digest, file_stamp
 from fewlabel.data.writing.overwrite import check_replaceable, is_signed, sign
 from fewlabel.errors import FewlabelError
@@ -74,20 +73,17 @@ def save_model(
     if model.network.graph is not None:
         files[GRAPH] = model.network.graph
     staging = folder / _NEW
-    with _locked(folder), writing(folder, staging):
+    with _locked(folder), drafting(folder, staging):
         _move_up(folder)
-        shutil.rmtree(staging, ignore_errors=True)
+        delete(staging)
         staging.mkdir()
-        try:
-            _write_files(staging, files)
-            check_destination(folder, overwrite, inputs)
-            files |= _save_artifacts(model.artifacts, folder, overwrite, inputs)
-            digests = {name: digest(content) for name, content in files.items()}
-            digests |= private_digests(model.artifacts)
-            _write_files(staging, {MANIFEST: manifest_bytes(model.manifest, digests)})
-            staging.rename(folder / _READY)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        _write_files(staging, files)
+        check_destination(folder, overwrite, inputs)
+        files |= _save_artifacts(model.artifacts, folder, overwrite, inputs)
+        digests = {name: digest(content) for name, content in files.items()}
+        digests |= private_digests(model.artifacts)
+        _write_files(staging, {MANIFEST: manifest_bytes(model.manifest, digests)})
+        staging.rename(folder / _READY)
         _move_up(folder)
         for name in set(_FILES) - {MANIFEST, *files}:
             (folder / name).unlink(missing_ok=True)

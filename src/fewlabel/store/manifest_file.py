@@ -38,12 +38,14 @@ class ManifestFile:
             return Manifest.model_validate(migrate(self.content))
         except pydantic.ValidationError as error:
             first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            if first["type"] == "extra_forbidden":
+            place = ".".join(str(step) for step in first["loc"] if step != "[key]")
+            if first["type"] == "extra_forbidden" or "[key]" in first["loc"]:
                 raise FewlabelError(
                     f"{self.path} has the unknown key '{place}'. Correct or remove it."
                 ) from error
             raise FewlabelError(f"{self.path} is not valid: {place} {first['msg']}.") from error
+        except ValueError as error:
+            raise FewlabelError(f"{self.path} is not valid: {error}.") from error
 
 
 def read_manifest_file(path: Path) -> ManifestFile:

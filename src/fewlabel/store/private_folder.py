@@ -21,7 +21,7 @@ from fewlabel.runtime.model import Artifacts
 REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
 _EARLIER = "earlier"
 _LINK = re.compile(rb'(?<=<a class="private" href=")[^"#]*')  # as report/templates writes it
-_GUESSES_HEADER = re.compile(rb"\xef\xbb\xbfpath,model_label,confidence(,x1,y1,x2,y2)?\r\n")
+_UNEDITED_HEADER = re.compile(rb"\xef\xbb\xbfpath,model_label,confidence(,x1,y1,x2,y2)?\r\n")
 
 
 def private_folder(model_folder: Path) -> Path:
@@ -102,7 +102,7 @@ def move_out_old_files(model_folder: Path, inputs: Sequence[Path]) -> None:
     folder, is_input = private_folder(model_folder), input_test(inputs)
     for file in filter(Path.is_file, (model_folder / REPORT, model_folder / PSEUDO_LABELS)):
         if file.name == PSEUDO_LABELS and (
-            is_input(file) or not _GUESSES_HEADER.match(file.read_bytes()) or not can_write(folder)
+            is_input(file) or not _UNEDITED_HEADER.match(file.read_bytes()) or not can_write(folder)
         ):
             log.warning(f"Kept your {file}. Move it before you hand the model on: it names images.")
         elif can_write(folder):

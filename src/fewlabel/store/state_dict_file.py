@@ -15,7 +15,7 @@ from fewlabel.store.exported import Exported, usage
 
 def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
     beside = path.with_name(f"{path.name}.json")
-    arrays, note = _named_as_at_home(model)
+    arrays, note = _state_dict(model)
     facts = usage(model.manifest) | {"architecture": model.manifest.architecture.model_dump()}
     with replacing_files(path, beside, overwrite=overwrite) as (weights, description):
         with weights.open("wb") as file:
@@ -24,7 +24,7 @@ def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
     return Exported([path, beside], [note])
 
 
-def _named_as_at_home(model: Model) -> tuple[dict[str, np.ndarray], str]:
+def _state_dict(model: Model) -> tuple[dict[str, np.ndarray], str]:
     """Under the backbone's own names, with the head in its classifier's place where it fits."""
     architecture, tensors = model.manifest.architecture, model.network.tensors
     if isinstance(architecture, DarknetModel):

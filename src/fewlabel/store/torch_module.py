@@ -15,9 +15,7 @@ def bare_module(model: Model) -> nn.Module:
         net, record, _ = darknet_network(model)
         if record is None or record.layer_count is None:
             return net
-        trunk = DarknetTrunk(
-            net.spec, record.layer_count
-        )  # without the layers that have no weights
+        trunk = DarknetTrunk(net.spec, record.layer_count)  # the layers that have weights
         trunk.load_state_dict(net.state_dict(), strict=False)
         return trunk.eval()
     if len(towers) > 1 or towers[0].source != "timm" or towers[0].taps:

@@ -20,7 +20,7 @@ _PER_CENTRE = 500  # descriptors in the index
 _LISTS = 4  # in which each of them is filed
 
 
-class _Index:
+class _InvertedIndex:
     """An inverted file: each descriptor is listed under its nearest centres, a query reads one.
 
     With dozens of queries an image, this is several times faster than a graph index.
@@ -55,14 +55,14 @@ def candidate_pairs(
     """
     coarse = np.vstack([blur(pixels[i : i + 256], _SIDE, 1) for i in range(0, len(pixels), 256)])
     coarse = coarse.reshape(len(coarse), -1)
-    whole, whole_turns = _descriptors(coarse[among] @ _readers()[0], _ORIENTATIONS)
+    whole, whole_turns = _descriptors(coarse[among] @ _view_matrices()[0], _ORIENTATIONS)
     # The symmetry that applies one and undoes another, for each two.
     products = np.einsum("aij,bkj->abik", _symmetries(), _symmetries())
     relative = np.einsum("abij,cij->abc", products, _symmetries()).argmax(axis=2)
-    index, found = _Index(whole), []
+    index, found = _InvertedIndex(whole), []
     for rows in np.array_split(sought, 1 + len(sought) // _CHUNK):
         part = coarse[rows]
-        oriented = [_descriptors(part @ reader, 1) for reader in _readers()]
+        oriented = [_descriptors(part @ matrix, 1) for matrix in _view_matrices()]
         queries, turns = (np.concatenate(arrays) for arrays in zip(*oriented, strict=True))
         query, hit, cosine = index.search(queries)
         view, row = np.divmod(query, len(part))
@@ -130,7 +130,7 @@ def _views() -> np.ndarray:
 
 
 @cache
-def _readers() -> np.ndarray:
+def _view_matrices() -> np.ndarray:
     """Return for each view the matrix that cuts it from a coarse image."""
     pixels = np.eye(_SIDE**2, dtype=np.float32).reshape(-1, _SIDE, _SIDE)
     points = grid(_POINTS) * np.array([[_SPAN], [_SPAN], [1]], np.float32)

@@ -27,7 +27,7 @@ _FAINT = 12  # grey levels: the deviation of a fingerprint under which grain is 
 _RIVALS = 3  # lookalikes whose grain must be unrelated
 
 
-class _Suspects(NamedTuple):
+class _Candidates(NamedTuple):
     pairs: list[Pair]  # worth a look, nearest first
     lone: list[Pair]  # for which resemblance is enough
     faint: list[Pair]  # for which it takes the grain
@@ -46,10 +46,10 @@ def find_copies(samples: Sequence[Sample]) -> np.ndarray:
 
 
 def _copies(samples: list[Sample]) -> list[Pair]:
-    suspects, lone, faint, rivals = _suspects(samples)
+    candidates, lone, faint, rivals = _candidates(samples)
     links = _passing(resembles, samples, lone)
     settled = set(links)
-    trials = [pair for a, b in suspects if (a, b) not in settled for pair in ((a, b), (b, a))]
+    trials = [pair for a, b in candidates if (a, b) not in settled for pair in ((a, b), (b, a))]
     proven = _passing(reproduces, samples, trials)
     # Compression can make one blank of two flat tiles. A copy joins only its nearest original.
     both_ways = set(proven) & {(b, a) for a, b in proven}
@@ -60,12 +60,14 @@ def _copies(samples: list[Sample]) -> list[Pair]:
     matches = _passing(shares_grain, samples, [(a, b) for a, b in faint if known[a] != known[b]])
     # Where a picture's own kind shares its grain, the grain is the scene's, and proves nothing.
     ends = sorted({end for pair in matches for end in pair})
-    doubts = [(a, b) for a in ends for b in rivals[a].tolist() if b >= 0 and known[a] != known[b]]
-    common = {end for end, _ in _passing(has_related_grain, samples, doubts)}
+    rival_pairs = [
+        (a, b) for a in ends for b in rivals[a].tolist() if b >= 0 and known[a] != known[b]
+    ]
+    common = {end for end, _ in _passing(has_related_grain, samples, rival_pairs)}
     return links + [pair for pair in matches if common.isdisjoint(pair)]
 
 
-def _suspects(samples: list[Sample]) -> _Suspects:
+def _candidates(samples: list[Sample]) -> _Candidates:
     """From the fingerprints alone.
 
     One camera gives one size and encoding. So where images of one format look alike, the data
@@ -100,7 +102,7 @@ def _suspects(samples: list[Sample]) -> _Suspects:
     faint = converted & (converted.cumsum(axis=1) <= tries[:, None])
     faint &= (points.std(axis=1) < _FAINT)[:, None]
     rivals = np.where(same_format & (same_format.cumsum(axis=1) <= _RIVALS), others, -1)
-    return _Suspects(pairs(resaved | converted), pairs(lone), pairs(faint), rivals)
+    return _Candidates(pairs(resaved | converted), pairs(lone), pairs(faint), rivals)
 
 
 def _passing(
@@ -110,9 +112,9 @@ def _passing(
     digests = [sample.surveyed.digest for sample in samples]
     keys = {f"{test.__name__} {digests[a]} {digests[b]}": (a, b) for a, b in pairs}
 
-    def judge(pair: Pair) -> bytes:
+    def verdict(pair: Pair) -> bytes:
         return bytes([test(samples[pair[0]], samples[pair[1]])])
 
     # An image that changed since the survey fails; whoever needs its pixels will say so.
-    verdicts = cached_map(_TABLE, judge, keys, "Comparing lookalikes", "pairs")
+    verdicts = cached_map(_TABLE, verdict, keys, "Comparing lookalikes", "pairs")
     return [pair for key, pair in keys.items() if verdicts[key] == b"\1"]

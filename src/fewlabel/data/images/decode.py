@@ -46,7 +46,7 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVI
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 _LARGEST_TO_RETRY = 256 << 20  # bytes of a file that is read into memory
-_recent = DecodeCache()
+_decode_cache = DecodeCache()
 _callers_image = threading.Lock()  # one lazily opened image may be given to several threads
 
 
@@ -186,12 +186,12 @@ def _from_jpeg(
     profile = embedded_profile(image)
     # Only RGB pixels are kept, which are of no use to a CMYK profile.
     reusable = image.size != stored and not (profile and image.mode == "CMYK")
-    if reusable and not keep and (pixels := _recent.find(file, image.size)):
+    if reusable and not keep and (pixels := _decode_cache.find(file, image.size)):
         return LoadedImage(pixels, size, jpeg, image.format, box, profile)
     image.load()
     loaded = _loaded(upright(image))
     if reusable and keep:
-        _recent.keep(file, image.size, loaded.rgb(None))
+        _decode_cache.keep(file, image.size, loaded.rgb(None))
     return replace(loaded, size=size, jpeg=jpeg, format=image.format, box=box)
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 from fewlabel.cache import digest
 
-_ROOM = 256_000_000  # bytes: over a hundred photos
+_MAX_BYTES = 256_000_000  # bytes: over a hundred photos
 
 Size = tuple[int, int]
 
@@ -33,7 +33,7 @@ class DecodeCache:
         key, pixels = _key(file, size), np.asarray(image)
         with self._lock:
             self._kept[key] = pixels
-            excess = sum(kept.nbytes for kept in self._kept.values()) - _ROOM
+            excess = sum(kept.nbytes for kept in self._kept.values()) - _MAX_BYTES
             while excess > 0:
                 excess -= self._kept.popitem(last=False)[1].nbytes
 

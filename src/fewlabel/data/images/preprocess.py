@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.darknet_resize import Axis, darknet_resize
@@ -19,14 +19,14 @@ _JPEG_MARGIN = 2  # a JPEG decoded at twice the needed size resizes much as the 
 class Preprocessing(BaseModel):
     """How a model wants its images. The network applies `mean` and `std`, on the 0..1 scale."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     width: PositiveInt
     height: PositiveInt
     fit: Literal["stretch", "letterbox", "short_side_crop", "square_crop"] = "stretch"
     interpolation: Literal["bicubic", "bilinear", "darknet"] = "bicubic"
     mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1.0, 1.0, 1.0)
     window: Window | None = None
     colour_profiles: bool = True  # whether an embedded profile converts the pixels to sRGB
 
@@ -68,11 +68,8 @@ def boxes_to_source(boxes_xyxy: np.ndarray, size: Size, preprocessing: Preproces
     network = np.tile([preprocessing.width, preprocessing.height], 2)
     resized = np.tile(_resized_size(size, preprocessing), 2)
     # Darknet pastes at the rounded margin but maps back through the unrounded one.
-    margin = (
-        (network - resized) / 2
-        if preprocessing.interpolation == "darknet"
-        else (network - resized) // 2
-    )
+    spare = network - resized
+    margin = spare / 2 if preprocessing.interpolation == "darknet" else spare // 2
     return (np.asarray(boxes_xyxy) * network - margin) / resized * np.tile(size, 2)
 
 

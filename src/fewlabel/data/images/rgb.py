@@ -10,7 +10,9 @@ _METADATA = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp", "icc_p
 def to_rgb(image: Image.Image) -> Image.Image:
     """Return the image in RGB and without its metadata. That may change `image` itself."""
     if image.has_transparency_data:
-        image = _on_ground((image.convert("LA") if image.mode == "La" else image).convert("RGBA"))
+        image = _on_background(
+            (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+        )
     elif image.mode != "RGB":
         image = image.convert("RGB")
     for key in _METADATA:  # or a rotation or a profile would be applied a second time
@@ -18,7 +20,7 @@ def to_rgb(image: Image.Image) -> Image.Image:
     return image
 
 
-def _on_ground(image: Image.Image) -> Image.Image:
+def _on_background(image: Image.Image) -> Image.Image:
     """Lay the image on white, or on black where what it shows is itself nearly white."""
     alpha = image.getchannel("A")
     if alpha.getextrema() == (255, 255):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from fewlabel.atomic_write import replacing, writing
+from fewlabel.atomic_write import drafting, replacing
 from fewlabel.cache import file_digest
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.data.text_files import load_json
@@ -56,21 +56,20 @@ def replacing_folder(folder: Path, overwrite: bool, inputs: Sequence[Path] = ())
     check_folder(folder, overwrite, inputs)
     target = folder.resolve()
     draft, old = (target.with_name(f".{use}-{secrets.token_hex(6)}") for use in ("draft", "old"))
-    try:
-        with writing(folder, draft):
-            draft.mkdir(parents=True)
-            yield draft
-            digests = {f.relative_to(draft).as_posix(): file_digest(f) for f in _files(draft)}
-            write_marker(draft, digests)
-            check_folder(folder, overwrite, inputs)  # the user may have worked in it meanwhile
+    with drafting(folder, draft):
+        draft.mkdir(parents=True)
+        yield draft
+        digests = {f.relative_to(draft).as_posix(): file_digest(f) for f in _files(draft)}
+        write_marker(draft, digests)
+        check_folder(folder, overwrite, inputs)  # the user may have worked in it meanwhile
+        try:
             if target.exists():
                 target.rename(old)
             draft.rename(target)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        shutil.rmtree(draft, ignore_errors=True)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+    shutil.rmtree(old, ignore_errors=True)
 
 
 def _files(folder: Path) -> Iterator[Path]:
