@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fewlabel.parallel import limit_library_threads
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each of these libraries reports home unless told otherwise before it is imported.
 os.environ.update(
