@@ -2,9 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fewlabel.recipes.intake import take_in
-from fewlabel.recipes.learned import marks_of
-from fewlabel.recipes.options import Options
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import fewlabel
@@ -12,9 +9,19 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.duplicates import candidate_pairs
 from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.survey import survey
 from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.config import (
+    AugmentationConfig,
+    BackboneConfig,
+    Config,
+    OptimizerConfig,
+    RunConfig,
+)
+from fewlabel.pipeline.image_hashes import image_hashes
 from fewlabel.pipeline.pool import draw_pool
+from fewlabel.pipeline.splits import load_splits
 
 
 def photo(seed):
@@ -61,8 +68,9 @@ def write(folder, images):
     return folder
 
 
-def intake_of(folder, learned=()):
-    return take_in([folder], None, Options(), np.array(learned, np.uint64))
+def splits_of(folder):
+    groups = BackboneConfig(), OptimizerConfig(), AugmentationConfig(), RunConfig()
+    return load_splits([folder], None, Config(ReadOptions(), *groups, {}))
 
 
 def test_every_edit_joins_its_original():
@@ -158,12 +166,12 @@ def leaky(tmp_path):
 
 
 def test_edited_copies_stay_on_one_side_and_the_run_says_so(leaky, notes):
-    intake = intake_of(leaky)
-    assert intake.leaked == ["train/a/0.png"]
-    group = {s.name: g for s, g in zip(intake.train.samples, intake.train.groups, strict=True)}
+    splits = splits_of(leaky)
+    assert splits.leaked == ["train/a/0.png"]
+    group = {s.name: g for s, g in zip(splits.train.samples, splits.train.groups, strict=True)}
     assert group["train/a/2.png"] == group["train/b/edit.png"] and len(set(group.values())) == 15
     assert any("train/a/2.png and train/b/edit.png" in line for line in notes)
-    pool = draw_pool(intake, 10, 0)
+    pool = draw_pool(splits, 10, 0)
     assert [sample.name for sample in pool.samples] == ["unlabeled/of_train.png"]
     assert pool.groups.tolist() == [group["train/b/3.png"]]
 
@@ -177,19 +185,22 @@ def test_inspect_lists_edited_copies_as_leaks_but_not_as_duplicates(leaky):
     ]
 
 
-def test_an_edit_of_an_image_that_the_given_model_learned_gives_no_score(leaky):
+def test_an_edit_of_an_image_that_the_given_model_learned_gives_no_score(leaky, monkeypatch):
     learned = survey(read_dataset([{"a": [leaky / "train/a/0.png"]}])).dataset.train
-    intake = intake_of(leaky, marks_of(learned))
-    assert [sample.name for sample in intake.test.samples] == ["test/b/own.png"]
+    monkeypatch.setattr(
+        "fewlabel.pipeline.splits.seen_by_backbone", lambda _: image_hashes(learned)
+    )
+    splits = splits_of(leaky)
+    assert [sample.name for sample in splits.test.samples] == ["test/b/own.png"]
 
 
 def test_the_roboflow_case_has_one_group_a_photo(shared):
-    train = intake_of(shared / "cases/roboflow_copies").train
+    train = splits_of(shared / "cases/roboflow_copies").train
     photos = [sample.source.name.split(".rf.")[0] for sample in train.samples]
     assert len(set(zip(photos, train.groups, strict=True))) == len(set(train.groups)) == 60
 
 
 def test_the_mirrored_case_leaves_out_all_that_the_test_images_mirror(shared, notes):
     with pytest.raises(FewlabelError, match="no image is left to train on"):
-        intake_of(shared / "cases/mirrored_test")
+        splits_of(shared / "cases/mirrored_test")
     assert any(line.startswith("Kept out of training") and "train/a/0" in line for line in notes)

@@ -7,7 +7,7 @@ import xxhash
 
 
 def digest(*parts: str | bytes | memoryview) -> str:
-    """A fingerprint of the parts, in order. That of one part equals that of a file holding it."""
+    """Hash the parts, in order. The digest of one part equals that of a file holding it."""
     state = xxhash.xxh3_128()
     for part in parts:
         data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
@@ -18,13 +18,13 @@ def digest(*parts: str | bytes | memoryview) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """A fingerprint of a file's content, read in pieces."""
+    """Hash a file's content, read in pieces."""
     with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def file_stamp(path: Path) -> str:
-    """Text that changes with any write to the file, found without reading it."""
+    """Return a text that changes with any write to the file, without reading it."""
     try:
         status = path.stat()
     except (OSError, ValueError):

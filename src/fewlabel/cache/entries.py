@@ -33,7 +33,7 @@ def cache_root() -> Path:
 
 
 def cache_folder(name: str) -> Path:
-    """One part of the cache, created on first use."""
+    """Return the folder of one part of the cache, created on first use."""
     folder = _working_root() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -97,7 +97,7 @@ class CacheEntry:
 
 
 def files_of(path: Path) -> list[Path]:
-    """An entry, and what a killed writer may have left beside it."""
+    """Return an entry's path, and what a killed writer may have left beside it."""
     candidates = (path, path.with_name(f"{path.name}-journal"), *drafts_of(path))
     return [file for file in candidates if os.path.lexists(file)]
 
@@ -124,6 +124,7 @@ def _marker_of(path: Path) -> Path:
 
 
 def _hold(marker: Path) -> int | None:
+    """Take a shared lock on the marker, and return its descriptor."""
     with suppress(OSError):  # a cache that cannot be written still serves
         marker.parent.mkdir(parents=True, exist_ok=True)
         while True:
@@ -147,7 +148,7 @@ def _touch(marker: Path) -> None:
 
 
 def _lock(descriptor: int, marker: Path, exclusive: bool) -> bool:
-    """False if the marker is in use and wanted alone, or was removed in the meantime."""
+    """Lock the marker. Return False if it is in use and wanted alone, or was just removed."""
     if sys.platform != "win32":
         import fcntl
 

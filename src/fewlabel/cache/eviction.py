@@ -21,6 +21,8 @@ _LOADED = time.time()
 
 @dataclass(frozen=True)
 class CacheUsage:
+    """The cache's place, limit and size."""
+
     folder: Path
     limit: int  # bytes
     parts: dict[str, int]  # the bytes in each
@@ -42,7 +44,7 @@ class _EntryUsage:
 
 
 def cache_usage() -> CacheUsage:
-    """Where the cache is, its limit, and what it holds."""
+    """Return where the cache is, its limit, and what it holds."""
     parts: Counter[str] = Counter()
     for stored in _contents(cache_root()):
         parts[stored.path.parent.name] += stored.size
@@ -59,6 +61,7 @@ def clear_cache(*, runs: bool = False) -> int:
 
 
 def size_limit() -> int:
+    """Return the cache's limit in bytes."""
     text = os.environ.get("FEWLABEL_CACHE_LIMIT") or _DEFAULT_LIMIT
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])b?", text.strip().lower())):
         raise FewlabelError(f"FEWLABEL_CACHE_LIMIT is {text!r}. Give a size such as 500MB or 20GB.")
@@ -77,7 +80,7 @@ def trim(root: Path, limit: int, since: float) -> None:
 
 
 def note_growth() -> None:
-    """Trimming waits for the end, since a run under way has yet to claim all that it needs."""
+    """Trim the cache at exit: a run under way has yet to claim all that it needs."""
     _trim_at_exit(cache_root(), size_limit())
 
 

@@ -27,7 +27,7 @@ class Table(CacheEntry):
         return Table, (self.path.parent.name, self.path.stem)
 
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
-        """The entries that exist and are intact."""
+        """Return the entries that exist and are intact."""
 
         def select(database: sqlite3.Connection) -> dict[str, bytes]:
             found = {}

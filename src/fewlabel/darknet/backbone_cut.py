@@ -10,12 +10,14 @@ _WEIGHTED = (layers.Convolutional, layers.Connected)
 
 
 class BackboneCut(NamedTuple):
+    """Where a network's backbone ends."""
+
     kept: int  # the number of leading layers in the trunk
     reuses_head: bool  # the next layer is the classifier's own last one, which can be edited
 
 
 def find_cut(spec: NetworkSpec, layer_count: int | None) -> BackboneCut:
-    """The trunk within the first `layer_count` layers, and any weightless ones after them."""
+    """Find the trunk within the first `layer_count` layers and weightless ones after them."""
     total = spec.last_index + 1
     unloaded = range(total if layer_count is None else layer_count, total)
     usable = next((index for index in unloaded if spec.layers[index].arrays), total)
@@ -33,7 +35,7 @@ def find_cut(spec: NetworkSpec, layer_count: int | None) -> BackboneCut:
 
 
 def _pooled_layers(spec: NetworkSpec) -> set[int]:
-    """The layers whose output is one pixel, whatever the size of the image."""
+    """Return the layers whose output is one pixel, whatever the size of the image."""
     pooled: set[int] = set()
     for index, layer in enumerate(spec.layers):
         collapses = isinstance(layer, layers.AvgPool | layers.Connected)
@@ -43,7 +45,7 @@ def _pooled_layers(spec: NetworkSpec) -> set[int]:
 
 
 def _is_linear_in_features(spec: NetworkSpec, head: int) -> bool:
-    """Whether nothing but averaging lies between layer `head` and the softmax."""
+    """Return whether nothing but averaging lies between layer `head` and the softmax."""
     tail = spec.layers[head + 1 : spec.last_index]
     passive = (layers.AvgPool, layers.Dropout, layers.Identity)
     return all(isinstance(layer, passive) for layer in tail) and (
@@ -52,7 +54,7 @@ def _is_linear_in_features(spec: NetworkSpec, head: int) -> bool:
 
 
 def _backbone_end(spec: NetworkSpec, usable: int) -> int:
-    """A cfg does not mark where the neck begins, so this goes by the shapes.
+    """Return a detector's last layer before the neck, by the shapes: a cfg does not mark it.
 
     Before the first head or upsampling, and from the last residual block on, it is the first of
     the widest maps at the coarsest scale: layer 74 of YOLOv3, 104 of YOLOv4, 12 of YOLOv3-tiny.

@@ -7,7 +7,7 @@ from fewlabel.darknet.layers import Head
 
 
 def decode_head(raw: Tensor, head: Head, input_size: tuple[int, int]) -> tuple[Tensor, Tensor]:
-    """(N, A * (5 + C), H, W) -> corners (N, A*H*W, 4) and scores (N, A*H*W, C).
+    """Decode (N, A * (5 + C), H, W) to corners (N, A*H*W, 4) and scores (N, A*H*W, C).
 
     Corners are x1, y1, x2, y2 as fractions of the input. `input_size` is the cfg's width and
     height; a map from an image of another size is taken to have the same stride.
@@ -39,6 +39,6 @@ def decode_head(raw: Tensor, head: Head, input_size: tuple[int, int]) -> tuple[T
 
 
 def _by_box(values: Tensor) -> Tensor:
-    """(N, A, V, cells) -> (N, A * cells, V)."""
+    """Reshape (N, A, V, cells) to (N, A * cells, V)."""
     _, anchors, count, cells = values.shape
     return values.transpose(2, 3).reshape(-1, anchors * cells, count)

@@ -44,7 +44,7 @@ class _Cfg:
         return self.add("route", layers=f"-1,{finer}")
 
     def residual_stages(self) -> list[int]:
-        """The body of Darknet-53. Returns the last layer of each of its five stages."""
+        """Add the body of Darknet-53, and return the last layer of each of its five stages."""
         self.conv(32, 3)
         ends = []
         for filters, blocks in ((64, 1), (128, 2), (256, 8), (512, 8), (1024, 4)):
@@ -107,7 +107,7 @@ BUILTIN_NAMES = tuple(_MODELS)
 
 
 def builtin_cfg(name: str, classes: int | None = None) -> str:
-    """The cfg text of a built-in model, by default with the classes of its official weights."""
+    """Return the cfg of a built-in model, by default with the classes of its official weights."""
     if name not in _MODELS:
         raise FewlabelError(f"{name!r} is not built in. Give a .cfg or {', '.join(_MODELS)}.")
     if classes is not None and classes < 1:
@@ -117,7 +117,7 @@ def builtin_cfg(name: str, classes: int | None = None) -> str:
 
 
 def builtin_for_weights(name: str, path: str | Path) -> str:
-    """The built-in cfg that a file fits: with its classes, or the default ones if it is partial."""
+    """Return the built-in cfg with a file's classes, or the default ones if it is partial."""
     one, two = (parse_cfg(builtin_cfg(name, classes)).float_count for classes in (1, 2))
     readings, size = read_header(path)
     further, left_over = divmod(size - len(readings[0].header()) - 4 * one, 4 * (two - one))

@@ -10,7 +10,7 @@ _OPTION = re.compile(r"([^=]*=[ \t]*)([^#;\r\n]*[^#;\s]|)(.*)", re.DOTALL)
 
 
 class CfgEditor:
-    """Line numbers, in sections and in `changes`, are those of the original text."""
+    """Edits a cfg's text and lists the changes. Line numbers are those of the original."""
 
     def __init__(self, text: str) -> None:
         self._lines = re.findall(r"[^\n]*\n|[^\n]+", text)

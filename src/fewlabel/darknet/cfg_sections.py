@@ -25,6 +25,8 @@ _LARGEST = 2**31 - 1
 
 
 class Option(NamedTuple):
+    """The value of one `key=value` line."""
+
     value: str
     line: int
 
@@ -38,7 +40,7 @@ class Section:
     options: dict[str, Option] = field(default_factory=dict)
 
     def error(self, problem: str, key: str = "") -> FewlabelError:
-        """An error at the line of `key`, or of the section where it has no such option."""
+        """Return an error at the line of `key`, or of the section if it has no such option."""
         if option := self.options.get(key):
             return FewlabelError(f"cfg line {option.line}: {key}={option.value[:40]} {problem}.")
         return FewlabelError(f"cfg line {self.line}: [{self.name[:40]}] {problem}.")
@@ -87,7 +89,7 @@ class Section:
 
 
 def split_sections(text: str) -> list[Section]:
-    """The sections of a cfg, of which the first is `[net]`."""
+    """Split a cfg into its sections, of which the first is `[net]`."""
     if len(text) > limits.CFG_BYTES:
         raise FewlabelError(f"The cfg is over the limit of {limits.CFG_BYTES:,} bytes.")
     sections: list[Section] = []
@@ -113,7 +115,7 @@ def split_sections(text: str) -> list[Section]:
 
 
 def read_cfg(path: str | Path) -> str:
-    """The text of a cfg, with its BOM and line endings. `cfg_bytes` gives the file back."""
+    """Read a cfg's text, with its BOM and line endings. `cfg_bytes` gives the file back."""
     try:
         with Path(path).open("rb") as file:
             data = file.read(limits.CFG_BYTES + 1)
@@ -128,5 +130,5 @@ def read_cfg(path: str | Path) -> str:
 
 
 def cfg_bytes(text: str) -> bytes:
-    """The file for a cfg's text. Comments that were not UTF-8 get their own bytes back."""
+    """Encode a cfg's text. Comments that were not UTF-8 get their own bytes back."""
     return text.encode("utf-8", "surrogateescape")

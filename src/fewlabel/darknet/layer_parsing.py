@@ -24,6 +24,7 @@ _REFUSED_WHEN_SET = (
 
 
 def parse_layer(section: Section, shapes: Shapes) -> Layer:
+    """Return the layer of a section, which follows the layers in `shapes`."""
     if section.name not in _PARSERS:
         raise section.error("is not a supported section")
     for key in section.options:
@@ -55,7 +56,7 @@ def _strides(section: Section) -> tuple[int, int]:
 
 
 def _slide(shape: Shape, span: int, padding: int, stride: tuple[int, int]) -> list[int]:
-    """Output height and width for a window of `span` pixels and `padding` in total."""
+    """Return the output height and width for a window of `span` pixels and `padding` in total."""
     return [(n + padding - span) // step + 1 for n, step in zip(shape[1:], stride, strict=True)]
 
 

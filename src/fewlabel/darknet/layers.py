@@ -8,6 +8,8 @@ IMAGE = -1  # among a layer's inputs, the input of the network
 
 
 class Shape(NamedTuple):
+    """The size of a feature map."""
+
     channels: int
     height: int
     width: int
@@ -29,7 +31,7 @@ class WeightArray(NamedTuple):
 
 
 def norm_arrays(channels: int) -> tuple[WeightArray, ...]:
-    """Shift, scale, mean and variance, in the order of the file."""
+    """Return a batch norm's shift, scale, mean and variance, in the order of the file."""
     return (
         WeightArray("norm.bias", (channels,)),
         WeightArray("norm.weight", (channels,)),
@@ -40,6 +42,8 @@ def norm_arrays(channels: int) -> tuple[WeightArray, ...]:
 
 @dataclass(frozen=True)
 class Layer:
+    """The spec of one section of a cfg. Each subclass is named after its section."""
+
     inputs: tuple[int, ...]  # absolute layer indices
     shape: Shape  # of the output, at the input size of the cfg
 

@@ -12,5 +12,6 @@ LIST_LENGTH = 256  # the sources of one layer, or the anchors of one head
 
 
 def enforce(what: str, count: int, limit: int, line: int) -> None:
+    """Raise if `count` is over `limit`, naming the cfg's line."""
     if count > limit:
         raise FewlabelError(f"cfg line {line}: {count:,} {what} are over the limit of {limit:,}.")

@@ -16,7 +16,7 @@ L = TypeVar("L", bound=layers.Layer)
 
 
 def build_module(layer: layers.Layer) -> nn.Module:
-    """The module takes one argument for each of `layer.inputs`."""
+    """Build a layer's module, which takes one argument for each of `layer.inputs`."""
     return _BUILDERS[type(layer)](layer)
 
 
@@ -110,7 +110,7 @@ class Shortcut(_FromSpec[layers.Shortcut]):
         return self.activation(total)
 
     def _shares(self, weight: Tensor) -> Tensor:
-        """(inputs, 1 or C) -> (inputs, 1 or C, 1, 1), with a sum of nearly 1 over the inputs."""
+        """Normalise (inputs, 1 or C) to (inputs, 1 or C, 1, 1), summing to nearly 1 over inputs."""
         if self.layer.normalization == "relu":
             weight = weight.clamp(min=0.001)
         else:
@@ -119,7 +119,7 @@ class Shortcut(_FromSpec[layers.Shortcut]):
 
 
 def _laid_over(source: Tensor, target: Tensor) -> Tensor:
-    """`source` in the shape of `target`: thinned out or spread out, and zero where it has none."""
+    """Fit `source` to the shape of `target`: subsample or spread it, and pad with zeros."""
     _, channels, height, width = target.shape
     if source.shape[1] > channels:
         source = source[:, :channels]

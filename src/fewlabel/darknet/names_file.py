@@ -9,7 +9,7 @@ from fewlabel.progress import log
 
 
 def read_names(path: Path, classes: int) -> list[str]:
-    """The first `classes` names. Repeated names stay distinct classes."""
+    """Read the first `classes` names. Repeated names stay distinct classes."""
     text = read_text(path)
     lines = [line.strip() for line in re.split(r"\r\n?|\n", text.rstrip())]
     names = [line for line in lines if line]

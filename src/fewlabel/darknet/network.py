@@ -46,7 +46,7 @@ class DarknetNetwork(LayerStack):
         self._kind, self._last, self._heads = spec.kind, spec.last_index, spec.heads
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, ...]:
-        """A classifier's logits (N, classes), a detector's raw maps or a backbone's last map."""
+        """Return a classifier's logits (N, classes), a detector's maps or a backbone's last."""
         if self._kind == "detector":
             return tuple(self.outputs_of(images, list(self._heads)))
         if self._kind == "classifier":
@@ -54,11 +54,11 @@ class DarknetNetwork(LayerStack):
         return self.outputs_of(images, [self._last])[0]
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """A classifier's softmax, with the cfg's temperature and groups, on (N, classes)."""
+        """Apply a classifier's softmax, with the cfg's temperature and groups, to (N, classes)."""
         return self.layers[self._last](logits).flatten(1)
 
     def decode(self, raw_heads: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """A detector's raw maps -> boxes (N, K, 4) and scores (N, K, classes), in float32.
+        """Decode a detector's raw maps to boxes (N, K, 4) and scores (N, K, classes), in float32.
 
         Boxes are x1, y1, x2, y2 as fractions of the input, ordered by head, anchor, row and
         column. A score is objectness times class probability.

@@ -18,7 +18,7 @@ Slot = tuple[float, int]  # an anchor's area and its place in the cfg's list
 
 
 def check_trainable(spec: NetworkSpec) -> None:
-    """Each head must be `[yolo]`, after a convolution of its own whose filters can be changed."""
+    """Raise unless each head is `[yolo]`, after a convolution that only it reads."""
     for index, head in spec.heads.items():
         section, output = spec.sections[index], spec.layers[index - 1]
         if head.is_region:
@@ -31,7 +31,7 @@ def check_trainable(spec: NetworkSpec) -> None:
 
 
 def anchor_slots(spec: NetworkSpec) -> list[Slot]:
-    """The anchors that some mask selects, the smallest first."""
+    """Return the anchors that some mask selects, the smallest first."""
     return sorted({slot for index in spec.heads for slot in _slots(spec, index)})
 
 
@@ -44,7 +44,10 @@ def _slots(spec: NetworkSpec, index: int) -> list[Slot]:
 def retargeted_cfg(
     spec: NetworkSpec, classes: int, anchors: Sequence[Sequence[int]], size: tuple[int, int]
 ) -> CfgEditor:
-    """`anchors` take the places of `anchor_slots`, so each head keeps its range of sizes."""
+    """Edit the cfg for other classes, anchors and input size.
+
+    `anchors` take the places of `anchor_slots`, so each head keeps its range of sizes.
+    """
     editor = cfg_for_training(spec, *size)
     fitted = dict(zip(anchor_slots(spec), anchors, strict=True))
     for index, head in spec.heads.items():
@@ -67,7 +70,7 @@ def retargeted_cfg(
 def transfer_weights(
     source: DarknetNetwork, covered: int, target: DarknetNetwork, origins: Sequence[int | None]
 ) -> None:
-    """Fill `target` from the first `covered` layers of `source`, and prime what is new in it.
+    """Fill `target` from the first `covered` layers of `source`, and initialise what is new.
 
     `origins` gives each of the target's classes its number in the source, if it has one.
     """
@@ -84,7 +87,7 @@ def transfer_weights(
 
 
 def _rows(output: torch.nn.Module, head: Head) -> dict[str, Tensor]:
-    """Views (anchors, 5 + classes, ...) of the arrays before a head, with the shift as `bias`."""
+    """Return views (anchors, 5 + classes, ...) of the arrays before a head, the shift as `bias`."""
     return {
         "bias" if name.endswith("bias") else name: tensor.unflatten(0, (len(head.anchors), -1))
         for name, tensor in output.state_dict().items()

@@ -13,6 +13,8 @@ from fewlabel.darknet.layers import IMAGE, Head, Identity, Layer, Shape, Softmax
 
 @dataclass(frozen=True)
 class NetworkSpec:
+    """A parsed cfg: its text, its input size and its layers."""
+
     text: str = field(repr=False)
     width: int
     height: int
@@ -98,7 +100,7 @@ def parse_cfg(text: str) -> NetworkSpec:
 
 
 def spent_outputs(layers: Sequence[Layer]) -> list[list[int]]:
-    """For each layer, the earlier outputs that no layer after it reads."""
+    """Return for each layer the earlier outputs that no layer after it reads."""
     last_reader = {source: index for index, layer in enumerate(layers) for source in layer.inputs}
     spent: list[list[int]] = [[] for _ in layers]
     for source, index in last_reader.items():

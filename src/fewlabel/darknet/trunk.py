@@ -37,7 +37,7 @@ class DarknetTrunk(LayerStack):
 
 
 def _fixes_size(spec: NetworkSpec, index: int) -> bool:
-    """Whether a layer crops to a set size, or is the first to read a map as one vector."""
+    """Return whether a layer crops to a set size, or is the first to flatten a map."""
     if isinstance(spec.layers[index], layers.Connected):
         earlier = reversed(spec.layers[:index])
         source = next((s for s in earlier if not isinstance(s, layers.Dropout)), None)
@@ -55,7 +55,7 @@ def with_classifier_head(
     width: int,
     height: int,
 ) -> tuple[DarknetNetwork, list[str]]:
-    """A Darknet classifier that computes trunk, `Linear` and softmax, and its cfg's changes.
+    """Return a Darknet classifier of trunk, `Linear` and softmax, and its cfg's changes.
 
     `trunk_state` is that of `DarknetTrunk(spec, layer_count)`, `weight` is (classes, D) and `bias`
     (classes,). The network is in evaluation mode, and its cfg is `network.spec.text`.

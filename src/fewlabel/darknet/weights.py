@@ -70,7 +70,7 @@ def write_weights(path: Path, network: DarknetNetwork, record: WeightsRecord | N
 
 
 def _section_shifts(network: DarknetNetwork, record: WeightsRecord) -> list[torch.Tensor]:
-    """The biases of the `[batchnorm]` sections in a file, which only one fork stores."""
+    """Return the biases of a file's `[batchnorm]` sections, which only one fork stores."""
     return [
         network.get_parameter(f"layers.{index}.norm.bias").detach()
         for index, layer in enumerate(network.spec.layers[: record.layer_count])

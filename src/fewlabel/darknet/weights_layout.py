@@ -36,6 +36,8 @@ class WeightsRecord:
 
 
 class StoredArray(NamedTuple):
+    """An array, with its layer and its orientation in the file."""
+
     layer: int
     array: WeightArray
     transposed: bool  # stored as (inputs, outputs)
@@ -46,7 +48,7 @@ class StoredArray(NamedTuple):
 
 
 def stored_arrays(spec: NetworkSpec, record: WeightsRecord) -> Iterator[StoredArray]:
-    """The arrays that follow the header, in order."""
+    """Yield the arrays that follow the header, in order."""
     for index, layer in enumerate(spec.layers[: record.layer_count]):
         section = spec.sections[index]
         skipped: tuple[str, ...] = ()
@@ -65,7 +67,7 @@ def stored_arrays(spec: NetworkSpec, record: WeightsRecord) -> Iterator[StoredAr
 
 
 def read_header(path: str | Path) -> tuple[list[WeightsRecord], int]:
-    """The ways to read a file's header, the likeliest first, and the size of the file."""
+    """Return the ways to read a file's header, the likeliest first, and the file's size."""
     try:
         with Path(path).open("rb") as file:
             start, size = file.read(_VERSION.size + 8), os.fstat(file.fileno()).st_size
@@ -112,7 +114,7 @@ def check_weights(
 
 
 def _layer_ends(spec: NetworkSpec, record: WeightsRecord) -> dict[int, int]:
-    """The sizes at which a file may end, each with the number of layers that it then covers."""
+    """Return the sizes at which a file may end, each with the number of layers then covered."""
     offset = len(record.header())
     end_by_count = {0: offset}
     for stored in stored_arrays(spec, record):

@@ -34,7 +34,7 @@ class BoxPlacer:
         return replace(sample, target=placed[kept])
 
     def _upright_corners(self, sample: Sample, annotation: Annotation, size: Size) -> np.ndarray:
-        """(N, 2, 2): two opposite corners, each x and y."""
+        """Return (N, 2, 2): two opposite corners, each x and y."""
         corners = annotation.boxes.reshape(-1, 2, 2)
         if annotation.fractions:
             corners = corners * (annotation.size or size)

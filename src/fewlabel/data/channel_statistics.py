@@ -17,7 +17,7 @@ _TABLE = "moments-2"
 
 
 def channel_statistics(samples: Sequence[Sample], window: Window | None) -> tuple[Triple, Triple]:
-    """Over every pixel of surveyed samples at full size, on the 0..1 scale."""
+    """Return the mean and std over every pixel of surveyed samples, on the 0..1 scale."""
     if not samples:
         raise FewlabelError("there is no readable image to measure.")
     keys = [f"{sample.surveyed.digest} {window}" for sample in samples]
@@ -35,6 +35,6 @@ def channel_statistics(samples: Sequence[Sample], window: Window | None) -> tupl
 
 
 def _moments(source: Source, window: Window | None) -> bytes:
-    """For each channel: the number of pixels, the sum of their levels, and that of the squares."""
+    """Return for each channel the number of pixels, their sum, and the sum of their squares."""
     histogram = np.reshape(decode(source, window=window).image.histogram(), (3, 256))
     return (histogram @ np.vander(np.arange(256), 3, increasing=True)).astype("<i8").tobytes()

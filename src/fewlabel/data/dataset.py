@@ -46,6 +46,8 @@ class Target(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Sample:
+    """One image and its target."""
+
     source: Source
     name: str  # a relative path, unique in the dataset
     target: str | Target | None  # a class, or what another task learns; None if unlabeled
@@ -84,20 +86,20 @@ class Sample:
         return self.info
 
     def relabeled(self, labels: tuple[str, ...]) -> Self:
-        """With these in place of its `labels`, one for one."""
+        """Return a copy with these in place of its `labels`, one for one."""
         if self.target is None or labels == self.labels:
             return self
         target = labels[0] if isinstance(self.target, str) else self.target.renamed(labels)
         return replace(self, target=target)
 
     def changed(self, cause: UnreadableImage) -> FewlabelError:
-        """The error for an image that the survey could still read."""
+        """Return the error for an image that the survey could still read."""
         return FewlabelError(f"{self.name} changed during the run: {cause}")
 
 
 @dataclass(frozen=True)
 class SplitSource:
-    """What a folder or file was taken for."""
+    """A folder or file, and the split that it was taken for."""
 
     place: str
     role: Split
@@ -113,6 +115,8 @@ class SplitSource:
 
 @dataclass
 class Dataset:
+    """The samples of each split, and what the readers learned of their labels."""
+
     train: list[Sample] = field(default_factory=list)
     val: list[Sample] = field(default_factory=list)
     test: list[Sample] = field(default_factory=list)
@@ -138,7 +142,7 @@ class Dataset:
         return getattr(self, name)
 
     def samples(self) -> Iterator[Sample]:
-        """Those of every split, the unlabeled last."""
+        """Yield the samples of every split, the unlabeled last."""
         for name in SPLITS:
             yield from self.split(name)
 

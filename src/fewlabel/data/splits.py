@@ -18,7 +18,7 @@ def split_groups(samples: Sequence[Sample], related: np.ndarray) -> np.ndarray:
 
 
 def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """A fold a sample. With fewer groups than folds, the last folds stay empty.
+    """Return a fold for each sample. With fewer groups than folds, the last folds stay empty.
 
     Groups are dealt largest first, each to the fold that has least of its classes.
     """

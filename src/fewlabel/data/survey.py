@@ -31,12 +31,16 @@ _LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "JPEG2000", "GIF")
 
 @dataclass(frozen=True)
 class Unreadable:
+    """An image that was skipped, and why."""
+
     name: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Survey:
+    """The result of checking every image of a dataset."""
+
     dataset: Dataset  # the readable samples, each with its `info`, and its boxes in upright pixels
     unreadable: list[Unreadable]
     clipped_boxes: int = 0  # reached outside their image
@@ -44,7 +48,7 @@ class Survey:
 
 
 def survey(dataset: Dataset) -> Survey:
-    """Decode what has not been seen before; the rest is only hashed."""
+    """Check and measure every image. One that is known from the cache is only hashed."""
     sources = [sample.source for sample in dataset.samples()]
     digests = list(try_map(content_digest, sources, "Reading"))
     source_of = {key: s for key, s in zip(digests, sources, strict=True) if isinstance(key, str)}
@@ -71,7 +75,7 @@ def survey(dataset: Dataset) -> Survey:
 
 
 def fit_window(samples: Sequence[Sample]) -> Window | None:
-    """The range of values that deep images use; None for 8-bit images."""
+    """Return the range of values that deep images use, or None for 8-bit images."""
     deep = [sample for sample in samples if sample.surveyed.deep]
     if not deep:
         return None
@@ -91,6 +95,7 @@ def fit_window(samples: Sequence[Sample]) -> Window | None:
 
 
 def content_digest(source: Source) -> str:
+    """Hash a file's bytes, or the pixels and the profile of an image in memory."""
     if not isinstance(source, Path):
         loaded = load(source)
         pixels = np.asarray(loaded.pixels)

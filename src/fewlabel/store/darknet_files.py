@@ -35,7 +35,10 @@ _TASKS = {"classifier": "classify", "detector": "detect"}  # by the kind of a cf
 
 
 def read_darknet(cfg: str | Path, weights: Path, names: Path | None, fit: str | None) -> Model:
-    """`cfg` is a file or a built-in name. `fit` overrides the cfg's own resizing."""
+    """Import a model from Darknet's files.
+
+    `cfg` is a file or a built-in name. `fit` overrides the cfg's own resizing.
+    """
     is_builtin = str(cfg) in BUILTIN_NAMES and not Path(cfg).is_file()
     spec = parse_cfg(builtin_for_weights(str(cfg), weights) if is_builtin else read_cfg(cfg))
     if spec.channels not in (1, 3) or max(spec.width, spec.height) > MAX_SIDE:
@@ -69,7 +72,7 @@ def darknet_model(
     window: Window | None = None,
     colour_profiles: bool = True,
 ) -> Model:
-    """Without classes, it is only a backbone."""
+    """Wrap a Darknet network as a model, which is only a backbone if it has no classes."""
     spec = net.spec
     task = _TASKS[spec.kind] if classes else BACKBONE
     source = DarknetSource(cfg=cfg_bytes(spec.text).decode("latin-1"), weights=asdict(record))  # type: ignore[arg-type]
@@ -96,7 +99,7 @@ def _own_fit(spec: NetworkSpec) -> str:
 
 
 def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None, list[str]]:
-    """A Darknet-shaped model as a whole network, its file's header, and the cfg's changes."""
+    """Return a model as a whole Darknet network, its file's header, and the cfg's changes."""
     architecture, preprocessing = model.manifest.architecture, model.manifest.preprocessing
     if isinstance(architecture, DarknetModel):
         net = DarknetNetwork(parse_cfg(architecture.darknet.text))
@@ -124,6 +127,7 @@ def darknet_network(model: Model) -> tuple[DarknetNetwork, WeightsRecord | None,
 
 
 def export_darknet(model: Model, path: Path, *, overwrite: bool) -> Exported:
+    """Write the weights to `path`, and the cfg and the names beside them."""
     classes = model.manifest.classes
     files = [path, path.with_suffix(".cfg"), path.with_suffix(".names")][: 3 if classes else 2]
     check_files(*files, overwrite=overwrite)

@@ -11,7 +11,7 @@ from fewlabel.runtime.network import Network
 
 
 class DarknetModule(nn.Module):
-    """(N, H, W, 3) in 0..255 to probabilities, or to decoded boxes and scores."""
+    """Maps (N, H, W, 3) in 0..255 to probabilities, or to decoded boxes and scores."""
 
     def __init__(self, net: DarknetNetwork, preprocessing: Preprocessing) -> None:
         super().__init__()

@@ -9,12 +9,14 @@ from fewlabel.runtime.manifest import Manifest
 
 @dataclass(frozen=True)
 class Exported:
+    """The files that an export wrote."""
+
     files: list[Path]
     notes: list[str]  # what was checked, or changed
 
 
 def usage(manifest: Manifest) -> dict[str, Any]:
-    """What a program needs to know to feed the network and read its answers."""
+    """Return what a program needs to know to feed the network and read its answers."""
     facts = {
         "task": manifest.task,
         "classes": manifest.classes,

@@ -21,6 +21,7 @@ _TOLERANCE = 2e-3  # of a probability, a score, or a box as a share of its size 
 
 
 def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) -> Exported:
+    """Write the model as an ONNX file. With `suppress`, a detector's includes NMS."""
     check_files(path, overwrite=overwrite)
     task, postprocess = model.task, model.manifest.postprocess
     notes = postprocess.check_onnx_export(suppress)
@@ -45,7 +46,7 @@ def export_onnx(model: Model, path: Path, *, suppress: bool, overwrite: bool) ->
 
 
 def _largest_error(path: Path, pictures: np.ndarray, expected: list[np.ndarray]) -> float:
-    """At two batch sizes, since tracing can fix the batch in silence."""
+    """Compare the file with torch at two batch sizes, since tracing can fix the batch."""
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])

@@ -25,7 +25,7 @@ def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
 
 
 def _state_dict(model: Model) -> tuple[dict[str, np.ndarray], str]:
-    """Under the backbone's own names, with the head in its classifier's place where it fits."""
+    """Return the tensors under the backbone's own names, and a note on where the head is."""
     architecture, tensors = model.manifest.architecture, model.network.tensors
     if isinstance(architecture, DarknetModel):
         return under("net.", tensors), "The names are layers.<index>, as in the cfg."

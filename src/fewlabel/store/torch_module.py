@@ -10,6 +10,7 @@ from fewlabel.store.darknet_files import darknet_network
 
 
 def bare_module(model: Model) -> nn.Module:
+    """Return the model as a torch module, with a linear head where it has one."""
     towers = model.network.towers
     if model.head is None or towers[0].darknet:
         net, record, _ = darknet_network(model)

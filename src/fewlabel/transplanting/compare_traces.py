@@ -16,7 +16,7 @@ _ABSENT = "(none)"
 
 
 def compare_runs(pairs: list[LayerPair], source: Trace, target: Trace) -> Iterator[LayerComparison]:
-    """A row for each pair, up to the first that does not fit."""
+    """Yield a comparison for each pair, up to the first that does not fit."""
     dtypes = {tensor.dtype for tensor in source.outputs + target.outputs}
     coarsest = max((torch.finfo(d).eps for d in dtypes if d.is_floating_point), default=0)
     tolerance = max(TOLERANCE, 10 * coarsest)
@@ -49,7 +49,7 @@ def compare_runs(pairs: list[LayerPair], source: Trace, target: Trace) -> Iterat
 
 
 def _error_entering(source: Trace, target: Trace, index: int) -> float:
-    """The difference in what enters step `index` or, after the last step, in the results."""
+    """Return the difference in what enters step `index` or, after the last, in the results."""
     old, new = (
         [run.steps[index].input] if index < len(run.steps) else list(run.outputs)
         for run in (source, target)

@@ -13,6 +13,8 @@ _COUNTER = "num_batches_tracked"  # takes no part in the result, and not every b
 
 @dataclass
 class LayerPair:
+    """A layer of the source, its counterpart in the target, and the values to copy."""
+
     source: LayerCall | None
     target: LayerCall | None
     values: dict[Tensor, Tensor] = field(default_factory=dict)  # by the target's own tensor
@@ -89,7 +91,7 @@ def _pair(source: LayerCall | None, target: LayerCall | None) -> LayerPair:
 
 
 def _plain_shape(tensor: Tensor) -> tuple[int, ...]:
-    """The shape, with a 1x1 kernel counted as the matrix that it is."""
+    """Return the shape, with a 1x1 kernel counted as the matrix that it is."""
     return tuple(tensor.shape[:2] if tensor.shape[2:] == (1, 1) else tensor.shape)
 
 

@@ -35,13 +35,15 @@ class LayerCall:
 
 @dataclass
 class Trace:
+    """The record of one forward pass."""
+
     steps: list[LayerCall] = field(default_factory=list)
     before: list[str] = field(default_factory=list)  # the operations before the first step
     outputs: list[Tensor] = field(default_factory=list)
 
 
 def own_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """What a layer has learnt. The buffers of any other module are its own constants."""
+    """Return what a layer has learnt. The buffers of any other module are its own constants."""
     parameters = dict(module.named_parameters(recurse=False))
     buffers = dict(module.named_buffers(recurse=False))
     return {**parameters, **buffers} if parameters or "running_mean" in buffers else {}
@@ -78,7 +80,7 @@ def trace(
 
 
 class _Recorder(TorchFunctionMode):
-    """Hooks see the layers; the mode sees the rest, be it a module, a function or in place."""
+    """Records a forward pass: layers by hooks, and all other operations as a function mode."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -115,7 +117,7 @@ class _Recorder(TorchFunctionMode):
 
 
 def _snapshot(module: nn.Module, value: Any) -> Tensor | None:
-    """A copy of the first tensor in `value`, safe from in-place operations that follow."""
+    """Copy the first tensor in `value`, to keep it from in-place operations that follow."""
     for tensor in _tensors_in(value):
         channels_last = isinstance(module, nn.Linear) and tensor.ndim > 2
         return (tensor.movedim(-1, 1) if channels_last else tensor).clone()

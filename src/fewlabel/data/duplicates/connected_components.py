@@ -6,14 +6,14 @@ import numpy as np
 
 
 def link_equal(keys: Iterable[Hashable | None]) -> list[tuple[int, int]]:
-    """Links from each item to the first with the same key. None links nothing."""
+    """Link each item to the first with the same key. None links nothing."""
     first: dict[Hashable, int] = {}
     links = ((first.setdefault(key, i), i) for i, key in enumerate(keys) if key is not None)
     return [(a, b) for a, b in links if a != b]
 
 
 def cluster_ids(count: int, links: Iterable[tuple[int, int]]) -> np.ndarray:
-    """An id for each of `count` items, numbered from 0 in order of first appearance."""
+    """Return a cluster id for each of `count` items, from 0 in order of first appearance."""
     parent = list(range(count))
 
     def root(item: int) -> int:

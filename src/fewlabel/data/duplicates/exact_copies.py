@@ -28,6 +28,8 @@ _RIVALS = 3  # lookalikes whose grain must be unrelated
 
 
 class _Candidates(NamedTuple):
+    """Pairs that may be duplicates, by the test that each needs."""
+
     pairs: list[Pair]  # worth a look, nearest first
     lone: list[Pair]  # for which resemblance is enough
     faint: list[Pair]  # for which it takes the grain
@@ -35,7 +37,7 @@ class _Candidates(NamedTuple):
 
 
 def find_copies(samples: Sequence[Sample]) -> np.ndarray:
-    """An id a surveyed sample, shared by a picture and its re-encoded or resized copies."""
+    """Return an id for each surveyed sample, shared by its re-encoded or resized copies."""
     links = link_equal(sample.surveyed.digest for sample in samples)
     repeats = {repeat for _, repeat in links}
     for deep in (False, True):
@@ -68,7 +70,7 @@ def _copies(samples: list[Sample]) -> list[Pair]:
 
 
 def _candidates(samples: list[Sample]) -> _Candidates:
-    """From the fingerprints alone.
+    """Choose the pairs to compare, from the fingerprints alone.
 
     One camera gives one size and encoding. So where images of one format look alike, the data
     is of the kind in which resemblance proves nothing.
@@ -108,7 +110,7 @@ def _candidates(samples: list[Sample]) -> _Candidates:
 def _passing(
     test: Callable[[Sample, Sample], bool], samples: list[Sample], pairs: list[Pair]
 ) -> list[Pair]:
-    """The pairs that pass a test on pixels. Verdicts are cached by content."""
+    """Return the pairs that pass a test on pixels. Verdicts are cached by content."""
     digests = [sample.surveyed.digest for sample in samples]
     keys = {f"{test.__name__} {digests[a]} {digests[b]}": (a, b) for a, b in pairs}
 

@@ -19,13 +19,13 @@ def fingerprint(shrunken: Image.Image) -> bytes:
 
 
 def as_points(fingerprints: list[bytes]) -> np.ndarray:
-    """(n, 64) grey levels."""
+    """Return the fingerprints as (n, 64) grey levels."""
     steps = np.frombuffer(b"".join(fingerprints), "<u2").reshape(-1, _SIDE**2)
     return steps / np.float32(_STEPS)
 
 
 def nearest(points: np.ndarray, reach: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (n, count) nearest others of each point, and their root-mean-square distances.
+    """Return the (n, count) nearest others of each point, and their root-mean-square distances.
 
     Only those within the point's `reach` count; spare places hold -1 and infinity.
     """

@@ -24,7 +24,7 @@ _SAME_GRAIN, _RELATED_GRAIN = 0.3, 0.25
 
 
 def reproduces(original: Sample, copy: Sample) -> bool:
-    """Whether resizing and saving `original` the way `copy` was gives exactly its pixels.
+    """Return whether resizing and saving `original` as `copy` was gives exactly its pixels.
 
     Neither sensor noise nor the faintest scratch can pass this, and a flat tile can.
     """
@@ -47,13 +47,13 @@ def _remakes(image: Image.Image, target: LoadedImage) -> Iterator[Image.Image]:
 
 
 def resembles(a: Sample, b: Sample) -> bool:
-    """Whether the two differ nowhere by more than compression and resampling explain."""
+    """Return whether the two differ nowhere by more than compression and resampling explain."""
     difference, contrast = _difference(*_side_by_side(a, b))
     return difference < 0.1 * contrast
 
 
 def shares_grain(a: Sample, b: Sample) -> bool:
-    """The same for faint pictures, which compression changes by as much as they differ.
+    """Return whether two faint pictures match, which compression changes as much as they differ.
 
     Their fine texture survives it in part, and that of two distinct pictures is unrelated.
     """
@@ -63,12 +63,12 @@ def shares_grain(a: Sample, b: Sample) -> bool:
 
 
 def has_related_grain(a: Sample, b: Sample) -> bool:
-    """Whether the texture of the two has anything in common, as in shots of one scene."""
+    """Return whether the textures of the two have anything in common, as in shots of one scene."""
     return _grain(*_side_by_side(a, b)) >= _RELATED_GRAIN
 
 
 def _side_by_side(a: Sample, b: Sample) -> list[Image.Image]:
-    """Both in brightness and colour differences, at the size of the smaller."""
+    """Return both images in YCbCr, at the size of the smaller."""
     infos = (a.surveyed, b.surveyed)
     width, height = min(info.width for info in infos), min(info.height for info in infos)
     scale = min(1, _DETAIL / max(width, height))
@@ -81,7 +81,7 @@ def _side_by_side(a: Sample, b: Sample) -> list[Image.Image]:
 
 
 def _difference(a: Image.Image, b: Image.Image) -> tuple[float, float]:
-    """In grey levels, beside the picture's contrast. It is infinite if any one spot differs."""
+    """Return their difference, infinite if any spot differs, and the contrast, in grey levels."""
     (mean_a, spread_a), (mean_b, spread_b) = _cells(a), _cells(b)
     difference = np.abs(mean_a - mean_b)
     # Errors grow with the detail that both show. A mark that only one has earns no allowance.
@@ -91,7 +91,7 @@ def _difference(a: Image.Image, b: Image.Image) -> tuple[float, float]:
 
 
 def _cells(image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
-    """The local mean and standard deviation of each band."""
+    """Return the local mean and standard deviation of each band."""
     planes = [np.asarray(band, np.float32) for band in image.split()]
     mean = np.dstack([_reduced(plane, _CELL) for plane in planes])
     square = np.dstack([_reduced(plane**2, _CELL) for plane in planes])
@@ -99,7 +99,7 @@ def _cells(image: Image.Image) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _grain(a: Image.Image, b: Image.Image) -> float:
-    """The correlation of their fine texture, less what chance could give so few pixels."""
+    """Return the correlation of their fine texture, less what chance could give so few pixels."""
     planes = [_reduced(np.asarray(image, np.float32)[..., 0], 2) for image in (a, b)]
     u, v = (np.concatenate([np.diff(p, axis=0).ravel(), np.diff(p).ravel()]) for p in planes)
     return float(u @ v / np.sqrt((u @ u) * (v @ v) + 1e-6) - 3 / np.sqrt(len(u) + 1))

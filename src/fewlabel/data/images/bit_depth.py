@@ -22,12 +22,12 @@ class IntensityRange(NamedTuple):
 
 
 def deep_values(image: Image.Image) -> np.ndarray | None:
-    """The (height, width, 1) values of a deep grey image; None for any other."""
+    """Return the (height, width, 1) values of a deep grey image, or None for any other."""
     return np.asarray(image)[..., None] if image.mode[0] in "IF" else None
 
 
 def has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    """Whether loading the file would keep only the top byte of each 16-bit channel."""
+    """Return whether loading the file would keep only the top byte of each 16-bit channel."""
     if image.mode not in ("RGB", "RGBA") or not image.tile:
         return False
     if image.format == "TIFF":
@@ -40,7 +40,7 @@ def read_deep_colour(
     low: ImageFile.ImageFile,
     upright: Callable[[Image.Image], Image.Image],
 ) -> np.ndarray:
-    """All 16 bits, from two openings of one file: the second is told the wrong byte order."""
+    """Read all 16 bits from two openings of one file: the second gets the wrong byte order."""
     grey_with_alpha = low.tile[0].args == "LA;16B"
     low.tile = [tile._replace(args=_other_bytes(tile.args)) for tile in low.tile]
     high.load()
@@ -60,7 +60,7 @@ def _other_bytes(decoder_arguments: object) -> str | tuple[object, ...]:
 
 
 def apply_window(values: np.ndarray, window: Window) -> Image.Image:
-    """HWC values as an 8-bit image with the same channels."""
+    """Return HWC values as an 8-bit image with the same channels."""
     low, high = window
     scaled = np.subtract(values, low, dtype=np.result_type(values, np.float32))
     scaled *= 255 / ((high - low) or 1)
@@ -72,7 +72,7 @@ def apply_window(values: np.ndarray, window: Window) -> Image.Image:
 
 
 def measure_levels(values: np.ndarray) -> IntensityRange:
-    """A value counts towards `low` and `high` once two touching pixels reach it."""
+    """Return the range of values. `low` and `high` must be reached by two touching pixels."""
     values = values[..., :3]
     finite = np.isfinite(values)
     if not finite.all():

@@ -18,7 +18,7 @@ _SAVE_EVERY = 2000  # results, so that an interrupted run keeps its work
 def try_map(
     work: Callable[[T], R], items: Sequence[T], description: str, unit: str = "images"
 ) -> Iterator[R | UnreadableImage]:
-    """On threads, in order, with a progress bar."""
+    """Yield each result or its error, in order. The work runs on threads, with a progress bar."""
     # Handing a thread one small file at a time costs more than the work.
     batches = batched(items, min(64, 1 + len(items) // (16 * cores())))
     results = thread_map(lambda batch: [attempt(work, item) for item in batch], batches)
@@ -32,7 +32,7 @@ def cached_map(
     description: str,
     unit: str = "images",
 ) -> dict[str, bytes | UnreadableImage]:
-    """The result for each key. A change to `work` needs a new `table_name`.
+    """Return each key's result, cached. A change to `work` needs a new `table_name`.
 
     Failures and empty results are not kept: installing an extra, or more time, may mend them.
     """

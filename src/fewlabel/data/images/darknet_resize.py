@@ -20,7 +20,7 @@ class Axis(NamedTuple):
 
 
 def darknet_resize(image: Image.Image, x: Axis, y: Axis) -> np.ndarray:
-    """An RGB image as unrounded (y.kept, x.kept, 3) float32."""
+    """Resize an RGB image to unrounded (y.kept, x.kept, 3) float32."""
     above, below, down = _taps(y, 1)
     left, right, across = _taps(x, 3)
     result = np.empty((y.kept, 3 * x.kept), np.float32)
@@ -39,7 +39,7 @@ def darknet_resize(image: Image.Image, x: Axis, y: Axis) -> np.ndarray:
 
 
 def _blend(first: np.ndarray, second: np.ndarray, weight: np.ndarray, out: np.ndarray) -> None:
-    """Overwrites `second`."""
+    """Interpolate linearly into `out`, overwriting `second`."""
     second -= first
     second *= weight
     np.add(first, second, out=out)
@@ -47,7 +47,7 @@ def _blend(first: np.ndarray, second: np.ndarray, weight: np.ndarray, out: np.nd
 
 @lru_cache(maxsize=256)
 def _taps(axis: Axis, channels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each output value, its two neighbours in the source and the weight of the second."""
+    """Return for each output value its two neighbours in the source, and the second's weight."""
     index = np.arange(axis.skipped, axis.skipped + axis.kept).clip(0, axis.resized - 1)
     step = np.float32(axis.length - 1) / np.float32(max(1, axis.resized - 1))
     position = index.astype(np.float32) * step

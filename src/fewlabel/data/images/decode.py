@@ -51,11 +51,13 @@ _callers_image = threading.Lock()  # one lazily opened image may be given to sev
 
 
 class UnreadableImage(FewlabelError):
-    """The message is the cause, without the path."""
+    """An image cannot be decoded. The message is the cause, without the path."""
 
 
 @dataclass(frozen=True)
 class Decoded:
+    """An image in 8-bit RGB, and how it relates to the full-sized one."""
+
     image: Image.Image  # upright 8-bit RGB, perhaps at reduced size
     size: Size  # of the full upright image
     box: Box  # what the picture covers of `image`: reduction pads it to whole pixels
@@ -74,6 +76,7 @@ class LoadedImage:
     cmyk: Image.Image | None = None  # what a CMYK profile applies to, in place of `pixels`
 
     def rgb(self, window: Window | None) -> Image.Image:
+        """Return 8-bit RGB. Deep images, and only they, need a `window`."""
         if isinstance(self.pixels, Image.Image):
             if window is not None:
                 raise UnreadableImage("8-bit image, where 12-, 16- or 32-bit images are expected")
@@ -91,7 +94,10 @@ def decode(
     at_least: Size | None = None,
     colour_profiles: bool = True,
 ) -> Decoded:
-    """Deep images, and only they, need a `window`. A JPEG may shrink, down to `at_least`."""
+    """Decode an image to upright 8-bit RGB.
+
+    Deep images, and only they, need a `window`. A JPEG may shrink, down to `at_least`.
+    """
     loaded = load(source, at_least)
     image = loaded.rgb(window)
     if colour_profiles and loaded.profile:
@@ -100,7 +106,7 @@ def decode(
 
 
 def load(source: Source, at_least: Size | None = None, keep: bool = False) -> LoadedImage:
-    """The first half of `decode`, for those who do not know the bit depth yet.
+    """Read an image at its own bit depth, which is the first half of `decode`.
 
     With `keep`, a JPEG that was reduced stays in memory for a while.
     """
@@ -123,7 +129,7 @@ def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Lo
 
 
 def attempt(work: Callable[[T], R], item: T) -> R | UnreadableImage:
-    """The result, or why the image cannot be read."""
+    """Return `work(item)`, or the error if the image cannot be read."""
     try:
         return work(item)
     except UnreadableImage as error:
@@ -131,7 +137,7 @@ def attempt(work: Callable[[T], R], item: T) -> R | UnreadableImage:
 
 
 def orientation_of(source: Source) -> int:
-    """The EXIF orientation of a readable image: 1 if it is stored upright."""
+    """Return the EXIF orientation of a readable image: 1 if it is stored upright."""
     if isinstance(source, Path):
         with source.open("rb") as file:
             return _read(file, lambda _, image: orientation(image))
@@ -139,7 +145,7 @@ def orientation_of(source: Source) -> int:
 
 
 def cause_of(error: Exception) -> str:
-    """Why an image could not be read, without its path."""
+    """Return why an image could not be read, without its path."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     return f"damaged or truncated image ({str(error).strip() or type(error).__name__})"

@@ -19,17 +19,19 @@ Size = tuple[int, int]
 
 
 class DecodeCache:
+    """Reduced decodings by file content, within a limit on memory."""
+
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple[str, Size], np.ndarray] = OrderedDict()
         self._lock = threading.Lock()
 
     def find(self, file: IO[bytes], size: Size) -> Image.Image | None:
-        """A copy of what was kept for this content, reduced to this size."""
+        """Return a copy of what was kept for this content, reduced to this size."""
         pixels = self._kept.get(_key(file, size)) if self._kept else None
         return None if pixels is None else Image.fromarray(pixels)
 
     def keep(self, file: IO[bytes], size: Size, image: Image.Image) -> None:
-        """The oldest give way."""
+        """Store an image, and drop the oldest ones that no longer fit."""
         key, pixels = _key(file, size), np.asarray(image)
         with self._lock:
             self._kept[key] = pixels

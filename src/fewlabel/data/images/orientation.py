@@ -19,7 +19,7 @@ QUARTER_TURNS = (5, 6, 7, 8)  # which swap width and height
 
 
 def orientation(image: Image.Image) -> int:
-    """1 if it is stored upright."""
+    """Return the EXIF orientation: 1 if the image is stored upright."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # broken metadata is no reason to lose the picture
@@ -27,16 +27,16 @@ def orientation(image: Image.Image) -> int:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """Call it on a loaded image: Pillow turns a TIFF by itself while loading."""
+    """Turn an image upright. Load it first: Pillow turns a TIFF by itself while loading."""
     turn = _TURNS.get(orientation(image))
     return image if turn is None else image.transpose(turn)
 
 
 def turned(size: tuple[T, T], image: Image.Image) -> tuple[T, T]:
-    """From a stored size to the upright one, or back."""
+    """Convert a stored size to the upright one, or back."""
     return (size[1], size[0]) if orientation(image) in QUARTER_TURNS else size
 
 
 def mirrored(turn: int) -> tuple[bool, bool]:
-    """Whether the upright image's x, and its y, run against the stored pixels."""
+    """Return whether the upright image's x, and its y, run against the stored pixels."""
     return turn in (2, 3, 6, 7), turn in (3, 4, 7, 8)

@@ -33,6 +33,8 @@ class Preprocessing(BaseModel):
 
 @dataclass(frozen=True)
 class PreparedImage:
+    """An image at a network's input size."""
+
     pixels: np.ndarray  # HWC RGB in 0..255: uint8, or float32 from Darknet's interpolation
     size: Size  # of the full upright image
 
@@ -57,12 +59,12 @@ def decode_for(
 
 
 def fit_image(image: Image.Image, preprocessing: Preprocessing) -> np.ndarray:
-    """The resize alone, for a decoded RGB image."""
+    """Resize a decoded RGB image to the network's input."""
     return _fit(Decoded(image, image.size, (0, 0, *image.size)), preprocessing)
 
 
 def boxes_to_source(boxes_xyxy: np.ndarray, size: Size, preprocessing: Preprocessing) -> np.ndarray:
-    """From (..., 4) fractions of the network's input to pixels of the source, unclipped."""
+    """Map (..., 4) fractions of the network's input to pixels of the source, unclipped."""
     if preprocessing.fit not in ("stretch", "letterbox"):
         raise ValueError(f"boxes cannot be mapped back through {preprocessing.fit}")
     network = np.tile([preprocessing.width, preprocessing.height], 2)
@@ -74,7 +76,7 @@ def boxes_to_source(boxes_xyxy: np.ndarray, size: Size, preprocessing: Preproces
 
 
 def _resized_size(size: Size, preprocessing: Preprocessing) -> Size:
-    """The image's size after scaling and before any padding or cropping."""
+    """Return the image's size after scaling and before any padding or cropping."""
     (w, h), width, height = size, preprocessing.width, preprocessing.height
     if preprocessing.fit == "letterbox":
         wide = width * h < height * w
@@ -95,7 +97,7 @@ def _axes(size: Size, preprocessing: Preprocessing) -> list[Axis]:
 
 
 def _fit(decoded: Decoded, preprocessing: Preprocessing) -> np.ndarray:
-    """The full size decides the layout, so that a reduced JPEG lands in the same place."""
+    """Resize by the layout of the full size, so that a reduced JPEG lands in the same place."""
     image, size = decoded.image, decoded.size
     x, y = _axes(size, preprocessing)
     if preprocessing.interpolation == "darknet":
@@ -115,7 +117,7 @@ def _fit(decoded: Decoded, preprocessing: Preprocessing) -> np.ndarray:
 
 
 def _span(axis: Axis, full: int, low: float, high: float) -> tuple[float, float]:
-    """The part of the decoded image that the kept pixels show."""
+    """Return the part of the decoded image that the kept pixels show."""
     start = axis.start + axis.skipped * axis.length / axis.resized
     end = start + axis.kept * axis.length / axis.resized
     scale = (high - low) / full
