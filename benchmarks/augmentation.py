@@ -16,8 +16,15 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import fewlabel
 from fewlabel.data.files import is_image_name
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.pipeline.augmentation import AugmentationChoice
-from fewlabel.pipeline.config import Options
+from fewlabel.pipeline.config import (
+    AugmentationConfig,
+    BackboneConfig,
+    Config,
+    OptimizerConfig,
+    RunConfig,
+)
 from fewlabel.pipeline.splits import load_splits
 from fewlabel.progress import log
 
@@ -65,9 +72,11 @@ def write_set(source: Path, change: Callable[[Image.Image], Image.Image], folder
 
 
 def decide(name: str, data: Path) -> None:
-    options = Options()
-    intake = load_splits([data], None, options, np.zeros(0, np.uint64))
-    choice = AugmentationChoice(options, intake.train.samples, intake.window, intake.train.groups)
+    options = AugmentationConfig()
+    config = Config(ReadOptions(), BackboneConfig(), OptimizerConfig(), options, RunConfig(), {})
+    splits = load_splits([data], None, config)
+    train = splits.train
+    choice = AugmentationChoice(options, None, 0, splits.window, train.samples, train.groups)
     start = time.process_time()
     reasons = choice.choose().reasons
     seconds = time.process_time() - start

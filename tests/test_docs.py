@@ -16,7 +16,7 @@ from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.spec import parse_cfg
 from fewlabel.darknet.weights import write_weights
 from fewlabel.darknet.weights_layout import WeightsRecord
-from fewlabel.pipeline import model_stats as sides
+from fewlabel.pipeline import model_stats
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,7 +47,7 @@ def run_page(page, quick):
 @pytest.fixture(autouse=True)
 def desk(tmp_path, monkeypatch, colour_model):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sides, "_SECONDS", 0.02)
+    monkeypatch.setattr(model_stats, "_SECONDS", 0.02)
     for seed, name in enumerate(("photos", "more-photos", "new")):
         write_classes(tmp_path / name, 6, first_seed=1000 + 10 * seed)
     write_classes(tmp_path / "new-photos", 4, colours={"yellow": (220, 210, 40)})

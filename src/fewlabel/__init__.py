@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from fewlabel.api.conversion import import_darknet as import_darknet
     from fewlabel.api.conversion import transplant as transplant
     from fewlabel.api.demo import demo as demo
-    from fewlabel.api.distilling import distill as distill
     from fewlabel.api.evaluation import evaluate as evaluate
     from fewlabel.api.inspection import inspect as inspect
     from fewlabel.api.labeling import label as label
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from fewlabel.api.models import load as load
     from fewlabel.api.predicting import predict_to as predict_to
     from fewlabel.api.suggesting import suggest as suggest
+    from fewlabel.api.training import distill as distill
     from fewlabel.api.training import train as train
     from fewlabel.boxes.detections import Detections as Detections
     from fewlabel.cache import clear_cache as clear_cache
@@ -44,7 +44,7 @@ _HOMES = {
     "TransplantError": "transplanting.comparison",
     "clear_cache": "cache",
     "demo": "api.demo",
-    "distill": "api.distilling",
+    "distill": "api.training",
     "evaluate": "api.evaluation",
     "export": "api.models",
     "import_darknet": "api.conversion",

@@ -42,20 +42,16 @@ def track(items: Iterable[T], description: str, total: int, unit: str = "images"
         yield from items
         return
     try:
-        yield from _bar(items, description, total, unit)
+        yield from _Bar(
+            items,
+            desc=description,
+            total=total,
+            unit=f" {unit}",
+            delay=1,
+            leave=False,
+            # A log file gets a line now and then, not ten a second.
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            disable=not log.isEnabledFor(logging.INFO),
+        )
     finally:
         _showing.release()
-
-
-def _bar(items: Iterable[T], description: str, total: int, unit: str) -> Iterable[T]:
-    return _Bar(
-        items,
-        desc=description,
-        total=total,
-        unit=f" {unit}",
-        delay=1,
-        leave=False,
-        # A log file gets a line now and then, not ten a second.
-        mininterval=0.2 if sys.stderr.isatty() else 10,
-        disable=not log.isEnabledFor(logging.INFO),
-    )

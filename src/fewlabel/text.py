@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from unicodedata import east_asian_width
 
-_NAMED = 10  # in one note
-
 
 def shown(text: object) -> str:
     """With control characters spelled out, so that a file's name cannot steer the terminal."""
@@ -36,9 +34,9 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+def listed(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def percent(share: float | None) -> str:

@@ -7,7 +7,6 @@ from PIL import Image
 
 import fewlabel
 from fewlabel.pipeline.plan import Plan, Stage
-from fewlabel.tasks.classify.planner import Planner
 from fewlabel.training import loop
 from fewlabel.training.schedule import Schedule
 
@@ -18,20 +17,17 @@ def test_the_score_says_where_it_comes_from(colours, tmp_path):
     def source(data, **settings):
         score = fewlabel.train(data, **settings).score
         assert score.interval[0] < score.value == 1
-        return score.source, score.images
+        return score.scored_on, score.images, score.source
 
-    assert source(colours, **QUICK) == ("this model, on the test images", 15)
-    assert source(colours / "train", test=colours / "test", **QUICK)[1] == 15
-    assert source(colours / "train", **QUICK) == (
-        "probes like this one, by 5-fold cross-validation",
-        24,
-    )
-    assert (
-        "the probe that this model started from"
-        in source(colours / "train", backbone=SmallNet(), **TUNE)[0]
-    )
+    assert source(colours, **QUICK) == ("test", 15, "this model, on the test images")
+    assert source(colours / "train", test=colours / "test", **QUICK)[:2] == ("test", 15)
+    folds = ("folds", 24, "probes like this one, by 5-fold cross-validation")
+    assert source(colours / "train", **QUICK) == folds
+    tuned = source(colours / "train", backbone=SmallNet(), **TUNE)
+    assert "the probe that this model started from" in tuned[2]
     many = write_classes(tmp_path, 40)
-    assert source(many, backbone=SmallNet(), **TUNE) == ("this model, on a held-out fifth", 24)
+    held_out = ("holdout", 24, "this model, on held-out images")
+    assert source(many, backbone=SmallNet(), **TUNE) == held_out
 
 
 @pytest.mark.parametrize(
@@ -144,9 +140,8 @@ def test_auto_keeps_a_fine_tune_only_if_it_wins(tmp_path, monkeypatch, lr):
     probe = Stage(method="probe", backbone="", size=32, why="", seconds=0)
     schedule = Schedule(steps=40, batch_size=16, lr=lr, backbone_lr=lr)
     tune = probe.model_copy(update={"method": "finetune", "schedule": schedule})
-    monkeypatch.setattr(
-        Planner, "plan", lambda _: Plan(stages=(probe, tune), images=999, device="cpu", speed=1)
-    )
+    plan = Plan(stages=(probe, tune), device="cpu")
+    monkeypatch.setattr("fewlabel.pipeline.run.stored_plan", lambda *_: plan)
     trained = fewlabel.train(write_classes(tmp_path, 40), backbone=blind, size=32)
     assert trained.model.manifest.training["method"] == ("finetune" if lr else "probe")
     assert trained.score.source.endswith("which also chose the method")
@@ -191,7 +186,7 @@ def wrecked(monkeypatch):
             weight.data.zero_()
         return [1.0]
 
-    monkeypatch.setattr("fewlabel.tasks.classify.methods.tuning.train", wrecking)
+    monkeypatch.setattr("fewlabel.training.loop.train", wrecking)
 
 
 def test_a_wrecked_fine_tune_is_not_given_its_probes_score(colours, wrecked):

@@ -11,9 +11,10 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
 from fewlabel.pipeline.augmentation import AugmentationChoice
-from fewlabel.pipeline.config import Options
+from fewlabel.pipeline.budget import UNLIMITED
+from fewlabel.pipeline.config import AugmentationConfig
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
-from fewlabel.tasks.detect.postprocess import Suppression
+from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import (
     MirroredEngine,
     PseudoLabeler,
@@ -46,9 +47,10 @@ def choice(makers, boxes=False, count=15, seed=0, **options):
     random, samples, info = np.random.default_rng(seed), [], ImageInfo("", 64, 64, False)
     for name, make in makers.items():
         for image, box in (make(random) for _ in range(count)):
-            annotation = Annotation([box], [name]) if boxes else None
-            samples.append(Sample(image, "", None if boxes else name, None, info, annotation))
-    return AugmentationChoice(Options(**options), samples, None)
+            samples.append(
+                Sample(image, "", Annotation([box], [name]) if boxes else name, None, info)
+            )
+    return AugmentationChoice(AugmentationConfig(**options), None, 0, None, samples)
 
 
 def shapes(*names):
@@ -133,13 +135,13 @@ def test_an_imported_teacher_looks_in_a_mirror_only_if_its_boxes_allow(names, lo
         true = (boxes[id(sample.source)] for sample in asked)
         return [Detections(t.boxes, [0.9], [names.index(t.labels[0])]) for t in true]
 
-    manifest = Mock(classes=names, training={}, regions=None, suppression=Suppression())
-    options = Options(teacher=Mock(manifest=manifest))
-    job = Mock(options=options, classes=names, window=None, deadline=np.inf)
-    course = BoxSelfTraining(job, unlabeled_images(Mock(samples=samples), 2))
-    course.elder_engine = None
+    base = Mock(manifest=Mock(classes=names, training={}, postprocess=BoxPostprocess()))
+    run = Mock(base_model=base, classes=names, budget=UNLIMITED, augmentation=choice({}))
+    run.config.augmentation = AugmentationConfig()
+    strategy = BoxSelfTraining(run, unlabeled_images(samples, names))
+    strategy.base_engine = None
     with patch.object(PseudoLabeler, "_answers", answers):
-        assert len(course._elder().looks) == looks
+        assert len(strategy._base_labeler().models) == looks
 
 
 def test_a_detector_and_its_students_never_see_a_mirror(tmp_path, monkeypatch):

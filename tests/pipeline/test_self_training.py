@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fewlabel.pipeline.bootstrap import paired_bootstrap
-from fewlabel.pipeline.self_training import class_thresholds, self_train, teach
+from fewlabel.pipeline.self_training import class_thresholds, self_train
 
 
 class Counting:
@@ -19,15 +19,15 @@ class Counting:
 
 
 def test_each_student_teaches_the_next_until_there_is_nothing_to_teach():
-    assert list(teach(Counting(), 0, rounds=2)) == [(1, 0), (2, 1)]
+    assert self_train(Counting(), 0, rounds=2) == (2, 1)
     assert self_train(Counting(), 1, rounds=9) == (3, 2)
     assert self_train(Counting(), 5) == (5, None)
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 3)), max_size=40))
-def test_thresholds_lie_between_the_floor_and_the_bar(answers):
+def test_thresholds_lie_between_the_floor_and_the_highest(answers):
     confidences, ids = np.array(answers).reshape(-1, 2).T
-    thresholds = class_thresholds(confidences, ids.astype(int), 4, bar=0.9, floor=0.4)
+    thresholds = class_thresholds(confidences, ids.astype(int), 4, highest=0.9, floor=0.4)
     assert ((thresholds >= 0.4) & (thresholds <= 0.9)).all()
 
 

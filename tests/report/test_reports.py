@@ -8,7 +8,6 @@ from painted import SMALL, write_scenes
 from PIL import Image
 
 import fewlabel
-from fewlabel.api import artifacts
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Dataset, Sample
@@ -20,8 +19,8 @@ from fewlabel.report.evaluation_page import evaluation_page
 from fewlabel.report.next_step import extension_step, model_step
 from fewlabel.runtime.manifest import Score
 from fewlabel.tasks.classify.held_out import ClassPredictions
-from fewlabel.tasks.classify.metrics import classifier_metrics
 from fewlabel.tasks.detect.held_out import BoxPredictions
+from fewlabel.tasks.detect.postprocess import BoxPostprocess
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -30,10 +29,9 @@ HOSTILE = [
 ]
 
 
-def page_of(model, metrics, scored, path):
-    manifest = fewlabel.load(model).manifest
-    caveats = {"learned": 0, "unknown_classes": {}, "unreadable": []}
-    evaluation_page(manifest, metrics, scored, "test", **caveats).write(path)
+def page_of(model, held_out, path):
+    metrics = held_out.metrics(model.manifest.postprocess)
+    evaluation_page(model, held_out, metrics, held_out.check_labels(metrics)).write(path)
     return path
 
 
@@ -103,11 +101,10 @@ def test_a_thousand_classes_fit(opened, colour_model, tmp_path):
     noise = random.integers(256, size=(40, 300, 300, 3), dtype=np.uint8)
     few = survey(Dataset(test=[Sample(pixels, "", None) for pixels in noise])).dataset.test
     ids = np.arange(2000) % 1000
-    samples = [replace(few[n % 40], name=f"{n}", label=classes[i]) for n, i in enumerate(ids)]
+    samples = [replace(few[n % 40], name=f"{n}", target=classes[i]) for n, i in enumerate(ids)]
     chances = random.dirichlet(np.full(1000, 0.01), 2000)
-    guesses = ClassPredictions(Subset(samples, np.arange(2000)), chances)
-    metrics = classifier_metrics(ids, chances.argmax(1), guesses.part.groups, classes)
-    page = opened(page_of(colour_model, metrics, guesses, tmp_path / "r.html"))
+    held_out = ClassPredictions(Subset(samples, np.arange(2000)), classes, chances)
+    page = opened(page_of(fewlabel.load(colour_model).model, held_out, tmp_path / "r.html"))
     assert page.locator(".table:has-text('Each class') tr:has(td)").count() == 1000
     assert page.locator(".matrix").count() == 0
 
@@ -117,13 +114,14 @@ def test_a_detector_marks_right_missed_and_false_boxes_in_their_places(
 ):
     truth = Annotation([[0, 0, 50, 25], [100, 50, 200, 100], [0, 60, 20, 80]], ["a", "a", "b"])
     samples = [Sample(picture((99,) * 3, i, (200, 100)), f"{i}", None) for i in range(5)]
-    samples = [replace(s, annotation=truth) for s in survey(Dataset(test=samples)).dataset.test]
+    samples = [replace(s, target=truth) for s in survey(Dataset(test=samples)).dataset.test]
     found = Detections(
         [[0, 0, 50, 25], [150, 0, 200, 25], [0, 60, 20, 80]], [0.9, 0.9, 0.1], [0, 1, 1]
     )
-    findings = BoxPredictions([truth] * 5, [found] * 5, np.arange(5), [], samples)
-    metrics = findings.classifier_metrics(["a", "b", "unused"], 0.5)
-    page = opened(page_of(colour_model, metrics, findings, tmp_path / "r.html"))
+    held_out = BoxPredictions(Subset(samples, np.arange(5)), ["a", "b", "unused"], [found] * 5)
+    postprocess = BoxPostprocess().with_threshold(0.5)
+    model = fewlabel.load(colour_model).model.with_manifest(task="detect", postprocess=postprocess)
+    page = opened(page_of(model, held_out, tmp_path / "r.html"))
     figure = page.locator(".large figure").first
     assert "2 missed, 1 false, 1 right" in figure.inner_text()
     whole = figure.locator("img").bounding_box()
@@ -205,18 +203,15 @@ def test_evaluate_decodes_a_known_image_once(colour_model, tmp_path, monkeypatch
     assert fewlabel.evaluate(colour_model, data).images == len(decoded) == 6
 
 
-def test_a_failed_report_does_not_cost_the_model(colours, tmp_path, monkeypatch, notes):
-    monkeypatch.setattr(artifacts, "training_page", lambda *_: 1 / 0)
-    with pytest.raises(pytest.fail.Exception, match="ZeroDivision"):  # in any other test
-        fewlabel.train(colours, tmp_path / "other", **QUICK)
-    monkeypatch.setattr(artifacts.log, "filters", [])
-    fewlabel.train(colours, tmp_path / "model", **QUICK)
+def test_a_failed_report_does_not_cost_the_model(colours, tmp_path, monkeypatch):
+    monkeypatch.setattr("fewlabel.api.training_job.training_page", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        fewlabel.train(colours, tmp_path / "model", **QUICK)
     assert fewlabel.load(tmp_path / "model").classes == tuple(COLOURS)
-    assert "no report.html" in notes[-1]
 
 
 def test_a_report_needs_no_torch():
-    python("import sys\nsys.modules['torch'] = None\nimport fewlabel.api.artifacts")
+    python("import sys\nsys.modules['torch'] = None\nimport fewlabel.report.training_page")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Unreadable, survey
+from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.classes import same_spelling, unknown_classes
 from fewlabel.pipeline.image_hashes import image_hashes
@@ -23,6 +24,7 @@ from fewlabel.progress import log
 from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import ScoredOn
 from fewlabel.runtime.model import Model
+from fewlabel.runtime.prediction import check_threshold
 from fewlabel.tasks import get_task
 from fewlabel.text import listed
 
@@ -56,8 +58,7 @@ def evaluate(
     if get_task(dataset.task) is not task:
         raise FewlabelError(f"this model is scored on data that has {task.label_phrase}.")
     if threshold is not None:
-        if not 0 <= threshold <= 1:
-            raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
+        check_threshold(threshold)
         loaded = loaded.with_manifest(
             postprocess=loaded.manifest.postprocess.with_threshold(threshold)
         )
@@ -76,13 +77,8 @@ def evaluate(
     for file in metrics.unreadable:
         log.warning(f"Skipped {file.name}: {file.reason}")
     if report:
-        _write_report(
-            report,
-            loaded,
-            held_out.with_source(_source(split, metrics.learned)),
-            metrics,
-            overwrite,
-        )
+        held_out = held_out.with_source(_source(split, metrics.learned))
+        _write_report(report, loaded, held_out, metrics, overwrite)
     return metrics
 
 
@@ -100,11 +96,8 @@ def _scored_subset(
     surveyed = survey(Dataset(test=samples))
     note_mended_boxes(surveyed)
     samples = [sample for sample in surveyed.dataset.test if sample.label not in unknown]
-    return (
-        Subset(samples, split_groups(samples, find_related(samples))),
-        unknown,
-        surveyed.unreadable,
-    )
+    groups = split_groups(samples, find_related(samples))
+    return Subset(samples, groups), unknown, surveyed.unreadable
 
 
 def _source(split: str, learned: int) -> ScoreSource:
@@ -116,6 +109,7 @@ def _source(split: str, learned: int) -> ScoreSource:
     return source
 
 
+@from_rank_zero
 def _write_report(
     path: Path, model: Model, held_out: HeldOutPredictions, metrics: Metrics, overwrite: bool
 ) -> None:

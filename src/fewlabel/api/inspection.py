@@ -3,13 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import numpy as np
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
-from fewlabel.boxes.sizes import box_sides
 from fewlabel.checks.records import Checks
 from fewlabel.data.channel_statistics import Triple, channel_statistics
 from fewlabel.data.dataset import SPLITS, SplitSource
@@ -22,24 +19,10 @@ from fewlabel.errors import FewlabelError
 from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.store.folder import is_model
+from fewlabel.tasks import get_task
 
 if TYPE_CHECKING:
     from fewlabel.backbones.layers import Layer
-
-
-@dataclass(frozen=True)
-class BoxSummary:
-    most: int  # in one image
-    sides: tuple[float, ...]  # the least, median and greatest root of a box's area, in pixels
-    clipped: int
-    dropped: int
-
-    def __str__(self) -> str:
-        return (
-            f"up to {self.most:,} an image; sides from {self.sides[0]:.0f} to {self.sides[2]:.0f} "
-            f"px, median {self.sides[1]:.0f}; {self.clipped:,} clipped to the image, "
-            f"{self.dropped:,} dropped for having no area"
-        )
 
 
 @dataclass(frozen=True)
@@ -52,12 +35,26 @@ class DataSummary:
     std: Triple | None
     window: Window | None  # of images with more than 8 bits
     unreadable: list[Unreadable]
-    boxes: BoxSummary | None
     checks: Checks
+    task: str
+    label_statistics: dict[str, object]  # the task's own
 
     @property
-    def sizes_text(self) -> str:
-        return ", ".join(f"{name} {w}x{h}" for name, (w, h) in self.sizes.items())
+    def boxes(self) -> Any:
+        """Return the statistics of the boxes, or None where the data has none."""
+        return self.label_statistics.get("boxes")
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """Return the statistics of the labels and the images' sizes as text, by title."""
+        sizes = ", ".join(f"{name} {w}x{h}" for name, (w, h) in self.sizes.items())
+        facts = {**self.label_statistics, "sizes": sizes}
+        return {name.capitalize(): str(fact) for name, fact in facts.items() if fact}
+
+    def as_json(self) -> dict[str, Any]:
+        fields = asdict(self)
+        statistics = fields.pop("label_statistics")
+        return fields | {"boxes": None} | statistics
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,9 @@ class ModelSummary:
     layers: "list[Layer]"
     parameters: int
     multiply_adds: int  # for one image
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"manifest": self.manifest.model_dump()}
 
 
 def inspect(
@@ -102,9 +102,8 @@ def inspect(
     if report:
         from fewlabel.report.data_page import data_page
 
-        facts = {"Sizes": data.sizes_text, "Boxes": data.boxes}
-        given = {term: str(text) for term, text in facts.items() if text}
-        data_page(surveyed, data.classes, data.checks, data.window, given).write(report, overwrite)
+        page = data_page(surveyed, data.classes, data.checks, data.window, data.facts)
+        page.write(report, overwrite)
     return data
 
 
@@ -133,17 +132,10 @@ def _inspect_data(surveyed: Survey, check_images: int | None) -> DataSummary:
         std,
         window,
         surveyed.unreadable,
-        _box_summary(surveyed),
         check_data(dataset, window, check_images),
+        dataset.task,
+        get_task(dataset.task).label_statistics(surveyed),
     )
-
-
-def _box_summary(surveyed: Survey) -> BoxSummary | None:
-    found = [sample.annotation.boxes for sample in surveyed.dataset.samples() if sample.annotation]
-    if not found:
-        return None
-    sides = tuple(np.quantile(box_sides(np.concatenate(found)), [0, 0.5, 1]).tolist())
-    return BoxSummary(max(map(len, found)), sides, surveyed.clipped_boxes, surveyed.dropped_boxes)
 
 
 def _inspect_model(predictor: Predictor) -> ModelSummary:

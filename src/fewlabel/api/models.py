@@ -131,9 +131,8 @@ def as_path(path: PathLike) -> Path:
 
 def paths_among(*arguments: object) -> list[Path]:
     """Return the arguments that are paths, and the paths in those that are lists."""
-    items = (
-        item for one in arguments for item in (one if isinstance(one, list | tuple) else [one])
-    )
+    lists = (one if isinstance(one, list | tuple) else [one] for one in arguments)
+    items = (item for each in lists for item in each)
     return [as_path(item) for item in items if isinstance(item, str | os.PathLike)]
 
 

@@ -1,7 +1,7 @@
 """Saying which images to label next."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from fewlabel.active_learning.batch_folder import write_batch
 from fewlabel.active_learning.candidates import has_features
 from fewlabel.active_learning.known_labels import read_given_labels, read_labels_in_folder
-from fewlabel.active_learning.suggestions import SuggestedImage, pick_images
+from fewlabel.active_learning.suggestions import pick_images
 from fewlabel.api.models import (
     Images,
     PathLike,
@@ -26,11 +26,11 @@ from fewlabel.data.files import shared_folder
 from fewlabel.data.read import Data, as_sources, same_file_test
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.writing.output_folder import check_folder
+from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
-from fewlabel.runtime.prediction import Prediction
 from fewlabel.tasks import TASKS, get_task
 from fewlabel.tasks.base import Task
 
@@ -40,24 +40,13 @@ class Suggestion:
     path: Path | None  # None for an image in memory
     index: int  # among the images given
     reason: str
-    _pick: SuggestedImage = field(repr=False, compare=False)
-
-    @property
-    def model_label(self) -> str | None:
-        """Return a classifier's guess."""
-        return self._pick.model_label
-
-    @property
-    def confidence(self) -> float | None:
-        return self._pick.guessed.get("confidence")
-
-    @property
-    def detections(self) -> Any:
-        """Return a detector's guesses."""
-        return Prediction(self.path, self._pick.guess).detections
+    model_label: str | None  # a classifier's guess
+    confidence: float | None
+    detections: Any  # a detector's guesses
+    _json: Mapping[str, Any] = field(repr=False, compare=False)  # the guess of any task
 
     def as_json(self) -> dict[str, Any]:
-        return {"path": self.path and str(self.path), "reason": self.reason, **self._pick.guessed}
+        return {"path": self.path and str(self.path), "reason": self.reason, **self._json}
 
 
 def suggest(
@@ -108,7 +97,7 @@ def suggest(
 
     if output is not None:
         root = shared_folder(Path(sample.name) for sample in samples)
-        write_batch(
+        from_rank_zero(write_batch)(
             as_path(output), picked, root, *_tasks_and_classes(guide, own, inside), overwrite
         )
     index = {sample.name: row for row, sample in enumerate(samples)}
@@ -117,7 +106,10 @@ def suggest(
             pick.sample.source if isinstance(pick.sample.source, Path) else None,
             index[pick.sample.name],
             pick.reason,
-            pick,
+            pick.model_label,
+            pick.guessed.get("confidence"),
+            getattr(pick.guess, "detections", None),
+            pick.guessed,
         )
         for pick in picked
     ]

@@ -46,9 +46,8 @@ def assemble(request: BackboneRequest) -> Network:
 def _from_names(backbone: str | Path, request: BackboneRequest) -> Network:
     file = backbone if isinstance(backbone, Path) else request.weights
     state = read_state(file) if file and request.pretrained else None
-    first, *others = (architecture_of(backbone) if isinstance(backbone, Path) else backbone).split(
-        "+"
-    )
+    names = architecture_of(backbone) if isinstance(backbone, Path) else backbone
+    first, *others = names.split("+")
     if others and state:
         raise FewlabelError("--weights serves one backbone, not several joined by +.")
     found = [named_network(first, request.size, request.pretrained, state)]

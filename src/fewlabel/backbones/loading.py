@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fewlabel.cache.eviction import note_growth
 from fewlabel.data.channel_statistics import Triple
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.distributed import from_rank_zero, on_rank_zero
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network
 
@@ -38,14 +40,9 @@ class BackboneRequest:
 
 
 def load_backbone(request: BackboneRequest, window: Window | None = None) -> Network:
-    entry = _entry(request)
-    network = _read(entry.path) if entry else None
-    if network is None:
-        from fewlabel.backbones.assemble import assemble
-
-        network = assemble(request)
-        if entry:
-            _write(entry.path, network)
+    load = partial(_cached_or_assembled, request)
+    # Only rank 0 needs the download. A user's own module may not be picklable.
+    network = on_rank_zero(load) if isinstance(request.backbone, str | Path) else load()
     # A new model applies colour profiles, even if its backbone is a model that does not.
     decoding = {"window": window, "colour_profiles": True}
     preprocessing = network.preprocessing.model_copy(update=decoding)
@@ -54,6 +51,19 @@ def load_backbone(request: BackboneRequest, window: Window | None = None) -> Net
     return replace(network, preprocessing=preprocessing)
 
 
+def _cached_or_assembled(request: BackboneRequest) -> Network:
+    entry = _entry(request)
+    network = _read(entry.path) if entry else None
+    if network is None:
+        from fewlabel.backbones.assemble import assemble
+
+        network = assemble(request)
+        if entry:
+            _write(entry.path, network)
+    return network
+
+
+@from_rank_zero
 def is_cached(request: BackboneRequest) -> bool:
     entry = _entry(request)
     return bool(entry and entry.path.exists())
@@ -86,8 +96,7 @@ def _read(path: Path) -> Network | None:
         architecture = Towers(**json.loads(metadata["architecture"]))
         preprocessing = Preprocessing(**json.loads(metadata["preprocessing"]))
         network = Network(architecture, preprocessing, tensors)
-        return (
-            network if metadata["seal"] == digest(network.key, metadata["preprocessing"]) else None
-        )
+        is_intact = metadata["seal"] == digest(network.key, metadata["preprocessing"])
+        return network if is_intact else None
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
         return None  # missing or damaged

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.data.images.decode import UnreadableImage, attempt
+from fewlabel.data.images.decode import UnreadableImage
 from fewlabel.data.images.preprocess import PreparedImage, Preprocessing
 from fewlabel.devices import (
     autocast,
@@ -18,7 +18,7 @@ from fewlabel.devices import (
     trains_in_bf16,
 )
 from fewlabel.parallel import batched, thread_map
-from fewlabel.runtime.engine import Outputs, agrees, paired
+from fewlabel.runtime.engine import Loaded, Outputs, agrees, load_batch, paired
 from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.synthetic_images import synthetic_images
 
@@ -57,14 +57,13 @@ class TorchEngine:
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
         def staged(
             batch: list[T],
-        ) -> tuple[list[tuple[T, PreparedImage | UnreadableImage]], Tensor]:
-            loaded = [(item, attempt(load, item)) for item in batch]
-            images = [one.pixels for _, one in loaded if isinstance(one, PreparedImage)]
+        ) -> tuple[Loaded[T], Tensor]:
+            loaded, images = load_batch(batch, load)
             pixels = torch.from_numpy(np.stack(images)) if images else torch.zeros(0)
             return loaded, ready_for(self._device, pixels)
 
         def answered(
-            stage: tuple[list[tuple[T, PreparedImage | UnreadableImage]], Tensor],
+            stage: tuple[Loaded[T], Tensor],
         ) -> list[tuple[T, Outputs | UnreadableImage]]:
             loaded, pixels = stage
             outputs = self._forward(pixels, self._bf16) if len(pixels) else []

@@ -20,6 +20,7 @@ from fewlabel.cli.parameters import (
     Model,
     Overwrite,
     Precision,
+    forwarded,
 )
 
 commands = typer.Typer()
@@ -44,21 +45,11 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a model on labeled images."""
+    keywords = forwarded(locals(), "model", "precision", "device", "as_json")
     from fewlabel.cli.summaries import evaluation_text
 
     predictor = fewlabel.load(model, precision=precision, device=device)
-    evaluation = fewlabel.evaluate(
-        predictor,
-        data,
-        output,
-        threshold=threshold,
-        group=group,
-        missing_labels=missing_labels,
-        label_column=label_column,
-        label_pattern=label_pattern,
-        encoding=encoding,
-        overwrite=overwrite,
-    )
+    evaluation = fewlabel.evaluate(predictor, **keywords)
     things = predictor.model.task.label_noun[1]
     print(json.dumps(asdict(evaluation)) if as_json else evaluation_text(evaluation, things))
 
@@ -80,21 +71,12 @@ def inspect(
     overwrite: Overwrite = False,
 ) -> None:
     """Show what a dataset or a model holds, and what is wrong."""
+    keywords = forwarded(locals(), "subject", "as_json")
     from fewlabel.api.inspection import DataSummary
     from fewlabel.cli.summaries import data_text, model_text
 
-    summary = fewlabel.inspect(
-        subject[0] if len(subject) == 1 else subject,
-        output,
-        check_images=check_images,
-        group=group,
-        missing_labels=missing_labels,
-        label_column=label_column,
-        label_pattern=label_pattern,
-        encoding=encoding,
-        overwrite=overwrite,
-    )
+    summary = fewlabel.inspect(subject[0] if len(subject) == 1 else subject, **keywords)
     if as_json:
-        print(json.dumps(asdict(summary), default=lambda record: record.model_dump()))
+        print(json.dumps(summary.as_json()))
     else:
         print(data_text(summary) if isinstance(summary, DataSummary) else model_text(summary))

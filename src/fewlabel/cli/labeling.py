@@ -10,7 +10,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fewlabel.cli.parameters import Device, Encoding, Json, LabelColumn, LabelPattern, Overwrite
+import fewlabel
+from fewlabel.cli.parameters import (
+    Device,
+    Encoding,
+    Json,
+    LabelColumn,
+    LabelPattern,
+    Overwrite,
+    forwarded,
+)
 
 commands = typer.Typer()
 
@@ -43,26 +52,10 @@ def suggest(
     overwrite: Overwrite = False,
 ) -> None:
     """Say which images to label next."""
-    from fewlabel.api.suggesting import suggest
+    keywords = forwarded(locals(), "count", "as_json") | {"labeled": labeled or ()}
     from fewlabel.text import shown
 
-    suggestions = suggest(
-        images,
-        count,
-        model=model,
-        labeled=labeled or (),
-        label_column=label_column,
-        label_pattern=label_pattern,
-        encoding=encoding,
-        output=output,
-        backbone=backbone,
-        size=size,
-        budget=budget,
-        device=device,
-        seed=seed,
-        overwrite=overwrite,
-    )
-    for one in suggestions:
+    for one in fewlabel.suggest(n=count, **keywords):
         print(json.dumps(one.as_json()) if as_json else f"{shown(one.path)}\t{shown(one.reason)}")
 
 
@@ -83,25 +76,13 @@ def label(
     browser: Annotated[bool, Option(help="Open the page, or only print its address.")] = True,
 ) -> None:
     """Label the suggested images in the browser, one key each."""
+    keywords = forwarded(locals(), "browser") | {"labeled": labeled or ()}
     from fewlabel.api.labeling import label, open_page
     from fewlabel.labeling.background_embedder import THREAD
     from fewlabel.text import shown, table
 
-    done = label(
-        images,
-        output,
-        labeled=labeled or (),
-        label_column=label_column,
-        label_pattern=label_pattern,
-        encoding=encoding,
-        batch=batch,
-        backbone=backbone,
-        size=size,
-        device=device,
-        seed=seed,
-        port=port,
-        on_ready=open_page if browser else lambda address: print(address, flush=True),
-    )
+    on_ready = open_page if browser else lambda address: print(address, flush=True)
+    done = label(**keywords, on_ready=on_ready)
     print(table([("Class", "Labels"), *done.counts.items()]))
     data = map(str, (output, *(labeled or ())))
     command = shlex.join(["fewlabel", "train", *data, "--unlabeled", str(images), "-o", "model"])

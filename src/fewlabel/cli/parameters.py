@@ -1,7 +1,8 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -34,3 +35,8 @@ Encoding = Annotated[
 Precisions = Literal["auto", "float32", "bf16", "int8"]
 Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
+
+
+def forwarded(parameters: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """Return a command's parameters as its function's keywords, less the command's `own`."""
+    return {name: value for name, value in parameters.items() if name not in own}

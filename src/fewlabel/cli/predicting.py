@@ -1,7 +1,7 @@
 """The command that uses a model."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -22,8 +22,8 @@ def predict(
         Path | None, Option("-o", "--output", help="A .csv, .json or .jsonl, or a folder.")
     ] = None,
     format: Annotated[
-        Literal["pictures", "jsonl", "csv", "counts", "coco", "voc", "yolo"] | None,
-        Option(help="Of the output, where its suffix does not tell."),
+        str | None,
+        Option(help="Where the suffix does not tell: pictures, jsonl, csv, coco, and so on."),
     ] = None,
     threshold: Annotated[float | None, Option(help="The least confidence to report.")] = None,
     precision: Precision = None,

@@ -22,12 +22,9 @@ class PredictionPrinter:
         if not sys.stdout.isatty():  # on a terminal, the lines are the progress
             predictions = track(predictions, "Predicting", self.total)
         for prediction in predictions:
+            line = json.dumps(prediction.as_json()) if self.as_json else prediction_line(prediction)
             try:
-                print(
-                    json.dumps(prediction.as_json())
-                    if self.as_json
-                    else prediction_line(prediction)
-                )
+                print(line)
             except BrokenPipeError:
                 if not self.must_finish:
                     raise

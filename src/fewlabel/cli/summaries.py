@@ -4,6 +4,7 @@ from fewlabel.api.inspection import DataSummary, ModelSummary
 from fewlabel.pipeline.scoring import Metrics
 from fewlabel.report.check_text import checks_text
 from fewlabel.report.text import score_text, skipped_text
+from fewlabel.tasks import get_task
 from fewlabel.text import listed, shown, table
 
 
@@ -27,12 +28,12 @@ def data_text(summary: DataSummary) -> str:
     if summary.classes:
         splits = list(next(iter(summary.classes.values())))
         rows = [(name, *(f"{n:,}" for n in by.values())) for name, by in summary.classes.items()]
-        title = f"{'boxes of ' * bool(summary.boxes)}{len(rows):,} classes"
+        title, things = f"{len(rows):,} classes", get_task(summary.task).label_noun[1]
+        if things != "images":
+            title = f"{things} of {title}"
         blocks.append(table([(title, *splits), *rows]))
-    if summary.boxes:
-        blocks.append(f"Boxes: {summary.boxes}")
     if summary.mean and summary.std:
-        lines = [f"Sizes: {summary.sizes_text}"]
+        lines = [f"{name}: {fact}" for name, fact in summary.facts.items()]
         if summary.window:
             lines.append(f"More than 8 bits; values {summary.window[0]:g} to {summary.window[1]:g}")
         figures = {"mean": summary.mean, "std": summary.std}

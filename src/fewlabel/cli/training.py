@@ -47,7 +47,7 @@ def train(
     unlabeled: Unlabeled = None,
     test: Test = None,
     method: Annotated[
-        Literal["auto", "probe", "finetune", "pseudo-label", "self-train", "yolo", "rcnn"], Option()
+        str, Option(help="One of the task's methods, such as probe, finetune, self-train or yolo.")
     ] = "auto",
     pool: Annotated[bool, Option(help="Learn from the unlabeled images inside DATA.")] = True,
     rounds: Annotated[

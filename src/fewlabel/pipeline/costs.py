@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from fewlabel.data.dataset import Sample
+from fewlabel.distributed import from_rank_zero
 from fewlabel.runtime.network import Network
 from fewlabel.runtime.sessions import has_bf16
 
@@ -73,7 +74,7 @@ class Cost:
 def known_cost(backbone: str, size: int) -> Cost:
     multiply_adds, parameters, _ = KNOWN[backbone]
     pixels = size**2
-    attention = 1 + 0.1 * (pixels / 224**2 - 1) * (DINO in backbone)
+    attention = 1 + 0.1 * (pixels / 224**2 - 1) if DINO in backbone else 1
     return Cost(multiply_adds * attention * pixels / 224**2, pixels, parameters)
 
 
@@ -88,6 +89,7 @@ def fit_seconds(images: int, width: int, classes: int) -> float:
     return 0.2 + work / 80e9
 
 
+@from_rank_zero
 def machine_speed(device: str, precision: str) -> float:
     """As a multiple of the reference."""
     if device != "cpu":

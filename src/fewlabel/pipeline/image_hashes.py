@@ -7,8 +7,6 @@ import numpy as np
 from fewlabel.data.dataset import Sample
 from fewlabel.runtime.model import Model
 
-_FROZEN = ("probe", "spread", "pseudo-label", "extend", "dense")
-
 
 def short_hash(digest: str) -> int:
     """The first 64 bits of an image's digest."""
@@ -24,5 +22,6 @@ def seen_by_backbone(backbone: object) -> np.ndarray:
     if not isinstance(backbone, Model):
         return image_hashes(())
     history = backbone.manifest.training
-    tuned = history.get("method") not in _FROZEN or history.get("tuned_backbone")
+    frozen = () if backbone.manifest.is_backbone else backbone.task.frozen_methods
+    tuned = history.get("method") not in frozen or history.get("tuned_backbone")
     return backbone.learned if tuned else image_hashes(())

@@ -4,6 +4,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from fewlabel.distributed import from_rank_zero
 from fewlabel.pipeline.bootstrap import PairedComparison
 from fewlabel.pipeline.records import PoolUse
 from fewlabel.pipeline.run import RunContext
@@ -40,6 +41,7 @@ def paired(old: H, new: H) -> tuple[H, H]:
     return old[rows[rows >= 0]], new[rows >= 0]
 
 
+@from_rank_zero
 def compare(old: H, new: H) -> PairedComparison | None:
     """Return the new model's gain on the images that both have; None if they are too few."""
     old, new = paired(old, new)

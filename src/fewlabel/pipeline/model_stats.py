@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 
 from fewlabel.data.dataset import Sample
+from fewlabel.distributed import from_rank_zero
 from fewlabel.pipeline.records import ModelStats
 from fewlabel.pipeline.scoring import HeldOutPredictions
 from fewlabel.runtime.engine import Engine
@@ -17,6 +18,7 @@ _TIMED = 200  # images
 _WARM_UP = 8  # images
 
 
+@from_rank_zero
 def measure_model(
     model: Model, engine: Engine, samples: Sequence[Sample], held_out: HeldOutPredictions
 ) -> ModelStats:

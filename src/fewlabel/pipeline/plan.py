@@ -21,9 +21,7 @@ class Stage(Record):
     settings: dict[str, float] = Field(default_factory=dict)  # the method's own
 
     def __str__(self) -> str:
-        steps = ""
-        if self.schedule:
-            steps = f", {counted(self.schedule.steps, 'step')}"
+        steps = f", {counted(self.schedule.steps, 'step')}" if self.schedule else ""
         return f"{self.method} {self.backbone} at {self.size} px{steps}"
 
 

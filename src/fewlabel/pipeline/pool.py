@@ -12,10 +12,9 @@ from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import survey
-from fewlabel.pipeline.splits import Splits, of_depth
+from fewlabel.pipeline.splits import Splits, note_leaks, of_depth
 from fewlabel.pipeline.subset import Subset
 from fewlabel.progress import log
-from fewlabel.text import listed
 
 
 def draw_pool(splits: Splits, most: int, seed: int) -> Subset:
@@ -39,12 +38,7 @@ def draw_pool(splits: Splits, most: int, seed: int) -> Subset:
     copies = find_copies(samples)
     groups = split_groups(samples, find_related(samples, copies))
     leaks = np.isin(groups[first:], groups[trained:first])
-    if leaked := [drawn[row].name for row in np.flatnonzero(leaks)]:
-        log.warning(
-            "Kept out of the pool, since the test or validation data holds a copy, edited or not, "
-            f"or the same group: {listed(leaked)}."
-        )
-        splits.leaked.extend(leaked)
+    splits.leaked.extend(note_leaks([drawn[row] for row in np.flatnonzero(leaks)], "the pool"))
     is_new = np.zeros(len(samples), bool)
     is_new[np.unique(copies, return_index=True)[1]] = True
     tied = -1 - np.arange(len(samples))

@@ -1,4 +1,4 @@
-"""What a pool, a distillation or an extension came to. Each record is kept in the model's `training` history."""
+"""The results of a pool, a distillation or an extension, as the model's history keeps them."""
 
 from fewlabel.pipeline.bootstrap import PairedComparison, Verdict
 from fewlabel.runtime.manifest import Record, Score
@@ -12,9 +12,7 @@ class PoolUse(Record):
     taught: int  # of those, the ones that were given a pseudo-label
     labels_only: Score
     with_pool: Score
-    comparison: (
-        PairedComparison | None
-    )  # behind those two scores; None where nothing could be held out
+    comparison: PairedComparison | None  # of those two; None where nothing could be held out
     kept: bool  # whether the model with the pool was saved. Test images never decide it
     extends: bool = False  # it is then always kept, since it may protect old classes
 

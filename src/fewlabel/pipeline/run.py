@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.devices import choose_device, trains_in_bf16
+from fewlabel.distributed import broadcast
 from fewlabel.pipeline.augmentation import AugmentationChoice
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.config import Config, OptionGroup
@@ -53,7 +54,7 @@ class RunContext:
         teacher: Model | None = None,
     ) -> Self:
         task, train, seed = get_task(splits.task), splits.train, config.run.seed
-        device = choose_device(config.run.device)
+        device = broadcast(choose_device(config.run.device))
         augmentation = AugmentationChoice(
             config.augmentation,
             extended or teacher,

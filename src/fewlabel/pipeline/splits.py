@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from fewlabel.data.layout.groups import assign_groups
 from fewlabel.data.read import Data, read_dataset
 from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
+from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.classes import check_classes, fit_to_teacher, same_spelling, unknown_classes
 from fewlabel.pipeline.config import Config
@@ -37,9 +37,7 @@ class Splits:
     unreadable: list[Unreadable]
     leaked: list[str]  # training images left out for their copy or group in val or test
     category_ids: dict[str, int]  # COCO's
-    seen_in_training: (
-        np.ndarray
-    )  # for each training image: the backbone has learned it, so it cannot score
+    seen_in_training: np.ndarray  # a mask of `train`: the backbone learned it, so it cannot score
     unlabeled: list[Sample]  # not yet surveyed; see `pipeline.pool`
     scoring: list[Sample]  # every validation and test image, even those that give no score
 
@@ -49,6 +47,7 @@ class Splits:
         return self.test or self.val
 
 
+@from_rank_zero
 def load_splits(
     data: Sequence[Data],
     test: Data | None,
@@ -58,93 +57,126 @@ def load_splits(
     teacher: Model | None = None,
 ) -> Splits:
     """Read and survey the data. `unlabeled` joins the unlabeled images inside it."""
-    read, base = partial(read_dataset, options=config.data), extended or teacher
+    base = extended or teacher
     old = base.task.class_names(base) if base else []
-    dataset = read(data) if data or not teacher else Dataset()
-    if teacher:
-        fit_to_teacher(dataset, teacher.manifest.task, old)
-    task = get_task(dataset.task)
-    if base and base.task is not task:
-        raise FewlabelError(f"the labels that go with this model are {base.task.label_phrase}.")
-    config.check(task, "distill" if teacher else "extend" if extended else None)
-    if test is not None:
-        _use_as_test(dataset, read([test]))
+    dataset = _read(data, test, config, extended, teacher)
     pool = _pool(dataset, unlabeled, config, extends=extended is not None)
     for role in dataset.roles:
         log.info(f"{role} (not used)" if role.role == "unlabeled" and not pool else str(role))
+    dataset, window, unreadable = _readable(dataset, base, needs_labels=not teacher)
+
+    def classes_of(samples: list[Sample], when: str = "") -> list[str]:
+        if teacher:
+            return old
+        return check_classes(get_task(dataset.task).classes(dataset, samples, old, when))
+
+    classes_of(dataset.train)  # unfit data is refused before the search for copies
+    samples = list(dataset.samples())
+    related = find_related(samples)
+    train, val, held, leaked = _without_leaks(dataset, related, needs_labels=not teacher)
+    classes = classes_of(train.samples, ", once copies of the test images are left out")
+    val, held = known_only(val, classes, "validation"), known_only(held, classes, "test")
+    by_backbone = seen_by_backbone(extended or config.backbone.backbone)
+    by_any = np.union1d(by_backbone, base.learned) if base else by_backbone
+    seen_train, seen_val, seen_test = (
+        np.isin(image_hashes(subset.samples), _with_related(hashes, samples, related))
+        for subset, hashes in ((train, by_backbone), (val, by_any), (held, by_any))
+    )
+    if count := seen_train.sum() + seen_val.sum() + seen_test.sum():
+        log.info(
+            f"The given model was trained on {count:,} of these images or their copies, "
+            "so they give no score."
+        )
+    return Splits(
+        dataset.task,
+        classes,
+        train,
+        val[~seen_val],
+        held[~seen_test],
+        window,
+        unreadable,
+        leaked,
+        dataset.category_ids,
+        seen_train,
+        pool,
+        dataset.val + dataset.test,
+    )
+
+
+def _read(
+    data: Sequence[Data],
+    test: Data | None,
+    config: Config,
+    extended: Model | None,
+    teacher: Model | None,
+) -> Dataset:
+    """Read the labels, and refuse a model or an option that does not fit their task."""
+    dataset = read_dataset(data, config.data) if data or not teacher else Dataset()
+    if teacher:
+        fit_to_teacher(dataset, teacher.manifest.task, teacher.task.class_names(teacher))
+    task = get_task(dataset.task)
+    if extended and extended.task is not task:
+        raise FewlabelError(f"the labels that go with this model are {extended.task.label_phrase}.")
+    config.check(task, "distill" if teacher else "extend" if extended else None)
+    if test is not None:
+        _use_as_test(dataset, read_dataset([test], config.data))
+    return dataset
+
+
+def _readable(
+    dataset: Dataset, base: Model | None, needs_labels: bool
+) -> tuple[Dataset, Window | None, list[Unreadable]]:
+    """Survey the labeled images. Return those that a model can read, its window, and the rest."""
     surveyed = survey(replace(dataset, unlabeled=[]))
-    if dataset.train and not surveyed.dataset.train and not teacher:
+    if needs_labels and dataset.train and not surveyed.dataset.train:
         first = surveyed.unreadable[0]
         raise FewlabelError(f"no training image can be read. {first.name}: {first.reason}")
     dataset, unreadable = surveyed.dataset, surveyed.unreadable
     window = base.manifest.preprocessing.window if base else fit_window(dataset.train)
     for split in (dataset.train, dataset.val, dataset.test):
-        split[:], misfits = of_depth(split, window)
+        fitting, misfits = of_depth(split, window)
+        split[:] = same_spelling(fitting, base.task.class_names(base) if base else [])
         unreadable += misfits
     for file in unreadable:
         log.warning(f"Skipping {file.name}: {file.reason}")
     note_mended_boxes(surveyed)
-    for split in (dataset.train, dataset.val, dataset.test):
-        split[:] = same_spelling(split, old)
+    return dataset, window, unreadable
 
-    def classes_of(samples: list[Sample], when: str = "") -> list[str]:
-        return old if teacher else check_classes(task.classes(dataset, samples, old, when))
 
-    classes_of(dataset.train)
-
+def _without_leaks(
+    dataset: Dataset, related: np.ndarray, needs_labels: bool
+) -> tuple[Subset, Subset, Subset, list[str]]:
+    """Return the three splits with no group in two of them, and the training images left out."""
     samples = list(dataset.samples())
-    related = find_related(samples)
     everything = Subset(samples, split_groups(samples, related))
     ends = np.cumsum([len(dataset.train), len(dataset.val)])
-    train, val, held = everything[: ends[0]], everything[ends[0] : ends[1]], everything[ends[1] :]
+    train, val, test = everything[: ends[0]], everything[ends[0] : ends[1]], everything[ends[1] :]
     leaks = np.isin(train.groups, everything.groups[ends[0] :])
-    if leaked := [sample.name for sample in train[leaks].samples]:
-        log.warning(
-            "Kept out of training, since the test or validation data holds a copy, edited or not, "
-            f"or the same group: {listed(leaked)}."
-        )
-    if leaked and leaks.all() and not teacher:
+    leaked = note_leaks(train[leaks].samples, "training")
+    if needs_labels and leaked and leaks.all():
         raise FewlabelError(
             "no image is left to train on, since each has a copy, edited or not, or its group in "
             "the test or validation data. Test on other photos, or give only the training images, "
             "which are then scored on held-out ones among them."
         )
-    repeats = np.isin(val.groups, held.groups)
+    repeats = np.isin(val.groups, test.groups)
     if repeated := [sample.name for sample in val[repeats].samples]:
         log.info(
             "Kept out of validation, since the test data holds a copy, edited or not, or the same "
             f"group: {listed(repeated)}."
         )
-    train, val = train[~leaks], val[~repeats]
-    _note_related(train.samples, related[: ends[0]][~leaks])
-    classes = classes_of(train.samples, ", once copies of the test images are left out")
-    val, held = known_only(val, classes, "validation"), known_only(held, classes, "test")
-    learned = seen_by_backbone(extended or config.backbone.backbone)
-    seen_in_training = np.isin(
-        image_hashes(train.samples), _with_related(learned, samples, related)
-    )
-    learned = np.union1d(learned, base.learned) if base else learned
-    learned = _with_related(learned, samples, related)
-    in_splits = [np.isin(image_hashes(part.samples), learned) for part in (val, held)]
-    if count := sum(int(flags.sum()) for flags in (seen_in_training, *in_splits)):
-        log.info(
-            f"The given model was trained on {count:,} of these images or their copies, "
-            "so they give no score."
+    _note_related(train[~leaks].samples, related[: ends[0]][~leaks])
+    return train[~leaks], val[~repeats], test, leaked
+
+
+def note_leaks(samples: Sequence[Sample], place: str) -> list[str]:
+    """Warn that these images are kept out of `place`, and return their names."""
+    if names := [sample.name for sample in samples]:
+        log.warning(
+            f"Kept out of {place}, since the test or validation data holds a copy, edited or not, "
+            f"or the same group: {listed(names)}."
         )
-    val, held, ids = val[~in_splits[0]], held[~in_splits[1]], dataset.category_ids
-    parts, scoring = (train, val, held), samples[ends[0] :]
-    return Splits(
-        dataset.task,
-        classes,
-        *parts,
-        window,
-        unreadable,
-        leaked,
-        ids,
-        seen_in_training,
-        pool,
-        scoring,
-    )
+    return names
 
 
 def of_depth(samples: list[Sample], window: Window | None) -> tuple[list[Sample], list[Unreadable]]:

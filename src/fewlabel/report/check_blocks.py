@@ -42,10 +42,10 @@ def finding_blocks(
     for title, findings in findings_of(checks).items():
         if not findings:
             continue
-        twins = [found for found in findings[:_PAIRS] if isinstance(found, Duplicates)]
+        copies = [found for found in findings[:_PAIRS] if isinstance(found, Duplicates)]
         lone = [found for found in findings[:_PICTURED] if not isinstance(found, Duplicates)]
-        figures = _pairs(twins, named, thumbnails) + _singles(lone, named, thumbnails)
-        blocks.append(Gallery(title, _NOTES[title], figures, "pair" if twins else "small"))
+        figures = _pairs(copies, named, thumbnails) + _singles(lone, named, thumbnails)
+        blocks.append(Gallery(title, _NOTES[title], figures, "pair" if copies else "small"))
         if len(findings) > len(figures):
             rest = findings[len(figures) : _LISTED]
             note = _cut_short(findings)
@@ -63,19 +63,21 @@ def left_out_blocks(leaked: Sequence[str], unreadable: Sequence[Unreadable]) -> 
 
 
 def _cut_short(items: Sequence[object]) -> str:
-    return f"The first {_LISTED} of {len(items):,}." * (len(items) > _LISTED)
+    return f"The first {_LISTED} of {len(items):,}." if len(items) > _LISTED else ""
 
 
 def _pairs(
     found: list[Duplicates], named: dict[str, Sample], thumbnails: Thumbnails
 ) -> list[Figure]:
     """The first and the last of each, which lie in different splits if any do."""
-    pictures = thumbnails.pictures([named[twins.names[end]] for twins in found for end in (0, -1)])
+    pictures = thumbnails.pictures(
+        [named[copies.names[end]] for copies in found for end in (0, -1)]
+    )
     figures = []
-    for twins, first, last in zip(found, pictures[::2], pictures[1::2], strict=True):
-        matter = described(twins)[1]
-        names = f"{short(twins.names[0])}, {short(twins.names[-1])}"
-        figures.append(Figure(first + last, f"{len(twins.names):,} images", matter, names))
+    for copies, first, last in zip(found, pictures[::2], pictures[1::2], strict=True):
+        matter = described(copies)[1]
+        names = f"{short(copies.names[0])}, {short(copies.names[-1])}"
+        figures.append(Figure(first + last, f"{len(copies.names):,} images", matter, names))
     return figures
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fewlabel.checks.records import Checks, Duplicates, MissingBox, Outlier, Suspect
-from fewlabel.text import shown
+from fewlabel.text import listed, shown
 
 _LISTED = 5  # of each kind, on a terminal
 _NAMED = 4  # images of one picture or group
@@ -25,13 +25,12 @@ def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
 def described(finding: Finding) -> tuple[str, str]:
     """Which images it concerns, and what is the matter."""
     if isinstance(finding, Duplicates):
-        more = f" and {len(finding.names) - _NAMED:,} more" * (len(finding.names) > _NAMED)
         matter = f"in {' and '.join(dict.fromkeys(finding.splits))}"
         if finding.group is not None:
             matter = f"the group {finding.group} is {matter}"
         elif finding.disagree:
             matter += f", labeled {' and '.join(dict.fromkeys(filter(None, finding.labels)))}"
-        return ", ".join(finding.names[:_NAMED]) + more, matter
+        return listed(finding.names, _NAMED), matter
     if isinstance(finding, Outlier):
         return finding.name, f"{finding.distance:.1f} times the usual distance from the others"
     labeled = f"labeled {finding.label}, " if isinstance(finding, Suspect) else ""

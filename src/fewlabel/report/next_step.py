@@ -3,7 +3,6 @@
 from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.checks.records import Checks
 from fewlabel.pipeline.records import Extension
-from fewlabel.report.label_curve_chart import gain_text
 from fewlabel.report.page import short
 from fewlabel.runtime.manifest import Score
 from fewlabel.text import counted, listed
@@ -18,7 +17,7 @@ _GOOD = 0.9
 
 def data_step(checks: Checks, labels: int) -> str | None:
     """Faults count where they are a fair share of the `labels`, so at 0 any fault does."""
-    conflicts = sum(twins.disagree for twins in checks.duplicates)
+    conflicts = sum(group.disagree for group in checks.duplicates)
     if conflicts and conflicts >= _FAULTY * labels:
         return (
             f"Settle the labels of {counted(conflicts, 'picture')} whose copies are filed under "
@@ -58,8 +57,9 @@ def model_step(score: Score, curve: LabelCurve | None) -> str:
     lags = score.worst_recall is not None and score.worst_recall < score.value - _LAGGING
     weakest = f"'{short(score.worst_class)}' (recall {score.worst_recall or 0:.0%})"
     if curve and curve.gain >= _WORTHWHILE:
+        which = f", above all of {weakest}" if lags else ""
         return (
-            f"Label more images{f', above all of {weakest}' * lags}. The last doubling of the "
+            f"Label more images{which}. The last doubling of the "
             f"labels gave {gain_text(curve)}; expect less from the next. "
             "`fewlabel suggest` picks the images."
         )
@@ -81,3 +81,8 @@ def model_step(score: Score, curve: LabelCurve | None) -> str:
             "Mistakes whether the classes overlap; if not, try `--method finetune`."
         )
     return "Label more images like those under Mistakes. `fewlabel suggest` picks them."
+
+
+def gain_text(curve: LabelCurve) -> str:
+    low, high = (100 * end for end in curve.gain_interval)
+    return f"{100 * curve.gain:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"

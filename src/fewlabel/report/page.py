@@ -147,11 +147,9 @@ def _without_images(section: Section) -> Section:
         for block in section.blocks
         if not (isinstance(block, Gallery) or (isinstance(block, Table) and block.names_images))
     ]
-    return (
-        section
-        if len(kept) == len(section.blocks)
-        else Section(section.title, [*kept, PrivateLink()])
-    )
+    if len(kept) == len(section.blocks):
+        return section
+    return Section(section.title, [*kept, PrivateLink()])
 
 
 def report_path(path: Path, overwrite: bool) -> Path:

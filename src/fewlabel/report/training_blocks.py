@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.data.dataset import Sample
 from fewlabel.pipeline.records import Extension
 from fewlabel.pipeline.result import TrainingResult
@@ -18,24 +19,13 @@ from fewlabel.report.comparison_text import (
     sides_table,
     student_lines,
 )
+from fewlabel.report.next_step import gain_text
 from fewlabel.report.page import Block, BoxOverlay, Figure, Lines, Section, short
 from fewlabel.report.thumbnails import SMALL, as_jpeg, within
 from fewlabel.runtime.manifest import Manifest, Score
+from fewlabel.tasks import get_task
 from fewlabel.text import counted
 
-_METHODS = {
-    "probe": "A classifier on the frozen features of {}",
-    "finetune": "A fine-tune of {}",
-    "spread": "A classifier on the frozen features of {}, with labels propagated to unlabeled images",
-    "pseudo-label": "A classifier on the frozen features of {}, with pseudo-labels",
-    "self-train": "A noisy student, {}",
-    "distill": "A student, {}",
-    "extend": "An extension of a model on {}",
-    "dense": "A detection head on the frozen feature maps of {}",
-    "yolo": "A YOLO detector, {}",
-    "rcnn": "An R-CNN on {}",
-    "import": "An imported Darknet network, {}",
-}
 _MOST_MARKS = 100
 _EXAMPLE_IMAGES, _EXAMPLE_VIEWS = 3, 6
 
@@ -44,7 +34,10 @@ def choice_text(manifest: Manifest) -> str:
     """What was chosen, and why."""
     history, rule = manifest.training, manifest.preprocessing
     method, name = history.get("method"), short(manifest.architecture.name.replace("+", " + "), 120)
-    what = _METHODS[method].format(name) if method in _METHODS else f"{name}, by {method}"
+    descriptions = {"import": "An imported Darknet network, {}"}
+    if not manifest.is_backbone:
+        descriptions |= get_task(manifest.task).method_descriptions
+    what = descriptions[method].format(name) if method in descriptions else f"{name}, by {method}"
     stages = history.get("plan", {}).get("stages", [])
     why = history.get("why") or (stages[0]["why"] if stages else "")
     if len(stages) > 1:
@@ -136,3 +129,14 @@ def view_figure(pixels: np.ndarray, boxes: Sequence[Any] | np.ndarray = ()) -> F
     whole = (0, 0, pixels.shape[1], pixels.shape[0])
     marks = [BoxOverlay("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
     return Figure([as_jpeg(Image.fromarray(pixels), SMALL)], marks=marks)
+
+
+def label_chart(curve: LabelCurve) -> Chart:
+    return Chart(
+        "Score against number of labels",
+        "Quick probes on frozen features, cross-validated on the training images, so the level "
+        f"may differ from the score. The last doubling gave {gain_text(curve)}.",
+        Axis("labels", curve.labels, ",.0f", logarithmic=True),
+        Axis.shares("balanced accuracy", min(np.subtract(curve.scores, curve.errors))),
+        [Series("", curve.labels, curve.scores, "dotted", curve.errors)],
+    )

@@ -9,7 +9,6 @@ from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.result import CheckedLabels, TrainingResult
 from fewlabel.pipeline.run import RunContext
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
-from fewlabel.report.label_curve_chart import label_chart
 from fewlabel.report.next_step import data_step, extension_step, model_step
 from fewlabel.report.page import Block, Gallery, ReportPage, ScoredBlocks, Section, Text
 from fewlabel.report.text import kind_text
@@ -18,6 +17,7 @@ from fewlabel.report.training_blocks import (
     choice_text,
     comparison_facts,
     comparison_sections,
+    label_chart,
     loss_blocks,
     score_facts,
 )
@@ -73,7 +73,8 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
 def _subject(run: RunContext, result: TrainingResult, labels: int) -> str:
     subject, images = kind_text(result.model.manifest).capitalize(), len(run.splits.train)
     if images:
-        subject += f", from {counted(images, 'new labeled image' if result.extension else 'labeled image')}"
+        noun = "new labeled image" if result.extension else "labeled image"
+        subject += f", from {counted(images, noun)}"
     if images and labels != images:
         subject += f" with {counted(labels, *run.task.label_noun)}"
     return subject

@@ -20,6 +20,7 @@ from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.synthetic_images import synthetic_images
 
 T = TypeVar("T")
+Loaded = list[tuple[T, PreparedImage | UnreadableImage]]
 
 # Small images one by one would spend their time on fetching the weights.
 _BATCH_PIXELS, _BATCH_PIXELS_FOR_FEW, _LARGEST_IN_BATCHES = 8 * 128**2, 30_000, 160**2
@@ -79,8 +80,7 @@ class CpuEngine:
         session = self._session(backend, 1 if lone else cores(), size)
 
         def work(batch: list[T]) -> list[tuple[T, Outputs | UnreadableImage]]:
-            loaded = [(item, attempt(load, item)) for item in batch]
-            images = [one.pixels for _, one in loaded if isinstance(one, PreparedImage)]
+            loaded, images = load_batch(batch, load)
             return paired(loaded, iter(session(images) if images else []))
 
         batches = batched(chain(first, items), size)
@@ -176,8 +176,16 @@ class CpuEngine:
         return passed
 
 
+def load_batch(
+    batch: list[T], load: Callable[[T], PreparedImage]
+) -> tuple[Loaded[T], list[np.ndarray]]:
+    """Return each item with its image or its error, and the pixels of those that loaded."""
+    loaded = [(item, attempt(load, item)) for item in batch]
+    return loaded, [one.pixels for _, one in loaded if isinstance(one, PreparedImage)]
+
+
 def paired(
-    batch: list[tuple[T, PreparedImage | UnreadableImage]], rows: Iterator[list[np.ndarray]]
+    batch: Loaded[T], rows: Iterator[list[np.ndarray]]
 ) -> list[tuple[T, Outputs | UnreadableImage]]:
     """Each item with its error, or with the next of `rows`."""
     return [

@@ -49,7 +49,7 @@ class Prediction:
     """A task's `output`, or the `error` of an unreadable image.
 
     The output's fields, such as `label` or `detections`, can be read from the prediction. Those
-    that it lacks are None.
+    that it lacks have their defaults, or are None.
     """
 
     path: Path | None  # None for an image in memory
@@ -58,22 +58,28 @@ class Prediction:
     error: str | None = None
 
     def __getattr__(self, name: str) -> Any:
-        outputs = chain([vars(self).get("output")], (get_task(task).output for task in TASKS))
-        if not any(output and name in output.__dataclass_fields__ for output in outputs):
-            raise AttributeError(f"a prediction has no '{name}'")
-        return getattr(self.output, name, None)
+        if not name.startswith("_"):  # pickle asks for such names before there is an `output`
+            for output in chain([self.output], (get_task(task).output for task in TASKS)):
+                if output and name in output.__dataclass_fields__:
+                    return getattr(self.output, name, getattr(output, name, None))
+        raise AttributeError(f"a prediction has no '{name}'")
 
     def as_json(self) -> dict[str, Any]:
         answer = self.output.as_json() if self.output else {"error": self.error}
         return {"path": self.path and str(self.path)} | answer
 
 
+def check_threshold(threshold: float | None) -> None:
+    """Refuse a threshold that is no confidence."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
+
+
 def predictions(
     model: "Model", engine: Engine, sources: Iterable[Source], threshold: float | None = None
 ) -> Iterator[Prediction]:
     """Yield one answer a source, in order. `threshold` overrides the model's own."""
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise FewlabelError(f"the threshold is a confidence from 0 to 1, not {threshold}.")
+    check_threshold(threshold)
     for source, result in model.task.predict(model, engine, sources, threshold):
         path = source if isinstance(source, Path) else None
         if isinstance(result, UnreadableImage):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fewlabel.data.formats.labeled_image import LabeledImage
     from fewlabel.data.images.bit_depth import Window
     from fewlabel.data.images.decode import Size, Source, UnreadableImage
+    from fewlabel.data.survey import Survey
     from fewlabel.pipeline.config import OptionGroup
     from fewlabel.pipeline.result import TrainingResult
     from fewlabel.pipeline.run import RunContext
@@ -65,6 +66,10 @@ class Task(ABC):
     # The options that each --method accepts, and those of "extend" and "distill" if it has them.
     methods: ClassVar[Mapping[str, frozenset[str]]]
     jobs: ClassVar[Mapping[str, frozenset[str]]] = {}
+    # How a report names each method of a model's history, around the name of its network.
+    method_descriptions: ClassVar[Mapping[str, str]] = {}
+    # Those methods that leave the backbone as it was, so that it has learned no image.
+    frozen_methods: ClassVar[tuple[str, ...]] = ()
     # What `predict -o` writes beside pictures and JSON lines, and the format of each suffix.
     formats: ClassVar[tuple[str, ...]] = ("csv",)
     suffixes: ClassVar[Mapping[str, str]] = {".csv": "csv", ".json": "jsonl"}
@@ -138,8 +143,12 @@ class Task(ABC):
         classes: Sequence[str],
         address: str,
     ) -> None:
-        """Add what labeling tools import to the folder of `suggest`. Its images are at `address`."""
+        """Add what labeling tools import to a batch's folder, whose images are at `address`."""
         return None
+
+    def label_statistics(self, surveyed: Survey) -> dict[str, object]:
+        """Return dataclasses for `inspect` to print, by their keys in its JSON."""
+        return {}
 
     @abstractmethod
     def checked_images(self, training_images: int) -> int:

@@ -11,6 +11,7 @@ from fewlabel.tasks.classify.predict import ClassAnswer, classify
 _PROBE = BACKBONE_OPTIONS | {"head", "recall", "rounds"}
 _ON_PIXELS = _PROBE | OPTIMIZER_OPTIONS
 _DISTILL = BACKBONE_OPTIONS | OPTIMIZER_OPTIONS | {"temperature", "teacher_weight", "label_weight"}
+_ON_FEATURES = "A classifier on the frozen features of {}"
 
 
 class Classification(Task):
@@ -26,6 +27,16 @@ class Classification(Task):
         "self-train": _ON_PIXELS,
     }
     jobs = {"extend": frozenset({"recall", "rounds"}), "distill": _DISTILL}
+    method_descriptions = {
+        "probe": _ON_FEATURES,
+        "spread": _ON_FEATURES + ", with labels propagated to unlabeled images",
+        "pseudo-label": _ON_FEATURES + ", with pseudo-labels",
+        "finetune": "A fine-tune of {}",
+        "self-train": "A noisy student, {}",
+        "distill": "A student, {}",
+        "extend": "An extension of a model on {}",
+    }
+    frozen_methods = ("probe", "spread", "pseudo-label", "extend")
 
     predict = staticmethod(classify)
     options: Any = Imported("run", "classifier_options")

@@ -32,6 +32,12 @@ class ObjectDetection(Task):
         "self-train": _WITH_POOL,
     }
     jobs = {"extend": _FROM_LABELS, "distill": _FROM_LABELS}
+    method_descriptions = {
+        "dense": "A detection head on the frozen feature maps of {}",
+        "yolo": "A YOLO detector, {}",
+        "rcnn": "An R-CNN on {}",
+    }
+    frozen_methods = ("dense",)
     formats = ("csv", "counts", "coco", "voc", "yolo")
     suffixes = {".csv": "csv", ".json": "coco"}
 
@@ -44,6 +50,7 @@ class ObjectDetection(Task):
     write_predictions: Any = Imported("export", "write_boxes")
     write_batch_files: Any = Imported("export", "write_tool_imports")
     finish_onnx: Any = Imported("onnx_graph", "append_suppression")
+    label_statistics: Any = Imported("box_statistics", "box_statistics")
     check_labels: Any = Imported("checks.patch_probe", "check_box_labels")
     report_sections: Any = Imported("report", "detector_blocks")
     example_views: Any = Imported("example_views", "example_views")

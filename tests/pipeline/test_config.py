@@ -1,7 +1,7 @@
 import pytest
 
 from fewlabel.errors import FewlabelError
-from fewlabel.pipeline.config import Options
+from fewlabel.pipeline.config import RunConfig
 
 
 @pytest.mark.parametrize(
@@ -18,10 +18,10 @@ from fewlabel.pipeline.config import Options
     ],
 )
 def test_a_bare_number_in_a_budget_has_the_next_smaller_unit(text, seconds):
-    assert Options.checked(budget=text).budget == seconds
+    assert RunConfig.checked(budget=text).budget == seconds
 
 
 @pytest.mark.parametrize("text", ["", "1:30", "30s5", "30m1h", "1h1h", "1 30", "h", "0"])
 def test_an_unclear_budget_is_refused(text):
     with pytest.raises(FewlabelError, match="--budget cannot be"):
-        Options.checked(budget=text)
+        RunConfig.checked(budget=text)
