@@ -48,6 +48,6 @@ class Detections:
         )
 
     def clipped(self, width: float, height: float) -> "Detections":
-        """The same detections, with every corner moved inside the image."""
+        """Return the same detections, with every corner moved inside the image."""
         limits = np.array([width, height, width, height], np.float32)
         return Detections(self.boxes.clip(0, limits), self.confidences, self.class_ids)

@@ -8,7 +8,7 @@ _TINY = np.finfo(np.float32).tiny  # makes 0 / 0 come out as 0
 
 
 def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    """Intersection over union of (..., 4), which broadcast. Empty boxes overlap nothing."""
+    """Return the intersection over union of (..., 4), which broadcast. It is 0 for an empty box."""
     ax1, ay1, ax2, ay2 = _corners(a_xyxy)
     bx1, by1, bx2, by2 = _corners(b_xyxy)
     width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
@@ -19,13 +19,13 @@ def iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
 
 
 def pairwise_iou(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    """Every box against every box: (N, 4), (M, 4) -> (N, M)."""
+    """Return the IoU of every box with every box: (N, 4), (M, 4) -> (N, M)."""
     # Column-major order makes each corner contiguous, which NumPy's vector loops need.
     return iou(a_xyxy[:, None], np.asfortranarray(b_xyxy))
 
 
 def centre_distance(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
-    """Squared distance of the centres over the squared diagonal of the enclosing box, in 0..1."""
+    """Return the squared distance of the centres over the enclosing box's squared diagonal."""
     ax1, ay1, ax2, ay2 = _corners(a_xyxy)
     bx1, by1, bx2, by2 = _corners(b_xyxy)
     distance = ((ax1 + ax2 - bx1 - bx2) ** 2 + (ay1 + ay2 - by1 - by2) ** 2) / 4
@@ -34,11 +34,14 @@ def centre_distance(a_xyxy: np.ndarray, b_xyxy: np.ndarray) -> np.ndarray:
     return distance / np.maximum(width**2 + height**2, _TINY)
 
 
-def mostly_inside(boxes_xyxy: Any, regions_xyxy: Any) -> Any:
-    """(N, 4) and (M, 4), both arrays or both tensors, to (N, M): whether half of a box lies in."""
+def pairwise_ioa(boxes_xyxy: Any, regions_xyxy: Any) -> Any:
+    """Return the share of each box's area that lies in each region: (N, 4), (M, 4) -> (N, M).
+
+    Both are arrays, or both are tensors.
+    """
     boxes, low, high = boxes_xyxy[:, None], regions_xyxy[:, :2], regions_xyxy[:, 2:4]
     shared = boxes[..., 2:].clip(low, high) - boxes[..., :2].clip(low, high)
-    return shared.prod(2) > (boxes[..., 2:] - boxes[..., :2]).prod(2) / 2
+    return shared.prod(2) / (boxes[..., 2:] - boxes[..., :2]).prod(2).clip(min=float(_TINY))
 
 
 def _corners(xyxy: np.ndarray) -> tuple[np.ndarray, ...]:

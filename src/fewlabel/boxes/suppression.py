@@ -1,5 +1,7 @@
 """Non-maximum suppression, by Darknet's rule."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
@@ -18,7 +20,7 @@ def suppress(
     overlap: float = 0.45,
     distance_exponent: float | None = None,
 ) -> Detections:
-    """Boxes (N, 4) and their scores (N, classes) to detections, best first.
+    """Turn boxes (N, 4) and their scores (N, classes) into detections, best first.
 
     Scores must be strictly above `threshold`. Within each class, a survivor removes the weaker
     boxes whose overlap with it exceeds `overlap`, so one box can keep several classes. Overlap is
@@ -51,7 +53,7 @@ def _settle_block(
     """Clear `alive` for all that one block removes. Boxes are sorted by class, then score."""
 
     def clashes(strong: np.ndarray, weak: np.ndarray) -> np.ndarray:
-        """Indices (S,) and (W,) -> whether each pair overlaps too much, (S, W)."""
+        """Tell whether each pair of indices overlaps too much: (S,), (W,) -> (S, W)."""
         overlaps = pairwise_iou(boxes[strong], boxes[weak])
         clash = overlaps > overlap
         if exponent is not None:
@@ -82,3 +84,20 @@ def _settle_block(
         for first in range(0, len(later), _SWEEP):
             weak = later[first : first + _SWEEP]
             alive[weak] = ~clashes(survivors, weak).any(axis=0)
+
+
+@dataclass(frozen=True)
+class RawBoxes:
+    """An image's boxes before suppression."""
+
+    size: tuple[int, int]  # of the full upright image
+    boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 in its pixels, unclipped
+    scores: np.ndarray  # (N, classes)
+
+
+def above_threshold(
+    boxes: np.ndarray, scores: np.ndarray, *, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the rows with a score above the threshold."""
+    rows = np.unique(np.flatnonzero(scores > threshold) // scores.shape[1])
+    return boxes[rows], scores[rows]

@@ -16,6 +16,7 @@ import fewlabel
 from fewlabel.backbones.feature_maps import find_maps
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
 from fewlabel.tasks.detect.augmented_views import (
@@ -31,6 +32,7 @@ from fewlabel.tasks.detect.augmented_views import (
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
 from fewlabel.tasks.detect.methods.dense.input_geometry import choose_geometry
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
+from fewlabel.tasks.detect.postprocess import Tiling
 from fewlabel.training import loop
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.schedule import Schedule
@@ -140,9 +142,9 @@ def test_the_default_backbones_on_real_cells(hub, shared):
 def test_boxes_follow_their_pixels_into_a_view(seed, scale, stretch):
     samples = [Sample(p, "", a, info=ImageInfo("", 96, 64, False)) for p, a in map(scene, range(3))]
     policy = BoxAugmentation(mosaic=0.5, augmentation=Augmentation(colour=False))
-    views = AugmentedViews(
-        samples, list(PAINT), (80, 80), policy, scale=scale, stretch=stretch, crop=(64, 64)
-    )
+    rule = Preprocessing(width=80, height=80, fit="stretch" if stretch else "letterbox")
+    tiling = scale and Tiling(scale=scale, overlap=0)
+    views = AugmentedViews(samples, list(PAINT), rule, policy, tiling, crop=(64, 64))
     pixels, targets = views.view(seed % 3, np.random.default_rng(seed))
     painted = np.ptp(pixels, axis=2) > 180
     for x1, y1, x2, y2, class_id, *_ in targets:

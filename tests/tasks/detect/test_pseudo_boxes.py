@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
+from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
@@ -42,7 +43,9 @@ def test_a_teachers_doubt_reaches_the_loss():
     soft = as_annotation(found, ["a"], certain_from=np.array([0.8]))
     boxes = joined(Annotation([[0, 0, 1, 1]], ["a"]), soft)[1:]
     sample = Sample(np.zeros((64, 64, 3), np.uint8), "", boxes, info=ImageInfo("", 64, 64, False))
-    views = AugmentedViews([sample], ["a"], (64, 64), BoxAugmentation(zoom=1, mosaic=0))
+    views = AugmentedViews(
+        [sample], ["a"], Preprocessing(width=64, height=64), BoxAugmentation(zoom=1, mosaic=0)
+    )
     targets = torch.tensor(views.view(0, np.random.default_rng(0))[1])
     targets[:, :4] /= 8
     torch.manual_seed(0)

@@ -6,6 +6,8 @@ from fewlabel.runtime.manifest import Architecture, Record, Tower
 
 
 class MapSource(Record):
+    """A backbone, and where its feature maps are read."""
+
     tower: Tower
     modules: tuple[str, ...] = ()  # whose outputs are read; none for a transformer
     block: int = -1  # at which a transformer is read

@@ -8,11 +8,13 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
+from fewlabel.boxes.sizes import box_lengths
 from fewlabel.data.dataset import Sample
-from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.decode import Size
 from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.tasks.detect.postprocess import LONGEST_IN_TILES, Tiling
 from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import uncertainties_of
+from fewlabel.tasks.detect.targets import boxes_of
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.images import MEMORY, training_image
 
@@ -21,45 +23,51 @@ CLASS, STATE, UNCERTAINTY = 4, 5, 6
 PADDING, OBJECT, IGNORED = 0, 1, 2
 
 _GREY = (128, 128, 128)
+_WHOLE_SHARE = 0.25  # of the views, where tiles leave large objects to the whole image
 
 
 @dataclass(frozen=True)
 class BoxAugmentation:
+    """How strongly the views of an image differ."""
+
     zoom: float = 1.3  # the most, in or out
     mosaic: float = 0.25  # the share of views
     least_visible: float = 0.4  # of a box's area; less is neither an object nor background
     augmentation: Augmentation = Augmentation()  # noqa: RUF009 (frozen)
 
     def stronger(self) -> "BoxAugmentation":
-        """For a student, which gains on its teacher where its task is the harder."""
+        """Return the policy of a student, which gains on its teacher by a harder task."""
         return replace(self, zoom=1.4, mosaic=0.3)
 
 
 class AugmentedViews:
-    """`scale` is that of tiles. Without one, each image is scaled to fit `size`.
+    """Random views of a model's input size, or of the smaller size of `crop`.
 
-    A view has that size too, or the smaller one of `crop`.
+    Each image is first scaled as the model will see it: to fit its input, or for `tiling`.
     """
 
     def __init__(
         self,
         samples: Sequence[Sample],
         classes: Sequence[str],
-        size: Size,
+        rule: Preprocessing,
         policy: BoxAugmentation,
-        *,
-        scale: float | None = None,
-        stretch: bool = False,
+        tiling: Tiling | None = None,
         crop: Size | None = None,
-        window: Window | None = None,
-        colour_profiles: bool = True,
     ) -> None:
+        self._whole: AugmentedViews | None = None  # for the objects that no tile holds
+        if tiling:
+            limit = LONGEST_IN_TILES / tiling.scale
+            if tiling.whole_from:
+                large = [_with_boxes(sample, limit, longer=True) for sample in samples]
+                self._whole = AugmentedViews(large, classes, rule, policy, crop=crop)
+            samples = [_with_boxes(sample, limit, longer=False) for sample in samples]
+        size = rule.width, rule.height
         self.size, self._samples, self._policy = crop or size, samples, policy
-        self._tiled, self._window = scale is not None, window
-        self._colour_profiles = colour_profiles
+        self._tiled, self._rule = tiling is not None, rule
         sizes = np.array([(s.surveyed.width, s.surveyed.height) for s in samples])
-        fits = size / sizes if stretch else (size / sizes).min(1, keepdims=True)
-        self._sizes = np.maximum(1, sizes * (scale or fits))  # at a zoom of 1
+        fits = size / sizes if rule.fit == "stretch" else (size / sizes).min(1, keepdims=True)
+        self._sizes = np.maximum(1, sizes * (tiling.scale if tiling else fits))  # at a zoom of 1
         # Kept with room to zoom in, where the file has the pixels.
         self._kept_sizes = np.maximum(1, np.minimum(sizes, self._sizes * policy.zoom)).astype(int)
         room = max(2, MEMORY // (4 * int(self._kept_sizes.prod(1).max())))
@@ -71,7 +79,9 @@ class AugmentedViews:
         return len(self._samples)
 
     def view(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """(H, W, 3) uint8, and the (M, 7) targets in its pixels."""
+        """Return a random view as (H, W, 3) uint8, and the (M, 7) targets in its pixels."""
+        if self._whole and random.random() < _WHOLE_SHARE:
+            return self._whole.view(index, random)
         width, height = self.size
         panes, indices = [(0, 0, width, height)], [index]
         if not self._tiled and random.random() < self._policy.mosaic:
@@ -114,21 +124,20 @@ class AugmentedViews:
 
     def _load(self, index: int) -> Image.Image:
         width, height = self._kept_sizes[index].tolist()
-        rule = Preprocessing(
-            width=width,
-            height=height,
-            interpolation="bilinear",
-            window=self._window,
-            colour_profiles=self._colour_profiles,
-        )
+        resize = {"width": width, "height": height, "fit": "stretch", "interpolation": "bilinear"}
+        rule = self._rule.model_copy(update=resize)
         return Image.fromarray(training_image(self._samples[index], rule))
 
 
 def _targets(sample: Sample, index: dict[str, int], size: np.ndarray) -> np.ndarray:
-    """With the corners as fractions of the image."""
-    annotation = sample.annotation
-    assert annotation is not None
+    """Return an image's (M, 7) targets, with the corners as fractions of the image."""
+    annotation = boxes_of(sample)
     class_ids = [index[label] for label in annotation.labels]
     states = np.where(annotation.ignored, IGNORED, OBJECT)
     columns = [annotation.boxes / np.tile(size, 2), class_ids, states, uncertainties_of(annotation)]
     return np.column_stack(columns).astype(np.float32)
+
+
+def _with_boxes(sample: Sample, limit: float, longer: bool) -> Sample:
+    annotation = boxes_of(sample)
+    return replace(sample, target=annotation[(box_lengths(annotation.boxes) > limit) == longer])

@@ -23,7 +23,7 @@ from fewlabel.tasks.detect.run import DetectorRun
 
 
 class DetectorMethod(Method):
-    """Making one checks the options and finds the backbone."""
+    """A way to train a detector. Making one checks the options and finds the backbone."""
 
     run: DetectorRun
 
@@ -59,7 +59,7 @@ def method_for(run: DetectorRun) -> DetectorMethod:
 
 @dataclass(frozen=True, eq=False)
 class DetectorCandidate:
-    """Each of its models is trained when it is first asked for."""
+    """A detector in training. Each of its models is trained when it is first asked for."""
 
     method: DetectorMethod
     stage: Stage

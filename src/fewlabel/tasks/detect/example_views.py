@@ -13,8 +13,7 @@ from fewlabel.report.page import Figure
 from fewlabel.report.training_blocks import example_images, view_figure
 from fewlabel.tasks.detect.architecture import DenseDetector
 from fewlabel.tasks.detect.augmented_views import OBJECT, STATE, AugmentedViews, BoxAugmentation
-from fewlabel.tasks.detect.methods.dense.input_geometry import choose_geometry
-from fewlabel.tasks.detect.methods.dense.training_views import DenseViews
+from fewlabel.tasks.detect.methods.dense.input_geometry import LEAST_VISIBLE, choose_geometry
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.training.augment import Augmentation
 
@@ -29,22 +28,11 @@ def example_views(run: RunContext, result: TrainingResult) -> list[Figure]:
     augmentation = Augmentation.model_validate(manifest.training["augmentation"])
     few, turns = example_images(samples, random)
     classes = sorted({name for sample in few for name in sample.labels})
-    views: DenseViews | AugmentedViews
+    policy, crop = BoxAugmentation(augmentation=augmentation), None
     if isinstance(manifest.architecture, DenseDetector) and classes:
-        geometry = choose_geometry(samples, run.config.backbone.size, light=bool(run.teacher))
-        views = DenseViews(
-            few, classes, geometry, augmentation, rule.window, colour_profiles=rule.colour_profiles
-        )
-    else:
-        views = AugmentedViews(
-            few,
-            classes,
-            (rule.width, rule.height),
-            BoxAugmentation(augmentation=augmentation),
-            stretch=rule.fit == "stretch",
-            window=rule.window,
-            colour_profiles=rule.colour_profiles,
-        )
+        policy = replace(policy, least_visible=LEAST_VISIBLE)
+        crop = choose_geometry(samples, run.config.backbone.size, light=bool(run.teacher)).view
+    views = AugmentedViews(few, classes, rule, policy, postprocess.tiling, crop)
     made = (views.view(turn, random) for turn in turns)
     return [view_figure(pixels, boxes[boxes[:, STATE] == OBJECT, :4]) for pixels, boxes in made]
 

@@ -35,6 +35,7 @@ def write_boxes(
     format: str,
     overwrite: bool,
 ) -> None:
+    """Write a detector's predictions in one of the task's formats."""
     root, image_ids = shared_folder(paths), coco_image_ids(paths) if format == "coco" else {}
     images = (
         LabeledImage(

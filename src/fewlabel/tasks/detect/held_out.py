@@ -41,6 +41,8 @@ _LEAST_AP50 = 0.4  # the AP50 from which labels are checked
 
 @dataclass(frozen=True)
 class BoxPredictions(HeldOutPredictions):
+    """The detections in each held-out image, down to a low confidence."""
+
     headline_metric = "AP50"
 
     found: list[Detections]
@@ -114,7 +116,7 @@ def predict_boxes(
             unreadable.append(Unreadable(subset.samples[row].name, str(result)))
             continue
         rows.append(row)
-        found.append(result.detections)
+        found.append(result[0])
         if len(found) >= _FEWEST_PREDICTED and budget.is_spent:
             break
     if unreadable and not found:

@@ -14,6 +14,8 @@ from fewlabel.runtime.prediction import Output
 
 @dataclass(frozen=True)
 class Detection:
+    """One object that a detector found."""
+
     label: str
     confidence: float
     box: tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the upright image
@@ -22,6 +24,8 @@ class Detection:
 
 @dataclass(frozen=True)
 class DetectedObjects(Output):
+    """All objects that a detector found in one image."""
+
     detections: tuple[Detection, ...]  # the surest first
 
     @classmethod

@@ -8,6 +8,8 @@ from pydantic import Field
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import MAX_SIDE, Manifest, Postprocess, Record
 
+LONGEST_IN_TILES = 240  # px; a longer object is left to a pass over the whole image
+
 
 class Suppression(Record):
     """Non-maximum suppression; see `boxes.suppression.suppress`."""
@@ -35,6 +37,8 @@ class RegionProposals(Record):
 
 
 class BoxPostprocess(Postprocess):
+    """The settings that turn a detector's raw outputs into detections."""
+
     outputs_per_class = 5  # of R-CNN's head: a score and four deltas
 
     suppression: Suppression = Suppression()
@@ -62,14 +66,12 @@ class BoxPostprocess(Postprocess):
             )
         if suppress and self.suppression.distance_exponent is not None:
             raise FewlabelError(
-                "this model's nms_kind also weighs the distance between boxes, and ONNX knows plain "
-                "IoU only. Export without --suppress; docs/export.md has the rule."
+                "this model's nms_kind also weighs the distance between boxes, and ONNX knows "
+                "plain IoU only. Export without --suppress; docs/export.md has the rule."
             )
-        return (
-            ["This network takes tiles, not whole images; see docs/export.md."]
-            if self.tiling
-            else []
-        )
+        if self.tiling:
+            return ["This network takes tiles, not whole images; see docs/export.md."]
+        return []
 
     def facts(self, classes: Sequence[str]) -> dict[str, str]:
         facts = {"Threshold": f"Boxes under {self.suppression.threshold:.2f} are dropped."}

@@ -1,12 +1,11 @@
 """From a detector's outputs to boxes in the image."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
-from fewlabel.boxes.suppression import suppress
+from fewlabel.boxes.suppression import RawBoxes, above_threshold, suppress
 from fewlabel.data.images.decode import Size, Source, UnreadableImage
 from fewlabel.data.images.preprocess import boxes_to_source, prepare
 from fewlabel.runtime.engine import Engine
@@ -14,14 +13,7 @@ from fewlabel.runtime.model import Model
 from fewlabel.tasks.base import Results
 from fewlabel.tasks.detect.output import DetectedObjects
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
-from fewlabel.tasks.detect.raw_boxes import RawBoxes, above_threshold
 from fewlabel.tasks.detect.tiles import propose_in_tiles
-
-
-@dataclass(frozen=True)
-class Found:
-    size: Size  # of the full upright image
-    detections: Detections
 
 
 def detect(
@@ -32,13 +24,14 @@ def detect(
         if isinstance(found, UnreadableImage):
             yield source, found
         else:
-            yield source, (DetectedObjects.of(found.detections, model.manifest.classes), found.size)
+            boxes, size = found
+            yield source, (DetectedObjects.of(boxes, model.manifest.classes), size)
 
 
 def detections(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None = None
-) -> Iterator[tuple[Source, Found | UnreadableImage]]:
-    """Each source with its boxes, in order. `threshold` overrides the model's own."""
+) -> Iterator[tuple[Source, tuple[Detections, Size] | UnreadableImage]]:
+    """Yield each source with its boxes and upright size. `threshold` overrides the model's own."""
     postprocess = BoxPostprocess.of(model)
     rule = postprocess.suppression
     threshold = rule.threshold if threshold is None else threshold
@@ -61,7 +54,7 @@ def detections(
             distance_exponent=rule.distance_exponent,
         )
         in_pixels = Detections(kept.boxes * size, kept.confidences, kept.class_ids)
-        yield source, Found(proposed.size, in_pixels.clipped(*proposed.size))
+        yield source, (in_pixels.clipped(*proposed.size), proposed.size)
 
 
 def _propose_whole(

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 import numpy as np
-import scipy  # it loads each part on first use
 
 from fewlabel.boxes.detections import Detections
-from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.data.dataset import Sample
 from fewlabel.report.charts import Axis, Chart, Series
 from fewlabel.report.page import (
@@ -25,7 +23,15 @@ from fewlabel.report.thumbnails import LARGE, Thumbnails, within
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.tasks.detect.held_out import BoxPredictions
 from fewlabel.tasks.detect.metrics.detector_metrics import DetectorMetrics
-from fewlabel.tasks.detect.metrics.matching import HIT, IGNORED, MISS, ClassMatches, match
+from fewlabel.tasks.detect.metrics.matching import (
+    HIT,
+    IGNORED,
+    MISS,
+    ClassMatches,
+    match,
+    match_image,
+)
+from fewlabel.tasks.detect.targets import boxes_of
 from fewlabel.text import counted
 
 _NO_CURVE = (
@@ -45,6 +51,7 @@ def detector_blocks(
     thumbnails: Thumbnails,
     examples: Mapping[str, int] | None,
 ) -> ScoredBlocks:
+    """Return a detector's curves, table of classes and worst images."""
     matches = match(held_out.truths, held_out.found, held_out.classes, [_OVERLAP])
     mistakes = mistake_blocks(held_out, matches, metrics, thumbnails)
     curves = [*curve_charts(matches, metrics), *([Text(_NO_CURVE)] if examples else [])]
@@ -52,7 +59,7 @@ def detector_blocks(
 
 
 def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> Table:
-    """`learned` counts the training boxes of each class."""
+    """Tabulate each class's figures. `learned` counts its training boxes."""
     met = [c for c in metrics.classes if c.boxes or c.count_error]
     rows = [
         (
@@ -73,6 +80,7 @@ def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> 
 
 
 def curve_charts(matches: list[ClassMatches], metrics: DetectorMetrics) -> list[Block]:
+    """Chart precision against recall, and both against the threshold."""
     scored = [i for i, figures in enumerate(metrics.classes) if figures.boxes]
     if not scored:
         return []
@@ -89,7 +97,7 @@ def curve_charts(matches: list[ClassMatches], metrics: DetectorMetrics) -> list[
         Axis.shares("precision"),
         [_precision_by_recall(*pair) for pair in shown],
     )
-    sure, recall, precision = _walk(matches)
+    sure, recall, precision = _precision_recall(matches)
     chosen = Series("", [metrics.threshold] * 2, [0, 1], "guide")
     by_threshold = Chart(
         "What the threshold trades",
@@ -102,14 +110,14 @@ def curve_charts(matches: list[ClassMatches], metrics: DetectorMetrics) -> list[
 
 
 def _precision_by_recall(name: str, matches: list[ClassMatches]) -> Series:
-    _, recall, precision = _walk(matches)
+    _, recall, precision = _precision_recall(matches)
     envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
     x, y = np.r_[0, recall, recall[-1:]], np.r_[envelope[0], envelope[:-1], 0 * recall[-1:]]
     return Series(name, x, y)
 
 
-def _walk(matches: list[ClassMatches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Confidence, recall and precision as the threshold falls past each right detection."""
+def _precision_recall(matches: list[ClassMatches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return confidence, recall and precision as the threshold falls past each hit."""
     sure = np.concatenate([of_class.confidences for of_class in matches])
     outcomes = np.concatenate([of_class.outcomes[:, 0] for of_class in matches])
     order = np.argsort(-sure, kind="stable")
@@ -126,6 +134,7 @@ def mistake_blocks(
     metrics: DetectorMetrics,
     thumbnails: Thumbnails,
 ) -> list[Block]:
+    """Show the images with the most missed and false boxes."""
     errors = np.zeros(len(held_out.subset.samples), int)
     for of_class in matches:
         sure = of_class.confidences >= metrics.threshold
@@ -142,12 +151,12 @@ def mistake_blocks(
         worst, samples, thumbnails.pictures(samples, LARGE), strict=True
     ):
         found = held_out.found[row]
-        judged = _judged(sample, found[found.confidences >= metrics.threshold], classes)
-        kinds = Counter(mark.kind for mark, _ in judged)
-        faults = Counter(f"{m.kind} {short(name, 24)}" for m, name in judged if m.kind != "right")
+        marked = _marked_boxes(sample, found[found.confidences >= metrics.threshold], classes)
+        kinds = Counter(mark.kind for mark, _ in marked)
+        faults = Counter(f"{m.kind} {short(name, 24)}" for m, name in marked if m.kind != "right")
         caption = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("missed", "false", "right"))
         detail = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common(3))
-        marks = sorted((mark for mark, _ in judged), key=lambda mark: mark.kind != "right")
+        marks = sorted((mark for mark, _ in marked), key=lambda mark: mark.kind != "right")
         figures.append(Figure(pictures, caption, detail, sample.name, marks[-_MOST_MARKS:]))
     note = (
         f"{np.count_nonzero(errors):,} of the {len(errors):,} scored images have a missed or a "
@@ -157,30 +166,25 @@ def mistake_blocks(
     return [Gallery("The images with the most errors", note, figures, "large", legend)]
 
 
-def _judged(sample: Sample, found: Detections, classes: list[str]) -> list[tuple[BoxOverlay, str]]:
-    """Each find, and each true box that was missed, with its class."""
-    truth, whole = sample.annotation, (0, 0, sample.surveyed.width, sample.surveyed.height)
-    assert truth is not None
-    found = found[np.argsort(-found.confidences, kind="stable")]
-    judged = []
-    for index, (name, of_class) in enumerate(
-        zip(classes, match([truth], [found], classes, [_OVERLAP]), strict=True)
-    ):
-        if not (len(of_class.images) or of_class.true_counts.any()):
-            continue
-        boxes, outcomes = found.boxes[found.class_ids == index], of_class.outcomes[:, 0]
-        true = truth.boxes[(np.array(truth.labels, object) == name) & ~truth.ignored]
-        overlaps = pairwise_iou(boxes[outcomes == HIT], true)
-        _, taken = scipy.optimize.linear_sum_assignment(
-            overlaps + (overlaps >= _OVERLAP), maximize=True
-        )
-        judged += [
-            (BoxOverlay("right", within(box, whole)), name) for box in boxes[outcomes == HIT]
+def _marked_boxes(
+    sample: Sample, found: Detections, classes: list[str]
+) -> list[tuple[BoxOverlay, str]]:
+    """Mark each detection, and each true box that was missed, and give its class."""
+    truth, whole = boxes_of(sample), (0, 0, sample.surveyed.width, sample.surveyed.height)
+    true_ids = np.array([classes.index(name) if name in classes else -1 for name in truth.labels])
+    taken = match_image(truth, true_ids, found, [_OVERLAP])[:, 0]
+    right = np.isin(taken, np.flatnonzero(~truth.ignored))
+    missed = ~truth.ignored & ~np.isin(np.arange(len(truth)), taken)
+    marks = []
+    for class_id, name in enumerate(classes):
+        own = found.class_ids == class_id
+        marks += [
+            (BoxOverlay("right", within(box, whole)), name) for box in found.boxes[own & right]
         ]
-        judged += [
-            (BoxOverlay("false", within(box, whole)), name) for box in boxes[outcomes == MISS]
+        marks += [
+            (BoxOverlay("false", within(box, whole)), name)
+            for box in found.boxes[own & (taken < 0)]
         ]
-        judged += [
-            (BoxOverlay("missed", within(box, whole)), name) for box in np.delete(true, taken, 0)
-        ]
-    return judged
+        lost = truth.boxes[missed & (true_ids == class_id)]
+        marks += [(BoxOverlay("missed", within(box, whole)), name) for box in lost]
+    return marks

@@ -31,12 +31,14 @@ _FEWEST_IN_POOL = 10  # images, however many tiles they make
 
 
 class DetectorOptions(OptionGroup):
+    """The options that only detectors have."""
+
     scorer: Literal["svm", "softmax"] = "svm"
 
 
 @dataclass(frozen=True)
 class DetectorRun(RunContext):
-    """A student's run is a copy of its teacher's, with other images and another budget."""
+    """The context of a detector's training. A student's has other images and another budget."""
 
     options: DetectorOptions
     labeled: list[Sample]
@@ -109,5 +111,6 @@ def detector_options(given: Mapping[str, Any]) -> DetectorOptions:
 
 
 def detector_validator(splits: Splits, seed: int) -> Validator:
+    """Hold out images with and without boxes in their proportions."""
     has_boxes = np.array([bool(sample.labels) for sample in splits.train.samples])
     return Validator.of(splits, has_boxes, seed, fewest=1, most=MOST_VALIDATED)

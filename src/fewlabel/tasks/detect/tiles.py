@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.boxes.sizes import box_lengths
+from fewlabel.boxes.suppression import RawBoxes, above_threshold
 from fewlabel.data.images.decode import Decoded, Size, Source, UnreadableImage, attempt
 from fewlabel.data.images.preprocess import (
     PreparedImage,
@@ -23,7 +24,6 @@ from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Tiling
-from fewlabel.tasks.detect.raw_boxes import RawBoxes, above_threshold
 
 _SLACK = 4  # px by which cores overlap, since two tiles place one object's centre differently
 
@@ -37,6 +37,7 @@ class TileSpan(NamedTuple):
 
 
 def tile_spans(length: int, tile: int, overlap: int) -> list[TileSpan]:
+    """Spread overlapping tiles evenly along one axis."""
     count = max(1, math.ceil((length - overlap) / (tile - overlap)))
     starts = np.linspace(0, max(0, length - tile), count).round().astype(int)
     seams = [-math.inf, *((starts[1:] + starts[:-1] + tile) / 2), math.inf]
@@ -48,7 +49,7 @@ def tile_spans(length: int, tile: int, overlap: int) -> list[TileSpan]:
 def propose_in_tiles(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float
 ) -> Iterator[tuple[Source, RawBoxes | UnreadableImage]]:
-    """The overlap is wider than an object, so the tile that answers for one sees it whole."""
+    """Yield each source's raw boxes. The overlap lets one tile see each object whole."""
     rule, tiling = model.manifest.preprocessing, BoxPostprocess.of(model).tiling
     assert tiling
 
@@ -71,7 +72,7 @@ def propose_in_tiles(
 def _in_tiles(
     decoded: Decoded, engine: Engine, tile: Size, tiling: Tiling, threshold: float
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each tile's own boxes, in pixels of the full image, and their scores."""
+    """Yield each tile's own boxes, in pixels of the full image, and their scores."""
     image = decoded.image
     axes = (tile_spans(n, side, tiling.overlap) for n, side in zip(image.size, tile, strict=True))
     for (x, y), outputs in engine.run(product(*axes), partial(_cut, image, tile)):
@@ -88,7 +89,7 @@ def _in_tiles(
 def _in_whole(
     decoded: Decoded, engine: Engine, rule: Preprocessing, longer_than: float, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The objects that are too long for a tile."""
+    """Find the objects that are too long for a tile."""
     whole = PreparedImage(fit_image(decoded.image, rule), decoded.size)
     ((_, outputs),) = engine.run([whole], lambda prepared: prepared)
     assert isinstance(outputs, Outputs)

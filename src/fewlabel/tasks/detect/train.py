@@ -31,9 +31,8 @@ def train_detector(context: RunContext) -> TrainingResult:
         option = "--extend" if run.extended else "--unlabeled"
         raise FewlabelError(f"--method rcnn learns from labels only. Leave it or {option} out.")
     result = extend_detector(run, run.extended) if run.extended else _train_new(run)
-    if (
-        not run.budget.is_limited
-    ):  # torch is loaded now; the first prediction would have to import it
+    if not run.budget.is_limited:
+        # torch is loaded now; the first prediction would have to import it
         graph_of(result.model.network)
     return result
 

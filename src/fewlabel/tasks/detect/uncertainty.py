@@ -37,14 +37,14 @@ class BoxUncertainty(Uncertainty):
         return [prediction.output for prediction in found]
 
     def add(self, class_ids: Sequence[int], confidences: Sequence[float]) -> None:
-        """One more image's boxes, the faint ones too."""
+        """Record one more image's boxes, the faint ones too."""
         counts = np.bincount(np.array(class_ids, int), confidences, len(self._classes))
         self._totals += counts
         self._counts.append({i: float(counts[i]) for i in set(class_ids)})
         self._unsure.append((sum(4 * c * (1 - c) for c in confidences), len(confidences)))
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """An image is worth more for each object, less so the more it has, and most for rare ones.
+        """Return each image's uncertainty and worth, which grows with its objects and their rarity.
 
         One without boxes keeps some worth, since the model may be blind to what it holds.
         """

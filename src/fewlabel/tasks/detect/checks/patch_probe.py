@@ -28,13 +28,13 @@ _PATCH_CHUNK = 250  # images whose patches are held at full width
 _FOLDS = 5
 _CONTEXT = 24  # leading features of each of a patch's four neighbours
 _LEAST_HEAT = 0.45  # where 1 is the middle of a box
-_FAINTEST = 0.2  # the share of the labeled objects that may be fainter than a find
+_FAINTEST = 0.2  # the share of the labeled objects that may be fainter than a missing one
 _SAME_OBJECT = 0.3  # IoU
 _LEAST_SIDE = 0.75  # patches; the label of a smaller box cannot be judged
 
 
 def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarray) -> Checks:
-    """`maps` (N, side, side, D) are principal components, of images stretched to a square."""
+    """Check boxes against `maps` (N, side, side, D), the principal components of squared images."""
     side = maps.shape[1]
     maps = maps / np.sqrt(maps.std((0, 1, 2)) + 1e-6)
     maps /= np.sqrt((maps**2).sum(-1).mean()) + 1e-6
@@ -65,7 +65,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
     summits = heat == scipy.ndimage.maximum_filter(heat, (1, 3, 3))
     places = np.argwhere(summits & (heat >= least) & (offsets > 1))
     places = places[np.argsort(-heat[tuple(places.T)], kind="stable")]
-    # A find takes the class and the shape of the labeled object that it is most like.
+    # A missing box takes the class and the shape of the labeled object that it is most like.
     models = nearest(unit(maps[tuple(places.T)]), 1, unit(features))[0][:, 0]
     missing = []
     taken = [np.zeros((0, 4)) for _ in samples]
@@ -75,7 +75,9 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
         if pairwise_iou(box[None], taken[i]).max(initial=0) < _SAME_OBJECT:
             taken[i] = np.vstack([taken[i], box])
             confidence, corners = min(0.99, float(heat[i, y, x])), (box * scales[i]).round(1)
-            missing.append(MissingBox(samples[i].name, labels[model], confidence, _box(corners)))
+            missing.append(
+                MissingBox(samples[i].name, labels[model], confidence, tuple(corners.tolist()))
+            )
 
     wrong = None
     large = np.flatnonzero(shapes.min(1) >= _LEAST_SIDE)
@@ -87,7 +89,7 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
             for row, likely, chance in found:
                 i, j = objects[large[row]]
                 named = samples[i].name, labels[large[row]], classes[likely]
-                wrong.append(Suspect(*named, chance, _box(annotations[i].boxes[j])))
+                wrong.append(Suspect(*named, chance, tuple(annotations[i].boxes[j].tolist())))
     reach = (
         f"The search for missing boxes notices {(peaks >= least).mean():.0%} of the labeled "
         "objects. It seldom sees those that are tiny, or inside another's box."
@@ -95,13 +97,8 @@ def check_patches(maps: np.ndarray, samples: Sequence[Sample], groups: np.ndarra
     return Checks([], [], wrong, missing, outliers(whole_images, samples), len(samples), [reach])
 
 
-def _box(corners: np.ndarray) -> tuple[float, float, float, float]:
-    x1, y1, x2, y2 = corners.tolist()
-    return x1, y1, x2, y2
-
-
 def _offsets(boxes: np.ndarray, side: int) -> np.ndarray:
-    """(boxes, side, side): how far each patch is from the box's middle; 1 at its edge."""
+    """Return how far each patch is from each box's middle, 1 at its edge: (boxes, side, side)."""
     centres = (boxes[:, :2] + boxes[:, 2:])[..., None] / 2
     reaches = np.maximum((boxes[:, 2:] - boxes[:, :2])[..., None] / 2, 0.75)
     along = np.abs(np.arange(side) + 0.5 - centres) / reaches
@@ -109,7 +106,7 @@ def _offsets(boxes: np.ndarray, side: int) -> np.ndarray:
 
 
 def _out_of_fold(maps: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """A ridge's answers for the patches of each image, learned from images of other groups."""
+    """Predict each image's patches with a ridge regression fitted on the other groups."""
     side = maps.shape[1]
 
     def rows(image: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The ways to a detector."""
+"""The methods that train a detector."""
 
 # A method is imported when it is used, since each brings libraries of its own.
 METHODS = {

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.data.annotation import BACKGROUND
+from fewlabel.data.splits import FOLDS
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.costs import MOBILENET, Cost, known_cost
 from fewlabel.pipeline.image_hashes import image_hashes
-from fewlabel.pipeline.model_selection import paired
 from fewlabel.pipeline.model_stats import TIMING_SECONDS, measure_model
 from fewlabel.pipeline.records import Distillation
 from fewlabel.pipeline.result import TrainingResult
@@ -18,16 +18,17 @@ from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
 from fewlabel.tasks.detect.methods.yolo.initial_network import is_yolo
-from fewlabel.tasks.detect.pseudo_labels.label_coverage import completed, coverage_of, where_covered
+from fewlabel.tasks.detect.pseudo_labels.label_coverage import coverage_of, where_covered
 from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import labeled_images, unlabeled_images
 from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.text import listed
 
 _MOST_IMAGES = 1000  # or tiles
-_HELD_SHARE, _MOST_HELD = 0.1, 60  # of the pool, where no labeled image is held out
+_POOL_FOLDS, _MOST_HELD = 10, 60  # one fold is held out where no labeled image is
 
 
 def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
+    """Train a smaller detector on the teacher's boxes and any labels, and compare the two."""
     splits, classes, backbone = run.splits, run.classes, run.config.backbone.backbone
     if backbone is None and _is_tiny_yolo(teacher):
         log.warning(
@@ -39,9 +40,9 @@ def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
         raise FewlabelError("there is no readable image to learn from, apart from the test images.")
     is_labeled, validation = bool(run.validation), run.validation
     if not is_labeled:
-        held = holdout_mask(
-            pool, np.zeros(len(pool)), run.seed, min(_MOST_HELD, _HELD_SHARE * len(pool))
-        )
+        most = min(_MOST_HELD, len(pool) / (_POOL_FOLDS + 0.5))  # the half survives rounding down
+        few_groups = len(np.unique(pool.groups)) < FOLDS  # one would be too much to give up
+        held = holdout_mask(pool, np.zeros(len(pool)), run.seed, most, few_groups)
         blank = [replace(sample, target=BACKGROUND) for sample in pool[held].samples]
         pool, validation = pool[~held], Subset(blank, pool[held].groups)
     run = replace(
@@ -55,32 +56,22 @@ def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
     strategy = BoxSelfTraining(
         run, labeled_images(run, covered) + unlabeled_images(pool.samples, classes)
     )
-    strategy.note_supplied("the teacher")
-    told, old_tested = strategy.base_predictions(validation), strategy.base_predictions(splits.test)
-    student = strategy.train(teacher)
-    assert student
+    student, validated, agreed, old, new, covered = strategy.train_from_base("the teacher", covered)
     if lacking := strategy.barely_shown(classes):
         log.warning(f"The images hold too few of these classes to teach them: {listed(lacking)}.")
 
-    told, seen = paired(told, student.validation_predictions())
-    agreed = seen.against(told, teacher)
-    model = student.finished(completed(seen, agreed, covered) if is_labeled else agreed)
-    old, new = paired(old_tested if splits.test else told, student.scored_predictions())
-    if splits.test:
-        covered = coverage_of(splits.test.samples, classes, len(classes))
-    # Images that the teacher learned would flatter both.
-    fair = ~np.isin(image_hashes(new.subset.samples), teacher.learned) & bool(
-        splits.test or is_labeled
-    )
+    model = student.finished(validated)
+    # Images that the teacher learned would flatter both, and those of the pool have no labels.
+    fair = ~np.isin(image_hashes(new.subset.samples), teacher.learned)
+    fair &= bool(splits.test or is_labeled)
     old = old.with_source(replace(new.source, model="the teacher"))
     old, new = where_covered(old[fair], covered), where_covered(new[fair], covered)
+    _, agreement = agreed.with_note("against the teacher's boxes").score(model.manifest.postprocess)
     timed = [image.sample for image in strategy.learned]
     distillation = Distillation(
         teacher=measure_model(teacher, strategy.base_engine, timed, old),
         student=measure_model(model, student.engine, timed, new),
-        agreement=agreed.with_note("against the teacher's boxes").score(model.manifest.postprocess)[
-            1
-        ],
+        agreement=agreement,
     )
     return TrainingResult(
         model, new, distillation=distillation, pseudo_labels=strategy.pseudo_labels

@@ -18,7 +18,6 @@ from fewlabel.tasks.detect.methods.yolo.initial_network import is_yolo
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.pseudo_labels.label_coverage import (
     Coverage,
-    completed,
     coverage_of,
     where_covered,
 )
@@ -32,6 +31,7 @@ from fewlabel.text import listed
 
 
 def extend_detector(run: DetectorRun, old: Model) -> TrainingResult:
+    """Train a detector of the old and the new classes, and compare it with the old one."""
     splits, classes, known = run.splits, run.classes, len(old.manifest.classes)
     labeled = {label for sample in splits.train.samples for label in sample.labels}
     if classes[known:] and labeled.isdisjoint(classes[known:]):
@@ -47,23 +47,15 @@ def extend_detector(run: DetectorRun, old: Model) -> TrainingResult:
     strategy = BoxSelfTraining(
         run, images + pool, rounds=2 if _lack_new(images + pool, known) else 1
     )
-    strategy.note_supplied("the old model")
-    old_validated, old_tested = map(strategy.base_predictions, (run.validation, splits.test))
-    student = strategy.train(old)
-    assert student
-
-    # One threshold serves the old classes too.
-    old_validated, validated = paired(old_validated, student.validation_predictions())
-    validated = completed(validated, validated.against(old_validated, old), covered)
+    student, validated, _, before, after, covered = strategy.train_from_base(
+        "the old model", covered
+    )
     use = None
     if splits.unlabeled:
         # That first student is the labels-only model, if it lacked nothing but the pool.
         is_fair = _lack_new(pool, known) and not _lack_new(images, known)
         use = _pool_use(run, strategy, pool, strategy.first_student if is_fair else None, validated)
 
-    before, after = paired(old_tested or old_validated, student.scored_predictions())
-    if splits.test:
-        covered = coverage_of(splits.test.samples, classes, known)
     covered = _without_learned(covered, after.subset, old)
     return TrainingResult(
         student.finished(validated),

@@ -7,20 +7,22 @@ extended, the labeled images miss the old classes too.
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from fewlabel.backbones.engines import open_engine
 from fewlabel.cache.digests import digest
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.augmentation import AugmentationChoice, recorded
+from fewlabel.pipeline.model_selection import paired
 from fewlabel.pipeline.result import PseudoLabel
 from fewlabel.pipeline.self_training import self_train
-from fewlabel.pipeline.subset import Subset
 from fewlabel.progress import log
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.candidate import DetectorCandidate, DetectorMethod, method_for
 from fewlabel.tasks.detect.held_out import BoxPredictions, predict_boxes
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
+from fewlabel.tasks.detect.pseudo_labels.label_coverage import Coverage, completed, coverage_of
 from fewlabel.tasks.detect.pseudo_labels.pseudo_boxes import uncertainties_of
 from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import (
     MirroredEngine,
@@ -40,6 +42,17 @@ _FEWEST_EXAMPLES = 10  # boxes
 _MOST_PREVIEWED = 60  # images
 # Shares of what a budget leaves.
 _PREVIEW_SHARE, _SCORING_SHARE, _OPINION_SHARE, _ANSWERING_SHARE = 0.05, 0.1, 0.15, 0.35
+
+
+class BaseComparison(NamedTuple):
+    """A student's held-out predictions, beside those of the model that it distills or extends."""
+
+    student: DetectorCandidate
+    validated: BoxPredictions  # against the labels, which the base model's boxes complete
+    agreed: BoxPredictions  # the same, against the base model's boxes alone
+    before: BoxPredictions  # the base model's, on the images that give the score
+    after: BoxPredictions  # the student's, on the same images
+    covered: Coverage  # of those images
 
 
 class BoxSelfTraining:
@@ -83,10 +96,11 @@ class BoxSelfTraining:
         return counts
 
     def barely_shown(self, classes: list[str]) -> list[str]:
+        """List those of `classes` of which the latest student learned only a few boxes."""
         examples = self.examples
         return [name for name in classes if examples[name] < _FEWEST_EXAMPLES]
 
-    def note_supplied(self, by: str) -> None:
+    def _note_supplied(self, by: str) -> None:
         """Say which of the base model's classes some labeled images lack."""
         labeled = {sample.name for sample in self._run.labeled + self._run.holdout}
         missing = set().union(*(i.missing for i in self._images if i.sample.name in labeled))
@@ -98,10 +112,27 @@ class BoxSelfTraining:
     def base_engine(self) -> Engine:
         return open_engine(self._base.network, self._base.manifest.precision, self._run.device)
 
-    def base_predictions(self, subset: Subset) -> BoxPredictions:
-        """Run the base model. Do so before training, whose plan must know the time that is left."""
-        budget = self._budget.share(_SCORING_SHARE)
-        return predict_boxes(self._base, self.base_engine, subset, self._run.classes, budget)
+    def train_from_base(self, called: str, covered: Coverage) -> BaseComparison:
+        """Train a student of the base model, `called` so in messages, and predict with both."""
+        run, base, test = self._run, self._base, self._run.splits.test
+        self._note_supplied(called)
+        # This comes before training, whose plan must know the time that is left.
+        old, old_tested = (
+            predict_boxes(
+                base, self.base_engine, subset, run.classes, run.budget.share(_SCORING_SHARE)
+            )
+            for subset in (run.validation, test)
+        )
+        student = self.train(base)
+        assert student
+        old, new = paired(old, student.validation_predictions())
+        agreed = new.against(old, base)
+        # One threshold serves the base model's classes too.
+        validated = completed(new, agreed, covered)
+        if test:
+            covered = coverage_of(test.samples, run.classes, len(base.manifest.classes))
+        before, after = paired(old_tested or old, student.scored_predictions())
+        return BaseComparison(student, validated, agreed, before, after, covered)
 
     def targets(self, teacher: Model) -> list[PartlyLabeledImage] | None:
         base, budget = self._run.base_model, self._budget.share(1 / self._rounds_left)

@@ -29,7 +29,7 @@ class PrecisionRecallCurves:
 
     @property
     def boxes(self) -> np.ndarray:
-        """The number of true boxes of each class."""
+        """Return the number of true boxes of each class."""
         return self._true_counts.sum(axis=1)
 
     def leave_one_out_aps(self) -> np.ndarray:
@@ -47,7 +47,7 @@ class PrecisionRecallCurves:
         return np.where(boxes > 0, sums / np.maximum(boxes, 1), np.nan)
 
     def aps(self, weights: np.ndarray) -> np.ndarray:
-        """Each class's, given how often each image counts; NaN for one without a true box."""
+        """Return each class's AP, given how often each image counts; NaN without a true box."""
         class_ids, boxes = self._class_ids, self._true_counts @ weights
         counts = weights[self._images]
         found, right = (np.append(0, part.cumsum()) for part in (counts, counts[self._at_hits]))

@@ -20,12 +20,15 @@ _OVERLAPS = np.linspace(0.5, 0.95, 10).tolist()
 _AT_50, _AT_75 = 0, 5
 _NEAR_BEST = 0.01  # of F1
 _USUAL_THRESHOLD = 0.25
+_HEADER = ("class", "boxes", "AP", "AP50", "AP75", "precision", "recall", "count error", "bias")
 
 _Aps = tuple[float | None, float | None, float | None]
 
 
 @dataclass(frozen=True)
 class ClassMetrics:
+    """A detector's figures for one class."""
+
     name: str
     boxes: int  # true ones, without the ignored
     ap: float | None  # None without a true box, as are ap50, ap75 and recall
@@ -39,6 +42,8 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class DetectorMetrics(Metrics):
+    """A detector's figures on some labeled images."""
+
     boxes: int
     ap: float  # the mean over the classes that have a true box; 0 if none has
     ap50: float
@@ -75,17 +80,6 @@ class DetectorMetrics(Metrics):
         )
 
     def text(self) -> str:
-        header = (
-            "class",
-            "boxes",
-            "AP",
-            "AP50",
-            "AP75",
-            "precision",
-            "recall",
-            "count error",
-            "bias",
-        )
         rows = [
             (
                 c.name,
@@ -99,7 +93,7 @@ class DetectorMetrics(Metrics):
         ]
         return (
             f"AP50: {with_interval(self.ap50, self.ap50_interval)}, on {self.images:,} images "
-            f"with {self.boxes:,} boxes\n{self.counts_text()}\n\n{table([header, *rows])}"
+            f"with {self.boxes:,} boxes\n{self.counts_text()}\n\n{table([_HEADER, *rows])}"
         )
 
 
@@ -112,7 +106,7 @@ def measure(
     cap: int = 100,
     groups: np.ndarray | None = None,
 ) -> DetectorMetrics:
-    """`found` should reach well below `threshold`. Images of one group are resampled together."""
+    """Score `found`, which should reach well below `threshold`. A group is resampled as a whole."""
     matches = match(truths, found, classes, _OVERLAPS)
     curves = [PrecisionRecallCurves(matches, level, cap) for level in range(len(_OVERLAPS))]
     table = np.column_stack([at_level.aps(np.ones(len(truths), np.int64)) for at_level in curves])
@@ -141,7 +135,7 @@ def measure(
 def best_threshold(
     truths: Sequence[Annotation], found: Sequence[Detections], classes: Sequence[str]
 ) -> float:
-    """The middle of the confidences whose F1, at an IoU of 0.5, is close to the best.
+    """Return the middle of the confidences whose F1, at an IoU of 0.5, is close to the best.
 
     On few images the very best is an accident of one or two boxes.
     """
@@ -162,14 +156,14 @@ def best_threshold(
 def ap_with_weights(
     truths: Sequence[Annotation], found: Sequence[Detections], classes: Sequence[str], cap: int
 ) -> Callable[[np.ndarray], float]:
-    """COCO's AP, given how often each image counts."""
+    """Return a function from how often each image counts to COCO's AP."""
     matches = match(truths, found, classes, _OVERLAPS)
     curves = [PrecisionRecallCurves(matches, level, cap) for level in range(len(_OVERLAPS))]
     return lambda weights: _mean(np.array([at_level.aps(weights) for at_level in curves]))
 
 
 def _mean(aps: np.ndarray) -> float:
-    """Over the classes that have a true box; 0 if none has."""
+    """Average over the classes that have a true box; 0 if none has."""
     return 0.0 if np.isnan(aps).all() else float(np.nanmean(aps))
 
 

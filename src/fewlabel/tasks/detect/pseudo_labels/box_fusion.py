@@ -1,4 +1,4 @@
-"""Joining what several looks at one image found."""
+"""Fusing the boxes that several predictions give for one image."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from fewlabel.boxes.suppression import suppress
 
 
 def fuse_boxes(predictions: Sequence[Detections], overlap: float) -> Detections:
-    """Each object gets the mean of its boxes, and of its confidences: 0 where a look missed it."""
+    """Average each object's boxes and confidences. A prediction that missed it counts as 0."""
     boxes, confidences, class_ids = (
         np.concatenate([getattr(found, name) for found in predictions])
         for name in ("boxes", "confidences", "class_ids")

@@ -18,7 +18,7 @@ Coverage = dict[str, frozenset[int]]
 
 
 def coverage_of(samples: Sequence[Sample], classes: Sequence[str], known: int) -> Coverage:
-    """An image covers the classes that have a box anywhere in its folder.
+    """Return the classes that each image covers: those with a box anywhere in its folder.
 
     The classes from `known` on are new. They go together, and a folder without any box is their
     background; with no new class, it is that of all that are labeled elsewhere. Where two label
@@ -46,10 +46,8 @@ def coverage_of(samples: Sequence[Sample], classes: Sequence[str], known: int) -
 
 def where_covered(predictions: BoxPredictions, covered: Coverage) -> BoxPredictions:
     """Keep only the classes that each image covers: a box of another is neither right nor wrong."""
-    classes, ids = (
-        predictions.classes,
-        [covered[sample.name] for sample in predictions.subset.samples],
-    )
+    classes = predictions.classes
+    ids = [covered[sample.name] for sample in predictions.subset.samples]
     found = [d[np.isin(d.class_ids, [*own])] for d, own in zip(predictions.found, ids, strict=True)]
     truths = (_of(truth, own, classes) for truth, own in zip(predictions.truths, ids, strict=True))
     predictions = replace(predictions.with_truths(truths), found=found)
@@ -65,8 +63,8 @@ def completed(
     classes = predictions.classes
     everything = frozenset(range(len(classes)))
     return predictions.with_truths(
-        joined(boxes_of(sample), _of(more, everything - covered[sample.name], classes))
-        for sample, more in zip(predictions.subset.samples, supplied.truths, strict=True)
+        joined(boxes_of(s), _of(more, everything.difference(covered.get(s.name, ())), classes))
+        for s, more in zip(predictions.subset.samples, supplied.truths, strict=True)
     )
 
 

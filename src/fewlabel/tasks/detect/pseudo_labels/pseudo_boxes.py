@@ -1,4 +1,4 @@
-"""From a teacher's detections to what a student is taught."""
+"""A teacher's detections as the annotation that a student learns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,6 +31,7 @@ class SoftAnnotation(Annotation):
 
 
 def uncertainties_of(boxes: Annotation) -> np.ndarray:
+    """Return 1 less the teacher's confidence in each box, and 0 for a label."""
     return (
         boxes.uncertainties
         if isinstance(boxes, SoftAnnotation)
@@ -41,9 +42,9 @@ def uncertainties_of(boxes: Annotation) -> np.ndarray:
 def sure_and_unsure(
     found: Detections, thresholds: np.ndarray, unsure_share: float, labeled: np.ndarray
 ) -> tuple[Detections, Detections]:
-    """The objects to teach, and the regions that are neither objects nor background.
+    """Split detections into objects to learn, and regions to ignore.
 
-    A class is sure from its threshold, and unsure from the share `unsure_share` of it. Where one of the
+    A class is sure from its threshold, and unsure from `unsure_share` of it. Where one of the
     (M, 4) `labeled` boxes lies, the label says what is there.
     """
     thresholds = thresholds[found.class_ids]
@@ -63,7 +64,7 @@ def as_annotation(
     ignored: bool = False,
     certain_from: np.ndarray | None = None,
 ) -> Annotation:
-    """`certain_from` is each class's confidence that leaves no doubt. Without it, there is none."""
+    """Convert detections to labels. With `certain_from`, a lower confidence makes a soft one."""
     labels = tuple(classes[class_id] for class_id in found.class_ids)
     boxes = Annotation(found.boxes, labels, np.full(len(found), ignored))
     if certain_from is None:
@@ -73,6 +74,7 @@ def as_annotation(
 
 
 def joined(*parts: Annotation) -> Annotation:
+    """Concatenate annotations of one image."""
     boxes, ignored, crowd = (
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("boxes", "ignored", "crowd")

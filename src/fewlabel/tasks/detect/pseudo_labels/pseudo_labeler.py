@@ -29,7 +29,7 @@ from fewlabel.tasks.detect.targets import boxes_of
 T = TypeVar("T")
 
 _UNSURE_SHARE = 0.6  # the share of its threshold from which a box is not background
-_LOWEST = 0.6  # the share of the bar to which a hard class's threshold may fall
+_LOWEST = 0.6  # the share of the highest threshold to which a hard class's threshold may fall
 _FEWEST = 10  # images that are answered, whatever the time
 
 
@@ -54,12 +54,15 @@ def labeled_images(run: DetectorRun, covered: Coverage) -> list[PartlyLabeledIma
 
 
 def unlabeled_images(samples: Sequence[Sample], classes: Sequence[str]) -> list[PartlyLabeledImage]:
+    """Return these images without any boxes, and with every class missing."""
     missing = frozenset(range(len(classes)))
     return [PartlyLabeledImage(replace(sample, target=BACKGROUND), missing) for sample in samples]
 
 
 @dataclass(frozen=True)
 class PseudoLabeler:
+    """Labels images with the fused boxes of one or more models."""
+
     models: list[tuple[Model, Engine]]
     # The confidence from which its surest class is taught lies in this range, where it finds the
     # usual number of objects an image.
@@ -113,7 +116,7 @@ class PseudoLabeler:
             for _, result in results:
                 if isinstance(result, UnreadableImage):
                     raise sample.changed(result)
-                found.append(result.detections)
+                found.append(result[0])
             answers.append(fuse_boxes(found, overlap))
             if len(answers) >= _FEWEST and budget.is_spent:
                 break
@@ -122,7 +125,7 @@ class PseudoLabeler:
 
 @dataclass(frozen=True)
 class MirroredEngine:
-    """A detector's engine that looks at each input in a mirror."""
+    """A detector's engine that flips each input, and flips the boxes back."""
 
     engine: Engine
 

@@ -25,7 +25,7 @@ _WIDTH = 64
 
 
 def headless_network(run: DetectorRun, geometry: InputGeometry) -> Network:
-    """The detector without its head's weights.
+    """Build the detector without its head's weights.
 
     By default a light convolutional network places the boxes, and DINOv2, on a smaller image,
     says what is in them. That takes most of the time, so a distilled student goes without it.
@@ -55,7 +55,7 @@ def headless_network(run: DetectorRun, geometry: InputGeometry) -> Network:
 
 
 def with_sharper_transformer(headless: Network) -> Network | None:
-    """None where no transformer sees a smaller image than the rest."""
+    """Give the transformer a larger image; None if it already sees the whole input."""
     architecture = headless.architecture
     assert isinstance(architecture, DenseDetector)
     sources = tuple(

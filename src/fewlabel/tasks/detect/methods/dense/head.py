@@ -23,7 +23,7 @@ class CellPredictions(NamedTuple):
 
 
 class Standardize(nn.Module):
-    """Some backbones have channels a hundred times larger than the rest."""
+    """Standardises each channel, since some are a hundred times larger than the rest."""
 
     mean: Tensor
     scale: Tensor

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabel.boxes.sizes import box_lengths, box_sides
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import Size
-from fewlabel.tasks.detect.postprocess import Tiling
+from fewlabel.tasks.detect.postprocess import LONGEST_IN_TILES, Tiling
 from fewlabel.tasks.detect.targets import objects_of
 
 # The side of a small object in the network's input, in px.
@@ -18,11 +18,13 @@ _COMFORTABLE, _IN_TILES, _LEAST = 24, 18, 12
 _SMALLEST, _USUAL, _LARGEST = 288, 416, 640
 _LIGHT_SHARE = 2 / 3
 _VIEW = 320
-LONGEST_IN_TILES = 240  # px; a longer object is left to a look at the whole image
+LEAST_VISIBLE = 0.8  # of a box's area in a crop, for it to count as an object
 
 
 @dataclass(frozen=True)
 class InputGeometry:
+    """How images are sized for the default detector."""
+
     size: Size
     stretch: bool
     stride: int
@@ -34,7 +36,7 @@ class InputGeometry:
 def choose_geometry(
     samples: Sequence[Sample], longer_side: int | None = None, light: bool = False
 ) -> InputGeometry:
-    """A `longer_side` that the user gives is that of the whole image: there are then no tiles.
+    """Choose the input from the boxes' sizes. A given `longer_side` rules out tiles.
 
     A `light` detector is made for speed, and takes a smaller input where the objects allow.
     """
@@ -73,7 +75,7 @@ def choose_geometry(
 
 
 def tiles_in(sample: Sample, tiling: Tiling | None, side: int) -> float:
-    """About how many inputs of this side an image makes."""
+    """Estimate how many inputs of this side an image makes."""
     if not tiling:
         return 1
     area = sample.surveyed.width * sample.surveyed.height
@@ -81,7 +83,7 @@ def tiles_in(sample: Sample, tiling: Tiling | None, side: int) -> float:
 
 
 def _tiles(samples: Sequence[Sample]) -> tuple[Tiling, float, float]:
-    """With it, the sides of a small and a large object in a tile."""
+    """Choose a tiling, and return it with the sides of a small and a large object in a tile."""
     small, lengths = _small_and_lengths(samples, np.ones(len(samples)))
     scale = min(1.0, _IN_TILES / small)
     fits = lengths * scale <= LONGEST_IN_TILES
@@ -96,7 +98,7 @@ def _tiles(samples: Sequence[Sample]) -> tuple[Tiling, float, float]:
 
 
 def _small_and_lengths(samples: Sequence[Sample], scales: np.ndarray) -> tuple[float, np.ndarray]:
-    """The side of a smallish box of the smallest class, and the longer side of every box."""
+    """Return the side of a smallish box of the smallest class, and every box's longer side."""
     objects = [objects_of(sample) for sample in samples]
     boxes = np.concatenate([own.boxes * scale for own, scale in zip(objects, scales, strict=True)])
     sides, labels = box_sides(boxes), np.array([label for own in objects for label in own.labels])

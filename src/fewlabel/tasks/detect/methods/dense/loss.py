@@ -8,25 +8,26 @@ from torchvision.ops import generalized_box_iou_loss
 
 from fewlabel.tasks.detect.augmented_views import CLASS, IGNORED, OBJECT, STATE, UNCERTAINTY
 from fewlabel.tasks.detect.methods.dense.head import CellPredictions
+from fewlabel.training.data_parallel import normalizer
 
 _TOP_CELLS = 16  # that learn each object
 _OVERLAP_POWER = 6
 _BOX_WEIGHT = 4.0
-_MOST_CLASS_SCALE = 3.0  # for a rare class, against the commonest
+_MOST_CLASS_SCALE = 3.0  # of a rare class's cross-entropy, against the commonest
 _BLOCK = 512  # boxes that are compared with all cells at once
 
 
 class Assignment(NamedTuple):
-    """One for each cell that learns an object."""
+    """The cells that learn an object, one a row."""
 
     images: Tensor
     cells: Tensor
-    objects: Tensor  # (lessons, 7)
+    objects: Tensor  # (cells, 7)
     qualities: Tensor  # the confidence that it is due
 
 
 def dense_loss(cells: CellPredictions, targets: Tensor, class_weights: Tensor) -> Tensor:
-    """`targets` (N, M, 7) are in cells. `class_weights` give rare classes more care."""
+    """Return the loss for `targets` (N, M, 7), in cells. `class_weights` favour rare classes."""
     with torch.no_grad():
         images, places, objects, qualities = assign(cells, targets)
         class_ids, qualities = objects[:, CLASS].long(), qualities * (1 - objects[:, UNCERTAINTY])
@@ -41,12 +42,12 @@ def dense_loss(cells: CellPredictions, targets: Tensor, class_weights: Tensor) -
     cross_entropy = _CrossEntropy.apply(cells.logits, due, qualities, counted, class_scales)
     boxes = torch.stack([cells.rough[images, places], cells.boxes[images, places]])
     giou_loss = generalized_box_iou_loss(boxes, objects[:, :4].expand_as(boxes))
-    box_loss = (giou_loss * weights).sum() / weights.sum().clamp(min=1e-3)
-    return cross_entropy / qualities.sum().clamp(min=1) + _BOX_WEIGHT * box_loss
+    box_loss = (giou_loss * weights).sum() / normalizer(weights.sum(), at_least=1e-3)
+    return cross_entropy / normalizer(qualities.sum(), at_least=1) + _BOX_WEIGHT * box_loss
 
 
 def assign(cells: CellPredictions, targets: Tensor) -> Assignment:
-    """Each object takes the cells that already find it best, so that sure cells have tight boxes.
+    """Give each object the cells that already find it best, so that sure cells have tight boxes.
 
     A cell that several objects take goes to the one that its box overlaps most.
     """
@@ -69,7 +70,7 @@ def assign(cells: CellPredictions, targets: Tensor) -> Assignment:
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """Summed, against `qualities` at the indices `due` and 0 elsewhere.
+    """Summed binary cross-entropy, against `qualities` at the indices `due` and 0 elsewhere.
 
     With many classes torch's own takes a quarter of a step, most of it in `log1p`. The gradient
     here is exact. The value, which is only shown, takes no logit for more than 16.
@@ -97,7 +98,7 @@ class _CrossEntropy(torch.autograd.Function):
 
 
 def _inside(centres: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
-    """Each pair of a row and a cell in its box. One thinner than a cell still holds the nearest."""
+    """Pair each row with the cells in its box. One thinner than a cell still holds the nearest."""
     masks = []
     for block in rows.split(_BLOCK):
         middles, sides = (block[:, :2] + block[:, 2:4]) / 2, block[:, 2:4] - block[:, :2]
@@ -107,14 +108,14 @@ def _inside(centres: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
 
 
 def _iou(a_xyxy: Tensor, b_xyxy: Tensor) -> Tensor:
-    """Row by row, which torchvision does not offer."""
+    """Return the IoU row by row, which torchvision does not offer."""
     low, high = a_xyxy[:, :2].maximum(b_xyxy[:, :2]), a_xyxy[:, 2:].minimum(b_xyxy[:, 2:])
     shared = (high - low).clamp(min=0).prod(1)
     return shared / (sum((box[:, 2:] - box[:, :2]).prod(1) for box in (a_xyxy, b_xyxy)) - shared)
 
 
 def _ranks(groups: Tensor, values: Tensor) -> Tensor:
-    """Within its group, from 0 for the highest value."""
+    """Rank each value within its group, from 0 for the highest."""
     order = values.argsort(descending=True, stable=True)
     ordered, within = groups[order].sort(stable=True)
     ranks = torch.arange(len(order), device=order.device) - torch.searchsorted(ordered, ordered)

@@ -1,4 +1,4 @@
-"""The default detector's recipe: see augmented views once, then train a head on their maps."""
+"""Training the default detector: embed augmented views once, then train a head on their maps."""
 
 import math
 from collections.abc import Iterator
@@ -19,13 +19,14 @@ from fewlabel.progress import track
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network, Tensors, prefixed
 from fewlabel.tasks.detect.architecture import DenseDetector
+from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.candidate import DetectorMethod
 from fewlabel.tasks.detect.methods.dense.backbones import headless_network, with_sharper_transformer
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
+from fewlabel.tasks.detect.methods.dense.input_geometry import LEAST_VISIBLE
 from fewlabel.tasks.detect.methods.dense.network import DenseModule, FeatureMaps
 from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, ViewFeatures, embed_views
 from fewlabel.tasks.detect.methods.dense.plan import closing_seconds, plan_dense
-from fewlabel.tasks.detect.methods.dense.training_views import DenseViews
 from fewlabel.tasks.detect.methods.dense.warm_start import dense_geometry, initial_head
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Suppression
 from fewlabel.tasks.detect.run import DetectorRun
@@ -37,10 +38,12 @@ _LATER_RATE = 0.5
 _LATE_PSEUDO_LABELED = 0.6  # views in the last steps, for each of a labeled image
 _OVERLAP = 0.55
 _OPINION_VIEWS, _OPINION_SHARE = 200, 0.25  # the latter of the steps
-_LABELED, _PSEUDO_LABELED, _OPINION = 2, 3, 4  # streams of chance
+_LABELED, _PSEUDO_LABELED, _OPINION = 2, 3, 4  # random streams
 
 
 class DenseMethod(DetectorMethod):
+    """Trains an anchor-free head on frozen backbones."""
+
     def __init__(self, run: DetectorRun) -> None:
         super().__init__(run)
         if run.config.optimizer.backbone_lr:
@@ -92,7 +95,7 @@ class DenseMethod(DetectorMethod):
             yield self._model(headless, head, losses)
 
     def second_opinion(self, model: Model, budget: Budget) -> Model:
-        """The head, briefly tuned to a transformer that sees a larger image: slower, and better."""
+        """Tune the head briefly to a transformer that sees a larger image: slower, and better."""
         if not (headless := with_sharper_transformer(self._headless)):
             return model
         head, _ = initial_head(self._architecture, model, self._schedule.seed)
@@ -126,19 +129,15 @@ class DenseMethod(DetectorMethod):
         budget: Budget,
         set_statistics: bool = False,
     ) -> list[list[ViewFeatures]]:
-        """`count` views in all, of the first part's images and apart from them of any second's."""
+        """Embed `count` views in all, and return those of each of one or two `parts`."""
         run, geometry, first = self.run, self._geometry, len(parts[0])
-        strong = stream == _PSEUDO_LABELED
+        policy = BoxAugmentation(
+            least_visible=LEAST_VISIBLE, augmentation=run.augmentation.choose()
+        )
+        policy = policy.stronger() if stream == _PSEUDO_LABELED else policy
+        rule = headless.preprocessing
         sources = [
-            DenseViews(
-                samples,
-                run.classes,
-                geometry,
-                run.augmentation.choose(),
-                run.splits.window,
-                strong,
-                run.colour_profiles,
-            )
+            AugmentedViews(samples, run.classes, rule, policy, geometry.tiling, geometry.view)
             for samples in parts
             if samples
         ]
@@ -154,7 +153,7 @@ class DenseMethod(DetectorMethod):
             return sources[second].view(int(order[number]) - second * first, random)
 
         width, height = geometry.view
-        rule = headless.preprocessing.model_copy(update={"width": width, "height": height})
+        rule = rule.model_copy(update={"width": width, "height": height})
         made = thread_map(make, range(count), threads=1 if run.device == "cpu" else 0)
         results = embed_views(
             made,

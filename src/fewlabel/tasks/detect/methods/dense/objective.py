@@ -23,6 +23,8 @@ _VIEWS_FOR_STATISTICS = 32
 
 @dataclass(frozen=True)
 class ViewFeatures:
+    """The feature maps of one augmented view, with its boxes."""
+
     maps: list[np.ndarray]  # (H, W, C) float16, standardised
     targets: np.ndarray  # (M, 7), in cells
 
@@ -36,7 +38,7 @@ def embed_views(
     bf16: bool,
     set_statistics: bool = True,
 ) -> Iterable[ViewFeatures]:
-    """Each view's maps. The first ones may set the statistics by which `head` standardises them."""
+    """Yield each view's maps. The first may set the statistics by which `head` standardises them."""
     maps.to(device).eval()
     for number, group in enumerate(batched(views, _VIEWS_FOR_STATISTICS)):
         with torch.no_grad(), autocast(device, bf16):

@@ -19,7 +19,7 @@ _VIEW_SECONDS, _CELL_SECONDS, _COMPILE_SECONDS = 1 / 90e9, 4.5e-6, 8
 
 
 def plan_dense(run: DetectorRun, geometry: InputGeometry, architecture: DenseDetector) -> Stage:
-    """A student's views are those of the taught images: it has the labeled ones' already."""
+    """Plan the views and steps. A student embeds only the pseudo-labeled images."""
     options, view_share = run.config.optimizer, math.prod(geometry.view) / math.prod(geometry.size)
     batch_size, per_image = max(2, options.batch_size or 8), min(_tiles(run, geometry), 4)
     images = (len(run.labeled) + len(run.holdout)) * per_image
@@ -61,7 +61,7 @@ def plan_dense(run: DetectorRun, geometry: InputGeometry, architecture: DenseDet
 def closing_seconds(
     run: DetectorRun, geometry: InputGeometry, architecture: DenseDetector
 ) -> float:
-    """For compiling, choosing the threshold and scoring."""
+    """Estimate the time for compiling, choosing the threshold and scoring."""
     compiling = _COMPILE_SECONDS if run.compiles or not run.holdout else 1
     return compiling + run.scored * _tiles(run, geometry) * _image_seconds(run, architecture)
 
@@ -71,7 +71,7 @@ def _image_seconds(run: DetectorRun, architecture: DenseDetector) -> float:
 
 
 def _tiles(run: DetectorRun, geometry: InputGeometry) -> float:
-    """In a typical image."""
+    """Return the number of tiles in a typical image."""
     return float(
         np.median(
             [tiles_in(s, geometry.tiling, geometry.size[0]) for s in run.labeled + run.holdout]

@@ -18,7 +18,7 @@ _ENOUGH_PIXELS = 19  # or this, for the side of a small object
 
 
 def dense_geometry(run: DetectorRun) -> InputGeometry:
-    """An extended model keeps its input's size, unless the objects are too small for it."""
+    """Choose the input. An extended model keeps its size, unless the objects are too small."""
     samples, start = run.labeled + run.holdout, run.start
     geometry = choose_geometry(samples, run.config.backbone.size, light=bool(run.teacher))
     if not start or run.config.backbone.size or geometry.tiling or BoxPostprocess.of(start).tiling:
@@ -33,7 +33,7 @@ def dense_geometry(run: DetectorRun) -> InputGeometry:
 def initial_head(
     architecture: DenseDetector, start: Model | None, seed: int
 ) -> tuple[DenseHead, bool]:
-    """A head, and whether it is blank: else it is `start`'s, with room for any new classes."""
+    """Return `start`'s head with room for new classes, or a blank one, and whether it is blank."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         head = DenseHead(architecture.channels, architecture.classes, architecture.width)

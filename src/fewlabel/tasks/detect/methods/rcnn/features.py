@@ -23,7 +23,7 @@ def embed_regions(
     seed: int,
     budget: Budget,
 ) -> tuple[np.ndarray, MatchedRegions]:
-    """(N, D) for up to `each` regions an image. Past `deadline`, only until each class is in."""
+    """Embed up to `each` regions an image. Past the budget, go on only until each class is in."""
     features, parts = [], []
     unseen = {label for image in images for label in dataset.samples[image].labels}
     for image in track(images, "Embedding regions", len(images)):

@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
+from fewlabel.distributed import from_rank_zero
 from fewlabel.runtime.head import Head
 from fewlabel.tasks.detect.methods.rcnn.proposals import NEGATIVE_IOU, TRUE_IOU, MatchedRegions
 from fewlabel.tasks.detect.methods.rcnn.sampling import POSITIVE_IOU
@@ -20,10 +21,11 @@ _MINED = 2000  # negatives added in one round, and the most positives
 _ROUNDS = 8
 
 
+@from_rank_zero
 def fit_head(
     features: np.ndarray, examples: MatchedRegions, softmax: Head | None, seed: int
 ) -> Head:
-    """One layer with C logits, then 4 deltas for each class, from features (N, D).
+    """Fit one layer with C logits, then 4 deltas for each class, to features (N, D).
 
     The logits are those of `softmax`, the head of the fine-tuning, or else of SVMs.
     """
@@ -59,7 +61,7 @@ def mined_svm(
     seed: int,
     step: int = _MINED,
 ) -> LinearSVC:
-    """Hard-negative mining over these rows of `features`, `step` negatives at a time.
+    """Fit an SVM to these rows of `features`, mining `step` hard negatives at a time.
 
     A negative beyond the margin has no say in the solution, so once all others are in the
     working set, the SVM is that of all the negatives.

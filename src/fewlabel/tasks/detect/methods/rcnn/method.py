@@ -38,6 +38,8 @@ _OVERLAP = 0.4
 
 
 class RcnnMethod(DetectorMethod):
+    """Trains R-CNN: it proposes regions, fine-tunes on them, and fits linear heads."""
+
     def __init__(self, run: DetectorRun) -> None:
         super().__init__(run)
         opencv()
@@ -109,7 +111,7 @@ class RcnnMethod(DetectorMethod):
 
 
 def _in_order_of_use(samples: Sequence[Sample], seed: int) -> list[Sample]:
-    """Shuffled, with an image of each class in front. Those with only ignored boxes are out."""
+    """Shuffle, with an image of each class in front. Drop those with only ignored boxes."""
     seen: set[str] = set()
     first, rest = [], []
     for index in np.random.default_rng(seed).permutation(len(samples)):

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
+from fewlabel.distributed import shard, world_size
 from fewlabel.tasks.detect.methods.rcnn.proposals import MatchedRegions, ProposalDataset
 from fewlabel.tasks.detect.methods.rcnn.sampling import POSITIVE_IOU, sample_regions
 from fewlabel.training.augment import Augmentation
@@ -28,7 +29,7 @@ class RegionObjective:
     augmentation: Augmentation
 
     def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Pixels (B, H, W, 3), classes (B,) and deltas (B, 4)."""
+        """Draw a batch: pixels (B, H, W, 3), classes (B,) and deltas (B, 4)."""
         dataset, background = self.dataset, len(self.dataset.classes)
         images = sorted({index, *random.permutation(self.epoch)[: _IMAGES - 1].tolist()})
         pool = MatchedRegions.joined([dataset.examples(image, random) for image in images])
@@ -49,9 +50,11 @@ class RegionObjective:
 
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
         pixels, labels, deltas = (part.flatten(0, 1) for part in batch)
-        outputs = learner(pixels).float()
         positive = labels < len(self.dataset.classes)
+        rows = shard(len(labels))  # an example is a whole batch, so the processes divide it here
+        outputs = learner(pixels[rows]).float()
         # The box regressors need features that tell where in the region the object lies.
-        misplaced = functional.smooth_l1_loss(outputs[:, -4:], deltas, reduction="none").mean(1)
-        placing = (misplaced * positive).sum() / positive.sum().clamp(min=1)
-        return functional.cross_entropy(outputs[:, :-4], labels) + placing
+        errors = functional.smooth_l1_loss(outputs[:, -4:], deltas[rows], reduction="none").mean(1)
+        box_loss = (errors * positive[rows]).sum() / positive.sum().clamp(min=1)
+        class_loss = functional.cross_entropy(outputs[:, :-4], labels[rows], reduction="sum")
+        return world_size() * (class_loss / len(labels) + box_loss)

@@ -46,6 +46,7 @@ class RcnnSettings(Record):
 
 
 def plan_rcnn(run: DetectorRun, train: Sequence[Sample], network: Network) -> Stage:
+    """Divide the time between searching, fine-tuning, embedding and scoring."""
     options, cost = run.config.optimizer, Cost.of(network)
     typical = run.typical_speed
     cpu_speed = run.speed / typical  # the search never runs on a GPU
@@ -122,12 +123,12 @@ def _schedule(run: DetectorRun, network: Network, steps: int, batch_size: int) -
 
 
 def _proposals(side: int) -> int:
-    """About all that a search finds: the last are the small ones, and no less needed."""
+    """Return about as many as a search finds: the last are the small ones, and no less needed."""
     return min(2000, side**2 // 40)
 
 
 def _box_sizes(samples: Sequence[Sample]) -> dict[str, list[float]]:
-    """By class, as fractions of the image's longer side."""
+    """List the boxes' sides by class, as fractions of the image's longer side."""
     sizes = defaultdict(list)
     for sample in samples:
         objects, info = objects_of(sample), sample.surveyed

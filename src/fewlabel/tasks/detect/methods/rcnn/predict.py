@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from fewlabel.boxes.suppression import RawBoxes
 from fewlabel.data.images.decode import Size, Source, UnreadableImage, attempt
 from fewlabel.data.images.preprocess import PreparedImage, Preprocessing, decode_for
 from fewlabel.parallel import thread_map
@@ -15,7 +16,6 @@ from fewlabel.runtime.head import softmax
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.methods.rcnn.selective_search import search, shrunk
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, RegionProposals
-from fewlabel.tasks.detect.raw_boxes import RawBoxes
 
 SMALLEST_OBJECT = 8  # px, at the size of the search
 _LARGEST_PICTURE = 2048  # px
@@ -32,18 +32,18 @@ class RegionWarper:
 
     @property
     def picture_side(self) -> int:
-        """At which the smallest object fills a warp."""
+        """Return the side of an image at which the smallest object fills a warp."""
         zoom = math.ceil(self.preprocessing.width / SMALLEST_OBJECT)
         return min(self.regions.side * zoom, _LARGEST_PICTURE)
 
     def picture(self, source: Source) -> tuple[Image.Image, Size]:
-        """What regions are cut from, and the size of the full image."""
+        """Decode the image that regions are cut from, and return it with its full size."""
         side = self.picture_side
         decoded = decode_for(source, self.preprocessing, (side, side))
         return shrunk(decoded.image, side), decoded.size
 
     def warp(self, picture: Image.Image, box: np.ndarray) -> Image.Image:
-        """The box and its context at the network's size; black beyond the image."""
+        """Resize the box and its context to the network's size; black beyond the image."""
         x1, y1, x2, y2 = box.tolist()
         dx, dy = self.regions.context * (x2 - x1), self.regions.context * (y2 - y1)
         width, height = picture.size
@@ -54,7 +54,7 @@ class RegionWarper:
         return piece.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
 
     def features(self, engine: Engine, picture: Image.Image, boxes: np.ndarray) -> np.ndarray:
-        """(N, 4) to (N, D)."""
+        """Embed (N, 4) boxes as (N, D)."""
 
         def load(box: np.ndarray) -> PreparedImage:
             return PreparedImage(np.asarray(self.warp(picture, box)), picture.size)
@@ -64,14 +64,14 @@ class RegionWarper:
 
 
 def deltas_between(regions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """(N, 4) each: the centre's shift in units of the region's sides, and the log of its growth."""
+    """Encode (N, 4) targets: the centre's shift in units of the sides, and the log of the growth."""
     centre, sides = _centre_and_sides(regions)
     new_centre, new_sides = _centre_and_sides(targets)
     return np.hstack([(new_centre - centre) / sides, np.log(new_sides / sides)])
 
 
 def moved(regions: np.ndarray, deltas: np.ndarray) -> np.ndarray:
-    """The inverse of `deltas_between`."""
+    """Apply deltas to regions: the inverse of `deltas_between`."""
     centre, sides = _centre_and_sides(regions)
     centre = centre + deltas[:, :2] * sides
     half = sides * np.exp(np.minimum(deltas[:, 2:], _MOST_GROWTH)) / 2
@@ -85,7 +85,7 @@ def _centre_and_sides(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def candidates(
     boxes: np.ndarray, outputs: np.ndarray, scorer: str, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A box (M, 4) and scores (M, C) for each likely pair of a region and a class.
+    """Return a box (M, 4) and scores (M, C) for each likely pair of a region and a class.
 
     `outputs` (N, 5 * C) are the head's: each class's logit against the background, then each
     class's four deltas.
@@ -107,6 +107,7 @@ def candidates(
 def propose_by_regions(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float
 ) -> Iterator[tuple[Source, RawBoxes | UnreadableImage]]:
+    """Yield each source's raw boxes, from the regions that a selective search proposes."""
     regions = BoxPostprocess.of(model).regions
     assert regions and model.head
     warper = RegionWarper(model.manifest.preprocessing, regions)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from fewlabel.boxes.overlap import mostly_inside, pairwise_iou
+from fewlabel.boxes.overlap import pairwise_ioa, pairwise_iou
 from fewlabel.cache import Table, digest
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Sample
@@ -16,6 +16,7 @@ from fewlabel.data.images.decode import UnreadableImage
 from fewlabel.tasks.detect.methods.rcnn import selective_search
 from fewlabel.tasks.detect.methods.rcnn.predict import RegionWarper, deltas_between, moved
 from fewlabel.tasks.detect.methods.rcnn.sampling import POSITIVE_IOU
+from fewlabel.tasks.detect.targets import boxes_of
 from fewlabel.training.images import MEMORY
 
 NEGATIVE_IOU = 0.3  # under which a region does not show an object at all
@@ -34,12 +35,12 @@ class MatchedRegions:
 
     @property
     def classes(self) -> np.ndarray:
-        """(N,): of the matched box."""
+        """Return the (N,) classes of the matched boxes."""
         return np.nan_to_num(self.overlaps).argmax(1)
 
     @property
     def best(self) -> np.ndarray:
-        """(N,): the IoU with the matched box; NaN where neither positive nor negative."""
+        """Return the (N,) IoU with the matched box; NaN where neither positive nor negative."""
         known = np.nan_to_num(self.overlaps).max(1)
         return np.where(known >= POSITIVE_IOU, known, self.overlaps.max(1))
 
@@ -54,10 +55,10 @@ class MatchedRegions:
 def match(
     boxes: np.ndarray, truth: Annotation, classes: Sequence[str], image: int = 0
 ) -> MatchedRegions:
-    """`boxes` (N, 4) are in the units of `truth`."""
+    """Match `boxes` (N, 4), in the units of `truth`, to the true boxes."""
     ious = pairwise_iou(boxes, truth.boxes)
     # A crowd covers the regions that lie mostly in it, however small they are.
-    inside = mostly_inside(boxes, truth.boxes)
+    inside = pairwise_ioa(boxes, truth.boxes) > 0.5
     covered = truth.ignored & (ious >= NEGATIVE_IOU) | truth.crowd & inside
     ious[:, truth.ignored] = 0
 
@@ -74,7 +75,7 @@ def match(
 
 
 class ProposalDataset:
-    """Pictures stay in memory as far as a bound allows, and proposals in the cache."""
+    """Training images, kept in memory up to a bound, and their cached proposals."""
 
     def __init__(
         self, samples: Sequence[Sample], classes: Sequence[str], warper: RegionWarper
@@ -94,10 +95,9 @@ class ProposalDataset:
         return np.frombuffer(stored, np.float32).reshape(-1, 4)[: regions.proposals]
 
     def examples(self, index: int, random: np.random.Generator) -> MatchedRegions:
-        """The proposals, the true boxes, and a displaced copy of each, for those never proposed."""
+        """Match the proposals, the true boxes, and a displaced copy of each true box."""
         sample = self.samples[index]
-        given, size = sample.annotation, (sample.surveyed.width, sample.surveyed.height)
-        assert given is not None
+        given, size = boxes_of(sample), (sample.surveyed.width, sample.surveyed.height)
         truth = Annotation(given.boxes / np.tile(size, 2), given.labels, given.ignored, given.crowd)
         objects = truth.boxes[~truth.ignored]
         displaced = moved(objects, random.normal(0, _JITTER, objects.shape)).clip(0, 1)

@@ -20,6 +20,7 @@ _BLOCK = 256  # rows of a table of overlaps
 
 
 def opencv() -> Any:
+    """Import OpenCV, or say how to install one with selective search."""
     try:
         import cv2
 
@@ -32,12 +33,12 @@ def opencv() -> Any:
 
 
 def shrunk(image: Image.Image, side: int) -> Image.Image:
-    """With no side over `side`."""
+    """Shrink an image until no side is over `side`."""
     return image.resize(_with_side(image.size, min(side, max(image.size))), Image.Resampling.BOX)
 
 
 def search(image: Image.Image, side: int) -> np.ndarray:
-    """(N, 4) float32 corners as fractions of the image, best first, without near-duplicates."""
+    """Propose (N, 4) float32 corners as fractions of the image, best first, without duplicates."""
     small = image.resize(_with_side(image.size, side), Image.Resampling.BILINEAR)
     boxes = _merged_segments(np.asarray(small))
     # An object stands out in many of the hierarchies, and an accident in one.
@@ -53,7 +54,7 @@ def _with_side(size: Size, side: int) -> Size:
 
 
 def _merged_segments(rgb: np.ndarray) -> np.ndarray:
-    """(N, 4) corners in px, from each colour space and coarseness."""
+    """Return (N, 4) corners in px, from each colour space and coarseness."""
     cv2 = opencv()
     tools = cv2.ximgproc.segmentation
 

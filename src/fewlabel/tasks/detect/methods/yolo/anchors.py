@@ -13,7 +13,7 @@ _MOST_BOXES = 2000
 
 
 def fitted_sizes(samples: Sequence[Sample], size: Size, *, stretch: bool) -> np.ndarray:
-    """(M, 2): the width and height of every object, once its image is fitted to `size`."""
+    """Return the (M, 2) width and height of every object, once its image is fitted to `size`."""
     sides = []
     for sample in samples:
         boxes = objects_of(sample).boxes
@@ -23,7 +23,7 @@ def fitted_sizes(samples: Sequence[Sample], size: Size, *, stretch: bool) -> np.
 
 
 def fit_anchors(sides: np.ndarray, count: int, zoom: float) -> np.ndarray:
-    """(count, 2) whole pixels, the smallest first: k-means on the logarithms of the sides.
+    """Fit (count, 2) anchors in whole pixels, smallest first, by k-means on the sides' logarithms.
 
     Each box counts at several zooms, as training will show it. So even one box, or many of one
     size, gives a spread of anchors. Nothing is left to chance.

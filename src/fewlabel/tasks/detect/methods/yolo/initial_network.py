@@ -27,6 +27,8 @@ _CHOICES = (
 
 @dataclass(frozen=True)
 class InitialNetwork:
+    """A Darknet detector's layout, and any weights to start from."""
+
     name: str
     spec: NetworkSpec  # the detector, before it is fitted to the data
     source: DarknetNetwork | None = None
@@ -36,6 +38,7 @@ class InitialNetwork:
 
 
 def initial_network(options: BackboneConfig, classes: int) -> InitialNetwork:
+    """Read the network that `--backbone` and `--weights` name."""
     backbone = options.backbone or _DEFAULT
     if isinstance(backbone, Model):
         start = _from_model(backbone, options, classes)
@@ -54,7 +57,7 @@ def initial_network(options: BackboneConfig, classes: int) -> InitialNetwork:
 
 
 def is_yolo(backbone: object) -> bool:
-    """Whether it names a whole Darknet detector that can be trained."""
+    """Tell whether a backbone is a whole Darknet detector that can be trained."""
     if isinstance(backbone, Model):
         architecture = backbone.manifest.architecture
         if not isinstance(architecture, DarknetModel):

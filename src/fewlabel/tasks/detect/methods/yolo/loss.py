@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from fewlabel.boxes.overlap import mostly_inside
+from fewlabel.boxes.overlap import pairwise_ioa
 from fewlabel.darknet.network import DarknetNetwork
 from fewlabel.darknet.retargeting import OBJECTNESS
 from fewlabel.darknet.spec import NetworkSpec
@@ -19,6 +19,7 @@ from fewlabel.tasks.detect.augmented_views import (
     STATE,
     UNCERTAINTY,
 )
+from fewlabel.training.data_parallel import normalizer
 
 GOOD_FIT = 0.5  # the IoU of shapes from which an anchor learns an object, beside the best one
 BOX_WEIGHT = 2.0
@@ -26,7 +27,7 @@ _LARGEST_OUTPUT = 10.0  # keeps `exp` of a wild size finite
 
 
 def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor) -> Tensor:
-    """The loss for each box that learns an object. `targets` are (N, M, 7), as from `AugmentedViews`."""
+    """Return the mean loss per assigned box. `targets` are (N, M, 7), as from `AugmentedViews`."""
     spec = net.spec
     boxes, _ = net.decode([raw.clamp(max=_LARGEST_OUTPUT) for raw in raw_heads])
     boxes = boxes * boxes.new_tensor([spec.width, spec.height] * 2)
@@ -46,13 +47,14 @@ def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor)
     cross_entropy = functional.binary_cross_entropy_with_logits
     objectness = cross_entropy(logits[..., 0], goals, counted.float(), reduction="sum")
     classification = cross_entropy(logits[images, places, 1:], classes, reduction="sum")
+    count = normalizer(targets.new_tensor(len(objects))).clamp(min=len(targets))
     return (BOX_WEIGHT * giou_loss.sum() + objectness + classification) / max(
         len(objects), len(targets)
     )
 
 
 def assign(spec: NetworkSpec, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Who learns what: images, rows of their targets, and places among the decoded boxes.
+    """Assign objects to anchors: return images, rows of their targets, and decoded boxes' indices.
 
     An object goes to the cell of its centre, for its best anchor of any head and all that fit well.
     """
@@ -79,7 +81,7 @@ def assign(spec: NetworkSpec, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _logits(spec: NetworkSpec, raw_heads: Sequence[Tensor]) -> Tensor:
-    """(N, K, 1 + classes): objectness and classes, in the order of the decoded boxes."""
+    """Return (N, K, 1 + classes): objectness and classes, in the order of the decoded boxes."""
     parts = []
     for raw, head in zip(raw_heads, spec.heads.values(), strict=True):
         part = raw.flatten(2).unflatten(1, (len(head.anchors), -1))[:, :, OBJECTNESS:].float()
@@ -89,7 +91,7 @@ def _logits(spec: NetworkSpec, raw_heads: Sequence[Tensor]) -> Tensor:
 
 
 def _background(spec: NetworkSpec, boxes: Tensor, targets: Tensor) -> Tensor:
-    """(N, K): the boxes that are not close to an object, nor mostly inside an ignored region."""
+    """Mask the (N, K) boxes that are not close to an object, nor mostly in an ignored region."""
     thresholds = torch.cat(
         [
             boxes.new_full(
@@ -102,6 +104,6 @@ def _background(spec: NetworkSpec, boxes: Tensor, targets: Tensor) -> Tensor:
     masks = []
     for own, rows in zip(boxes, targets, strict=True):
         close = box_iou(rows[rows[:, STATE] != PADDING, :4], own) > thresholds
-        inside = mostly_inside(own, rows[rows[:, STATE] == IGNORED])
+        inside = pairwise_ioa(own, rows[rows[:, STATE] == IGNORED]) > 0.5
         masks.append(~(close.any(0) | inside.any(1)))
     return torch.stack(masks)

@@ -42,6 +42,8 @@ _LIGHT_PARAMETERS = 4e5
 
 
 class YoloMethod(DetectorMethod):
+    """Trains a Darknet detector with its own anchors and heads."""
+
     def __init__(self, run: DetectorRun) -> None:
         super().__init__(run)
         options = run.config.backbone
@@ -134,8 +136,7 @@ class YoloMethod(DetectorMethod):
     def _trained(
         self, learner: YoloLearner, samples: list[Sample], schedule: Schedule, budget: Budget
     ) -> Model:
-        run, size = self.run, (self._spec.width, self._spec.height)
-        stretch = self._start.fit == "stretch"
+        run, network = self.run, self._model(learner.net).network
         policy = self._policy.stronger() if run.pseudo_labeled else self._policy
         repeats = math.ceil(
             len(run.pseudo_labeled) / len(samples) * _LABELED_SHARE / (1 - _LABELED_SHARE)
@@ -143,38 +144,19 @@ class YoloMethod(DetectorMethod):
         epoch = np.arange(len(samples)).repeat(max(1, repeats))
         epoch = np.append(epoch, len(samples) + np.arange(len(run.pseudo_labeled)))
         samples = samples + run.pseudo_labeled
-        views = AugmentedViews(
-            samples,
-            run.classes,
-            size,
-            policy,
-            stretch=stretch,
-            window=run.splits.window,
-            colour_profiles=run.colour_profiles,
-        )
+        views = AugmentedViews(samples, run.classes, network.preprocessing, policy)
         objective = YoloObjective(
             views, max(len(sample.annotation or ()) for sample in samples), epoch
         )
-        name = self._model(learner.net).network.key
-        self._losses += self.run.train_network(learner, objective, schedule, name, budget)
+        self._losses += run.train_network(learner, objective, schedule, network.key, budget)
         return self._model(learner.net)
 
     def _model(self, net: DarknetNetwork) -> Model:
-        run, start = self.run, self._start
-        history = {
-            "method": "yolo",
-            "cfg_changes": self._cfg.changes,
-            "losses": loss_curve(self._losses),
-        }
+        run, name, fit = self.run, self._start.name, self._start.fit
+        history = {"cfg_changes": self._cfg.changes, "losses": loss_curve(self._losses)}
+        window, profiles = run.splits.window, run.colour_profiles
         return darknet_model(
-            net,
-            WeightsRecord(),
-            start.name,
-            run.classes,
-            history,
-            start.fit,
-            run.splits.window,
-            run.colour_profiles,
+            net, WeightsRecord(), name, run.classes, history, fit, window, profiles
         )
 
     @property
@@ -190,7 +172,7 @@ class YoloMethod(DetectorMethod):
 
 
 def _own_anchors(spec: NetworkSpec) -> np.ndarray:
-    """In the order of `anchor_slots`."""
+    """Return a network's anchors, in the order of `anchor_slots`."""
     by_slot: dict[Slot, tuple[float, float]] = {}
     for index, head in spec.heads.items():
         places = spec.sections[index].integers("mask") or range(len(head.anchors))

@@ -21,7 +21,7 @@ _PANES = 4  # of a mosaic
 
 
 class YoloLearner(Learner):
-    """It trains `net` in place, but for its first `frozen` layers.
+    """A Darknet detector that is trained in place, but for its first `frozen` layers.
 
     The head is what is new: the convolutions before the heads, and all layers from `covered` on.
     """
@@ -49,12 +49,12 @@ class YoloLearner(Learner):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(N, H, W, 3) in 0..255 to the raw map of each head."""
+        """Return the raw map of each head, for (N, H, W, 3) in 0..255."""
         return self.net(with_channels(pixels.permute(0, 3, 1, 2) / 255, self.net.spec.channels))
 
 
 def stem_length(spec: NetworkSpec, covered: int) -> int:
-    """The trained layers with the finest maps: the slowest to train, and the most general."""
+    """Count the pretrained layers with the finest maps: slowest to train, and most general."""
     layers = spec.layers[: min(covered, min(spec.heads) - 1)]
     finest = spec.width // _STEM_STRIDE
     # A gate's map has one pixel, wherever it is.
@@ -66,7 +66,7 @@ def _in_float32(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
 
 
 def _slow_in_bf16(layer: Layer) -> bool:
-    """CPUs have no fast bf16 gradient for depthwise convolutions that are strided or wide."""
+    """Tell whether it is depthwise and strided or wide, for which CPUs lack a fast bf16 gradient."""
     if not isinstance(layer, Convolutional):
         return False
     return layer.groups == layer.in_channels > 1 and (layer.size > 3 or max(layer.stride) > 1)
@@ -78,8 +78,9 @@ def _float32_on_cpu(convolve: Callable[[Tensor], Tensor], maps: Tensor) -> Tenso
 
 
 class YoloObjective:
+    """The `Objective` of YOLO. `most_boxes` is the largest number in any one image."""
+
     def __init__(self, views: AugmentedViews, most_boxes: int, epoch: np.ndarray) -> None:
-        """`most_boxes` is that of any one image."""
         self._views, self._rows = views, _PANES * most_boxes
         self.epoch = epoch
 
