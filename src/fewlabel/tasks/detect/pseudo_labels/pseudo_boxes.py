@@ -25,9 +25,8 @@ class SoftAnnotation(Annotation):
         return digest(super().key, self.uncertainties.tobytes())
 
     def __getitem__(self, which: slice | list[int] | np.ndarray) -> "SoftAnnotation":
-        return SoftAnnotation(
-            **vars(super().__getitem__(which)), uncertainties=self.uncertainties[which]
-        )
+        selected = vars(super().__getitem__(which))
+        return SoftAnnotation(**selected | {"uncertainties": self.uncertainties[which]})
 
 
 def uncertainties_of(boxes: Annotation) -> np.ndarray:

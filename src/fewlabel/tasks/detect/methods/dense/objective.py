@@ -38,7 +38,7 @@ def embed_views(
     bf16: bool,
     set_statistics: bool = True,
 ) -> Iterable[ViewFeatures]:
-    """Yield each view's maps. The first may set the statistics by which `head` standardises them."""
+    """Yield each view's maps. The first may set the statistics by which `head` scales them."""
     maps.to(device).eval()
     for number, group in enumerate(batched(views, _VIEWS_FOR_STATISTICS)):
         with torch.no_grad(), autocast(device, bf16):
@@ -82,9 +82,8 @@ class DenseObjective:
 
     def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         view = self.views[index]
-        return np.pad(
-            view.targets, [(0, self._most_targets - len(view.targets)), (0, 0)]
-        ), *view.maps
+        padding = self._most_targets - len(view.targets)
+        return np.pad(view.targets, [(0, padding), (0, 0)]), *view.maps
 
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
         targets, *maps = batch

@@ -64,7 +64,7 @@ class RegionWarper:
 
 
 def deltas_between(regions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Encode (N, 4) targets: the centre's shift in units of the sides, and the log of the growth."""
+    """Encode (N, 4) targets: the centre's shift in units of the sides, and the log growth."""
     centre, sides = _centre_and_sides(regions)
     new_centre, new_sides = _centre_and_sides(targets)
     return np.hstack([(new_centre - centre) / sides, np.log(new_sides / sides)])

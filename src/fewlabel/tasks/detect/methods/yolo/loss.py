@@ -48,9 +48,7 @@ def yolo_loss(net: DarknetNetwork, raw_heads: Sequence[Tensor], targets: Tensor)
     objectness = cross_entropy(logits[..., 0], goals, counted.float(), reduction="sum")
     classification = cross_entropy(logits[images, places, 1:], classes, reduction="sum")
     count = normalizer(targets.new_tensor(len(objects))).clamp(min=len(targets))
-    return (BOX_WEIGHT * giou_loss.sum() + objectness + classification) / max(
-        len(objects), len(targets)
-    )
+    return (BOX_WEIGHT * giou_loss.sum() + objectness + classification) / count
 
 
 def assign(spec: NetworkSpec, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -66,7 +66,7 @@ def _in_float32(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
 
 
 def _slow_in_bf16(layer: Layer) -> bool:
-    """Tell whether it is depthwise and strided or wide, for which CPUs lack a fast bf16 gradient."""
+    """Tell whether it is depthwise and strided or wide, whose bf16 gradient is slow on CPUs."""
     if not isinstance(layer, Convolutional):
         return False
     return layer.groups == layer.in_channels > 1 and (layer.size > 3 or max(layer.stride) > 1)
