@@ -17,6 +17,8 @@ log = logging.getLogger("fewlabel")
 
 
 class _Bar(tqdm):
+    """A progress bar with a lock of its own."""
+
     pass
 
 
@@ -24,6 +26,8 @@ _Bar.set_lock(threading.RLock())  # tqdm's own is a semaphore, which a killed pr
 
 
 class _AboveBars(logging.Handler):
+    """A log handler that prints above any progress bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         _Bar.write(self.format(record), file=sys.stderr)
 

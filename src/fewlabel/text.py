@@ -5,7 +5,7 @@ from unicodedata import east_asian_width
 
 
 def shown(text: object) -> str:
-    """With control characters spelled out, so that a file's name cannot steer the terminal."""
+    """Spell out control characters, so that a file's name cannot steer the terminal."""
     text = str(text)
     if text.isprintable():
         return text
@@ -13,7 +13,7 @@ def shown(text: object) -> str:
 
 
 def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
-    """The first `left` columns are text, the others figures."""
+    """Lay rows out in columns. The first `left` are text, the others figures."""
 
     def width(cell: str) -> int:
         return sum(1 + (east_asian_width(c) in "WF") for c in cell)
@@ -31,19 +31,23 @@ def table(rows: Iterable[Sequence[object]], left: int = 1) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """Write a count with its noun, as in "1 image" or "2 images"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listed(names: Sequence[str], most: int = 10) -> str:
+    """Join the first names with commas, and count the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def percent(share: float | None) -> str:
+    """Write a share as a percentage, or a dash for None."""
     return "-" if share is None else f"{share:.1%}"
 
 
 def with_interval(share: float, interval: tuple[float, float] | None) -> str:
+    """Write a share as a percentage, with its 95% interval if it has one."""
     if interval is None:
         return percent(share)
     return f"{share:.1%} (95% interval {interval[0]:.1%} to {interval[1]:.1%})"

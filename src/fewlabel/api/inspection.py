@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DataSummary:
+    """What `inspect` finds in a dataset."""
+
     roles: list[SplitSource]
     classes: dict[str, dict[str, int]]  # the images, or boxes, of each class in each split
     unlabeled: int
@@ -59,6 +61,8 @@ class DataSummary:
 
 @dataclass(frozen=True)
 class ModelSummary:
+    """What `inspect` finds in a model."""
+
     manifest: Manifest
     layers: "list[Layer]"
     parameters: int
@@ -80,7 +84,7 @@ def inspect(
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> DataSummary | ModelSummary:
-    """`output` names an HTML report to write.
+    """Summarise a dataset or a model. `output` names an HTML report to write.
 
     `check_images` bounds the images that a backbone reads to check their labels; 0 loads none.
     """

@@ -27,12 +27,15 @@ _LARGEST_BATCH = 100
 
 @dataclass(frozen=True)
 class LabelingResult:
+    """The labels that `label` has written."""
+
     path: Path  # of the CSV file
     counts: dict[str, int]  # by class
     skipped: int
 
 
 def open_page(address: str) -> None:
+    """Open the labeling page in the user's browser."""
     log.info(f"Label at {address}\nPress Ctrl-C to stop. The same command goes on from there.")
     # Some browsers do not return until they are closed.
     threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()

@@ -57,11 +57,11 @@ class Predictor:
         return open_engine(self.model.network, self.precision, self.device)
 
     def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
-        """One prediction for each image of files, folders, Pillow images or arrays, in order."""
+        """Return a prediction for each image of files, folders, Pillow images or arrays."""
         return list(self.stream(images, threshold=threshold))
 
     def stream(self, images: Images, *, threshold: float | None = None) -> Iterator[Prediction]:
-        """The same as `predict`, one at a time."""
+        """Yield what `predict` returns, one at a time."""
         return self.answers(sources_of(images), threshold)
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
@@ -126,6 +126,7 @@ def export(
 
 
 def as_path(path: PathLike) -> Path:
+    """Return a path with its `~` expanded."""
     return (path if isinstance(path, Path) else Path(path)).expanduser()
 
 
@@ -142,11 +143,12 @@ def as_backbone(backbone: object) -> object:
 
 
 def as_predictor(model: PathLike | Predictor) -> Predictor:
+    """Return a predictor as it is, or load one from a folder."""
     return model if isinstance(model, Predictor) else load(model)
 
 
 def samples_of(images: Images) -> list[Sample]:
-    """Unlabeled samples, whatever the folders that they lie in are called."""
+    """Return the images as unlabeled samples, whatever their folders are called."""
     samples = [
         Sample(source, source.as_posix() if isinstance(source, Path) else f"image {index}", None)
         for index, source in enumerate(sources_of(images, find_pictures))

@@ -37,6 +37,8 @@ from fewlabel.tasks.base import Task
 
 @dataclass(frozen=True)
 class Suggestion:
+    """An image to label, with the reason and the model's guess."""
+
     path: Path | None  # None for an image in memory
     index: int  # among the images given
     reason: str
@@ -66,7 +68,7 @@ def suggest(
     seed: int = 0,
     overwrite: bool = False,
 ) -> list[Suggestion]:
-    """Up to `n` images to label, best first. `output` is a folder for the batch.
+    """Return up to `n` images to label, best first. `output` is a folder for the batch.
 
     The options are those of the command; see docs/label.md.
     """

@@ -15,6 +15,8 @@ from fewlabel.text import shown
 
 @dataclass(frozen=True)
 class Trained:
+    """A trained model, its score, and what the run found."""
+
     model: Predictor
     score: Score
     metrics: Metrics | None  # behind the score

@@ -165,7 +165,7 @@ def distill(
 
 
 def _is_data(part: object) -> bool:
-    """A folder or a file of labels, and not one image."""
+    """Tell a folder or a file of labels from a single image."""
     if isinstance(part, str | os.PathLike):
         return not is_image_name(str(part))
     return isinstance(part, Mapping)

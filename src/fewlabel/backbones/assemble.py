@@ -29,6 +29,7 @@ _LATER_TOWERS_SIZE = 5 / 7  # of the size, for every tower but the first
 
 
 def assemble(request: BackboneRequest) -> Network:
+    """Build the requested backbone in torch, and return it as data."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(request.seed)
         backbone = request.backbone
@@ -89,7 +90,7 @@ def _from_module(module: nn.Module, request: BackboneRequest) -> Network:
 
 
 def _from_model(network: Network, request: BackboneRequest) -> Network:
-    """A model of ours as a backbone, with its own preprocessing."""
+    """Turn a saved model into a backbone that keeps its preprocessing."""
     architecture, preprocessing = network.architecture, network.preprocessing
     own_size = (preprocessing.width, preprocessing.height)
     size = (request.size, request.size) if request.size else own_size
@@ -148,7 +149,7 @@ def _network(
 
 
 def network_of(trunk: Trunk, like: Network) -> Network:
-    """`like`, with the weights that `trunk` has now."""
+    """Return `like` with the weights that `trunk` has now."""
     own = like.own_module
     graph = None if own is None else to_onnx(trunk.cpu().eval(), like.preprocessing)
     return Network(like.architecture, like.preprocessing, tensors_of(trunk), graph, own)

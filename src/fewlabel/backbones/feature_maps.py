@@ -16,7 +16,7 @@ class _StopForward(Exception):
 
 
 def find_maps(net: nn.Module, channels: int, strides: Sequence[int]) -> tuple[str, ...]:
-    """For each of the strides that the network has, the module that ends its stage."""
+    """Name the module that ends each stage, for those of the strides that the network has."""
     height, width = 256, 320  # unequal, so that a map with its channels last is not mistaken
     names = {module: name for name, module in net.named_modules()}
     calls: list[tuple[str, int | None]] = []
@@ -48,7 +48,7 @@ def find_maps(net: nn.Module, channels: int, strides: Sequence[int]) -> tuple[st
 
 
 def read_maps(net: nn.Module, names: Sequence[str], images: Tensor) -> list[Tensor]:
-    """The outputs (N, C, H, W) of the named modules, which finish in that order."""
+    """Return the outputs (N, C, H, W) of the named modules, which finish in that order."""
     maps: dict[nn.Module, Tensor] = {}
     modules = [net.get_submodule(name) for name in names]
 

@@ -7,7 +7,7 @@ from fewlabel.errors import FewlabelError
 
 
 def find_last_layer(net: nn.Module, example: Tensor) -> tuple[str | None, tuple[int, ...]]:
-    """The name of the layer that a new head replaces, or None for a feature extractor.
+    """Name the layer that a new head replaces, or return None for a feature extractor.
 
     With it comes the shape of its weight, or () where a linear head put in its place would not
     compute the same, as when an activation follows.

@@ -17,6 +17,8 @@ _STATISTIC = re.compile(r"(running_mean|running_var|num_batches_tracked)$")
 
 @dataclass(frozen=True)
 class Layer:
+    """One row of a network's summary."""
+
     name: str
     kind: str
     shape: tuple[int, ...]  # of the output, without the batch
@@ -26,14 +28,14 @@ class Layer:
 
 @contextmanager
 def multiply_adds() -> Iterator[Callable[[], int]]:
-    """Gives a function that says how many there have been so far."""
+    """Count multiply-adds inside the block, and yield a function that reads the count."""
     # The counter does not see inside the CPU's fused attention.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         yield lambda: counter.get_total_flops() // 2
 
 
 def list_layers(module: nn.Module, example: Tensor) -> list[Layer]:
-    """In the order in which they finish. A container appears for what it holds or does itself."""
+    """List the layers as they finish. A container appears for what it holds or does itself."""
     layers: list[Layer] = []
     names = {part: name for name, part in module.named_modules()}
     starts: list[tuple[int, int]] = []  # the count and the layers so far, as each module began
@@ -63,6 +65,7 @@ def list_layers(module: nn.Module, example: Tensor) -> list[Layer]:
 
 
 def layers_of(network: Network) -> list[Layer]:
+    """List a network's layers, or only its totals where its code is not at hand."""
     if network.graph is not None and network.own_module is None:  # only its totals are known
         (tower,) = network.towers
         learned = (t for name, t in network.tensors.items() if not _STATISTIC.search(name))

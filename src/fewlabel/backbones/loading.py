@@ -24,6 +24,8 @@ _VERSION = "1"  # a change to how a name becomes towers needs a new one
 
 @dataclass(frozen=True)
 class BackboneRequest:
+    """Which backbone to load, at what size and with which weights."""
+
     backbone: Any  # a name or names joined by +, a weights file, a `Network`, or a torch module
     size: int | None = None
     weights: Path | None = None
@@ -40,6 +42,7 @@ class BackboneRequest:
 
 
 def load_backbone(request: BackboneRequest, window: Window | None = None) -> Network:
+    """Return the backbone from the cache, or build it and keep it there."""
     load = partial(_cached_or_assembled, request)
     # Only rank 0 needs the download. A user's own module may not be picklable.
     network = on_rank_zero(load) if isinstance(request.backbone, str | Path) else load()
@@ -65,6 +68,7 @@ def _cached_or_assembled(request: BackboneRequest) -> Network:
 
 @from_rank_zero
 def is_cached(request: BackboneRequest) -> bool:
+    """Tell whether the backbone can be loaded without torch."""
     entry = _entry(request)
     return bool(entry and entry.path.exists())
 

@@ -18,7 +18,7 @@ class PatchTower(Towers):
 
 
 class PatchEmbedder(Embedder):
-    """Its features are the rows of patches, laid end to end."""
+    """An embedder whose features are the rows of patches, laid end to end."""
 
     @classmethod
     def of(cls, backbone: Network) -> Self:
@@ -30,11 +30,12 @@ class PatchEmbedder(Embedder):
 
     @property
     def side(self) -> int:
-        """Of the grid of patches."""
+        """Return the side of the grid of patches."""
         return self.network.preprocessing.width // _PATCH
 
 
 def build_unpooled(network: Network) -> Any:
+    """Build a trunk that gives every patch's token."""
     from fewlabel.backbones.trunk import build_trunk
 
     trunk: Any = build_trunk(network)

@@ -17,6 +17,7 @@ _OPSET = 20  # the first with GELU as one operator
 
 
 def to_onnx(module: nn.Module, preprocessing: Preprocessing) -> bytes:
+    """Export a module that takes (N, H, W, 3) pixels, and return the ONNX file."""
     outputs = getattr(module, "output_names", ["features"])
     pair = torch.zeros(2, preprocessing.height, preprocessing.width, 3)
     names = {"input_names": [INPUT], "output_names": list(outputs), "opset_version": _OPSET}
@@ -50,7 +51,7 @@ def to_onnx(module: nn.Module, preprocessing: Preprocessing) -> bytes:
 
 
 def torch_answers(module: nn.Module, preprocessing: Preprocessing) -> list[np.ndarray]:
-    """Each of the module's outputs for the sample pictures."""
+    """Return each of the module's outputs for the synthetic images."""
     with torch.no_grad():
         outputs = module(torch.from_numpy(synthetic_images(preprocessing)))
     return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]

@@ -37,7 +37,7 @@ class Normalize(nn.Module):
 
 
 def with_channels(images: Tensor, channels: int) -> Tensor:
-    """RGB as it is, or grey for a network of one channel."""
+    """Return RGB as it is, or grey for a network of one channel."""
     if channels == 3:
         return images
     return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
@@ -60,7 +60,7 @@ class InputRecorder(nn.Module):
 
 
 class TowerModule(nn.Module):
-    """`net` keeps the names of its own state dict."""
+    """One backbone, whose `net` keeps the names of its own state dict."""
 
     def __init__(self, tower: Tower, net: nn.Module) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class TowerModule(nn.Module):
         return torch.cat(self.parts(images), dim=1)
 
     def parts(self, images: Tensor) -> list[Tensor]:
-        """(N, 3, H, W) to the (N, width) of each of the tower's `widths`."""
+        """Map (N, 3, H, W) images to the (N, width) features of each of the tower's `widths`."""
         width, height = self.tower.size
         if images.shape[2:] != (height, width):
             images = functional.interpolate(images, (height, width), mode="bilinear")
@@ -129,7 +129,7 @@ class Trunk(nn.Module):
 
 
 def build_trunk(network: Network) -> Trunk:
-    """A new module with the network's weights, in evaluation mode."""
+    """Return a new module with the network's weights, in evaluation mode."""
     towers = [TowerModule(tower, untrained(tower, network.own_module)) for tower in network.towers]
     trunk = Trunk(towers, network.preprocessing)
     load_tensors(trunk, network.tensors)
@@ -139,7 +139,7 @@ def build_trunk(network: Network) -> Trunk:
 
 
 def untrained(tower: Tower, own_module: nn.Module | None) -> nn.Module:
-    """The tower's network, to load weights into."""
+    """Return the tower's network, to load weights into."""
     if tower.source != "module":
         with SkipWeightInit():
             return empty_network(tower)
@@ -152,6 +152,7 @@ def untrained(tower: Tower, own_module: nn.Module | None) -> nn.Module:
 
 
 def load_tensors(module: nn.Module, tensors: Tensors) -> None:
+    """Load arrays as the module's state dict, or say why they do not fit."""
     try:
         module.load_state_dict({name: torch.tensor(array) for name, array in tensors.items()})
     except RuntimeError as error:
@@ -160,5 +161,5 @@ def load_tensors(module: nn.Module, tensors: Tensors) -> None:
 
 
 def tensors_of(module: nn.Module) -> dict[str, np.ndarray]:
-    """A copy of the state dict as contiguous arrays."""
+    """Return a copy of the state dict as contiguous arrays."""
     return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}

@@ -12,7 +12,7 @@ from fewlabel.errors import FewlabelError
 
 
 def read_state(path: Path) -> State:
-    """The tensors of a state dict or a checkpoint. The file never runs code."""
+    """Read the tensors of a state dict or a checkpoint. The file never runs code."""
     content: object
     try:
         if path.suffix == ".safetensors":
@@ -35,7 +35,7 @@ def read_state(path: Path) -> State:
 
 
 def architecture_of(path: Path) -> str:
-    """The name of a file's network: from timm's `config.json` beside it, or its own name."""
+    """Name a file's network, from timm's `config.json` beside it or from its own name."""
     config = path.with_name("config.json")
     if config.is_file() and path.stem in ("model", "pytorch_model"):
         try:

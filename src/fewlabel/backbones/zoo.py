@@ -53,6 +53,7 @@ class LoadedBackbone:
 
 
 def is_known(name: str) -> bool:
+    """Tell whether timm or torchvision has a network of this name."""
     import timm
     import torchvision
 
@@ -73,7 +74,7 @@ def _has_tag(name: str) -> bool:
 def named_network(
     name: str, size: int | None, pretrained: bool, state: State | None
 ) -> LoadedBackbone:
-    """timm comes first where both have a name. `state` takes the place of a download."""
+    """Load a network from timm, or else from torchvision. `state` replaces a download."""
     import timm
 
     plain = name.removeprefix("hf-hub:").removeprefix("timm/").removeprefix(TORCHVISION)
@@ -87,12 +88,12 @@ def named_network(
     if pretrained:
         log.info(f"Preparing {name}, which is kept for later runs.")
     from_timm = timm.is_model(plain) and not name.startswith(TORCHVISION)
-    with _explained(name, downloading=pretrained and state is None):
+    with _clear_errors(name, downloading=pretrained and state is None):
         return (_from_timm if from_timm else _from_torchvision)(plain, size, pretrained, state)
 
 
 def empty_network(tower: Tower) -> nn.Module:
-    """The tower's architecture with random weights. It never uses the network."""
+    """Build the tower's architecture with random weights, without a download."""
     if tower.darknet:
         from fewlabel.darknet.spec import parse_cfg
         from fewlabel.darknet.trunk import DarknetTrunk
@@ -127,7 +128,7 @@ def _from_timm(
     if state:
         net = _timm_from_state(name, size, state)
     elif pretrained:
-        overlay = _downloaded(settings)
+        overlay = _cached_weights(settings)
         with SkipWeightInit():
             net = _timm_network(name, size, pretrained=True, pretrained_cfg_overlay=overlay)
     else:
@@ -146,7 +147,7 @@ def _from_timm(
 
 
 def _timm_from_state(name: str, size: int, state: State) -> nn.Module:
-    """timm renames and resizes what it must, but skips what the file lacks without a word."""
+    """Load a state dict, and refuse one with missing weights, which timm would skip."""
     with torch.random.fork_rng(devices=[]):
         untrained = _timm_network(name, size).state_dict()
     overlay = {"state_dict": state, "custom_load": False}
@@ -157,8 +158,8 @@ def _timm_from_state(name: str, size: int, state: State) -> nn.Module:
     return net
 
 
-def _downloaded(settings: dict[str, Any]) -> dict[str, Any] | None:
-    """Where the weights lie on this machine, if they do.
+def _cached_weights(settings: dict[str, Any]) -> dict[str, Any] | None:
+    """Return timm's settings for weights that are already on this machine, if they are.
 
     The hub's client retries for a minute when there is no network, even for a file that it has.
     """
@@ -216,8 +217,8 @@ def _torchvision_network(name: str) -> nn.Module:
 
 
 @contextmanager
-def _explained(name: str, downloading: bool) -> Iterator[None]:
-    """Each library and its HTTP client has errors of its own; users get one line."""
+def _clear_errors(name: str, downloading: bool) -> Iterator[None]:
+    """Turn the errors of each library and its HTTP client into one line for the user."""
     logging.getLogger("timm").setLevel(logging.ERROR)
     try:
         yield

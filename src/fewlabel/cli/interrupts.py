@@ -15,7 +15,7 @@ _GRACE_SECONDS = 2.0  # for tidying up. A run survives being killed, so it need 
 
 @contextmanager
 def interruptible(farewell: str) -> Iterator[None]:
-    """After a signal, any way out ends in `farewell`: libraries turn interrupts into errors."""
+    """End in `farewell` after a signal, even where a library turns it into an error."""
     received: list[int] = []
     said = threading.Lock()
 

@@ -13,6 +13,8 @@ from fewlabel.runtime.prediction import Prediction
 
 @dataclass
 class PredictionPrinter:
+    """Prints predictions as they pass, and counts the unreadable images."""
+
     total: int
     as_json: bool
     must_finish: bool  # even if the reader goes away, as `| head` does
@@ -33,7 +35,7 @@ class PredictionPrinter:
             yield prediction
 
     def finish(self) -> int:
-        """The exit status."""
+        """Report the unreadable images, and return the exit status."""
         if self.errors:
             log.warning(skipped_text(self.errors))
         return int(self.errors > 0)

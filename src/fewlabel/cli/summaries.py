@@ -24,6 +24,7 @@ def evaluation_text(evaluation: Metrics, things: str) -> str:
 
 
 def data_text(summary: DataSummary) -> str:
+    """Return what `inspect` prints of a dataset."""
     blocks = ["\n".join(map(shown, summary.roles))]
     if summary.classes:
         splits = list(next(iter(summary.classes.values())))
@@ -46,6 +47,7 @@ def data_text(summary: DataSummary) -> str:
 
 
 def model_text(summary: ModelSummary) -> str:
+    """Return what `inspect` prints of a model."""
     manifest, rule = summary.manifest, summary.manifest.preprocessing
     rows = [
         (x.name, x.kind, "x".join(map(str, x.shape)), f"{x.parameters:,}", f"{x.multiply_adds:,}")

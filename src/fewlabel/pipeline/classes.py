@@ -14,7 +14,7 @@ MAX_CLASSES = 10_000
 
 
 def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]:
-    """Labels spelled as in `classes`, where they differ only in Unicode form."""
+    """Spell the labels as in `classes`, where they differ only in Unicode form."""
     spelling = {normalize("NFC", name): name for name in classes}
 
     def spelled(label: str) -> str:
@@ -24,13 +24,13 @@ def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]
 
 
 def unknown_classes(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:
-    """Each with its number of images, or of boxes."""
+    """Count the labels of each class that is not among `classes`."""
     known = set(classes)
     return dict(Counter(label for s in samples for label in s.labels if label not in known))
 
 
 def fit_to_teacher(dataset: Dataset, task: str, classes: list[str]) -> None:
-    """Labels that mean nothing to the teacher, such as the name of any folder, are dropped."""
+    """Drop the labels that the teacher does not know, such as the name of any folder."""
     known = {normalize("NFC", name) for name in classes} if dataset.task == task else set()
     strange = Counter(
         label
@@ -56,6 +56,7 @@ def fit_to_teacher(dataset: Dataset, task: str, classes: list[str]) -> None:
 
 
 def check_classes(classes: list[str]) -> list[str]:
+    """Return the classes, or refuse too many."""
     if len(classes) > MAX_CLASSES:
         raise FewlabelError(f"{len(classes):,} classes are over the limit of {MAX_CLASSES:,}.")
     return classes

@@ -58,20 +58,22 @@ class Cost:
 
     @property
     def embed(self) -> float:
-        """For one image. A light network spends its time on moving activations."""
+        """Return the seconds to embed an image. A light network mostly moves activations."""
         return self.multiply_adds / 180e9 + self.pixels * 3e-8
 
     @property
     def train(self) -> float:
+        """Return the seconds to train on an image."""
         return self.multiply_adds / 45e9 + self.pixels * 6e-7
 
     @property
     def compile(self) -> float:
-        """Building, tracing and checking it, once."""
+        """Return the seconds to build, trace and check the network, once."""
         return 2 + self.parameters * 2e-7 + 25 * self.embed
 
 
 def known_cost(backbone: str, size: int) -> Cost:
+    """Return the cost of a default backbone without loading it."""
     multiply_adds, parameters, _ = KNOWN[backbone]
     pixels = size**2
     attention = 1 + 0.1 * (pixels / 224**2 - 1) if DINO in backbone else 1
@@ -79,11 +81,12 @@ def known_cost(backbone: str, size: int) -> Cost:
 
 
 def typical_side(samples: Sequence[Sample]) -> float:
+    """Return the median square root of the images' areas, in pixels."""
     return float(np.median([math.sqrt(s.surveyed.width * s.surveyed.height) for s in samples]))
 
 
 def fit_seconds(images: int, width: int, classes: int) -> float:
-    """For one probe."""
+    """Estimate the seconds to fit one probe."""
     side = min(images, width)
     work = images * width * (2 * side + 10 * classes) + 2 * side**3
     return 0.2 + work / 80e9
@@ -91,7 +94,7 @@ def fit_seconds(images: int, width: int, classes: int) -> float:
 
 @from_rank_zero
 def machine_speed(device: str, precision: str) -> float:
-    """As a multiple of the reference."""
+    """Measure this machine's speed as a multiple of the reference's."""
     if device != "cpu":
         return _GPU_SPEED
     matrix = np.ones((1024, 1024), np.float32)

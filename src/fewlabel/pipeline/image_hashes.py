@@ -9,16 +9,17 @@ from fewlabel.runtime.model import Model
 
 
 def short_hash(digest: str) -> int:
-    """The first 64 bits of an image's digest."""
+    """Return the first 64 bits of an image's digest."""
     return int(digest[:16], 16)
 
 
 def image_hashes(samples: Sequence[Sample]) -> np.ndarray:
+    """Return the `short_hash` of each surveyed sample."""
     return np.array([short_hash(sample.surveyed.digest) for sample in samples], np.uint64)
 
 
 def seen_by_backbone(backbone: object) -> np.ndarray:
-    """The marks of the images that trained the layers of a backbone which is a model of ours."""
+    """Return the hashes of the images that trained a backbone's layers, if it is a model."""
     if not isinstance(backbone, Model):
         return image_hashes(())
     history = backbone.manifest.training

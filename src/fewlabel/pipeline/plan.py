@@ -26,6 +26,8 @@ class Stage(Record):
 
 
 class Plan(Record):
+    """The stages of a run, in the order in which they are tried."""
+
     stages: tuple[Stage, ...]
     device: str
     pool: Stage | None = None  # how the best of them goes on to learn from unlabeled images
@@ -49,11 +51,12 @@ class Plan(Record):
 
 
 def loss_curve(losses: Sequence[float]) -> list[float]:
-    """Short enough for the model's history."""
+    """Thin the losses out for the model's history."""
     return [round(loss, 4) for loss in losses[:: 1 + len(losses) // 200]]
 
 
 def duration(seconds: float) -> str:
+    """Write a time in seconds, minutes or hours."""
     if seconds < 100:
         return f"{max(1, round(seconds))} s"
     return f"{round(seconds / 60)} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -47,7 +47,7 @@ def draw_pool(splits: Splits, most: int, seed: int) -> Subset:
 
 
 def sampled(samples: Sequence[Sample], most: int, seed: int) -> list[Sample]:
-    """By a digest of each name, so that the sample, and its cached features, outlast additions."""
+    """Draw samples by a digest of their names, so that the draw outlasts additions."""
 
     def lot(sample: Sample) -> str:
         source = sample.source

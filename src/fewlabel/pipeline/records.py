@@ -32,12 +32,16 @@ class ModelStats(Record):
 
 
 class Distillation(Record):
+    """A student beside its teacher."""
+
     teacher: ModelStats
     student: ModelStats
     agreement: Score  # with the teacher, on images that the student did not learn from
 
 
 class ClassChange(Record):
+    """One class's score before and after an extension."""
+
     name: str
     old: float | None  # None for a new class, and where it cannot be scored
     new: float | None

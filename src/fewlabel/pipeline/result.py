@@ -38,6 +38,8 @@ class CheckedLabels:
 
 @dataclass(frozen=True)
 class TrainingResult:
+    """A trained model with its held-out predictions and comparisons."""
+
     model: Model
     held_out: HeldOutPredictions  # the answers behind the score
     checked: CheckedLabels | None = None  # `finish` checks the held-out labels if there is none

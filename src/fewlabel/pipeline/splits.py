@@ -28,6 +28,8 @@ _NEED_A_POOL = ("pseudo-label", "self-train")
 
 @dataclass(frozen=True)
 class Splits:
+    """A run's training, validation, test and unlabeled images."""
+
     task: str
     classes: list[str]
     train: Subset
@@ -180,13 +182,14 @@ def note_leaks(samples: Sequence[Sample], place: str) -> list[str]:
 
 
 def of_depth(samples: list[Sample], window: Window | None) -> tuple[list[Sample], list[Unreadable]]:
-    """Those of the training images' bit depth, and the others."""
+    """Split samples into those of the training images' bit depth and the others."""
     fitting = [s for s in samples if s.surveyed.deep == (window is not None)]
     misfits = [s for s in samples if s.surveyed.deep != (window is not None)]
     return fitting, [Unreadable(s.name, "another bit depth than in training") for s in misfits]
 
 
 def note_mended_boxes(surveyed: Survey) -> None:
+    """Say how many boxes the survey clipped or dropped."""
     if surveyed.clipped_boxes or surveyed.dropped_boxes:
         log.info(
             f"Boxes clipped to their image: {surveyed.clipped_boxes:,}. "
@@ -195,7 +198,7 @@ def note_mended_boxes(surveyed: Survey) -> None:
 
 
 def held_out_samples(dataset: Dataset) -> tuple[str, list[Sample]]:
-    """What to score on in data that is given for scoring: its test split, else val, else all."""
+    """Return the split to score on, with its name: test, else val, else all the data."""
     for split in ("test", "val", "train"):
         if samples := dataset.split(split):
             return split, samples
@@ -242,7 +245,7 @@ def _pool(
 
 
 def _use_as_test(dataset: Dataset, given: Dataset) -> None:
-    """A test split inside DATA is set aside, never trained on."""
+    """Make `given` the test split. One inside DATA is set aside, never trained on."""
     if given.task != dataset.task:
         raise FewlabelError(
             f"the training data has {get_task(dataset.task).label_phrase}, but the test data has "
@@ -254,8 +257,9 @@ def _use_as_test(dataset: Dataset, given: Dataset) -> None:
     dataset.roles += [replace(r, role="test") for r in given.roles if r.role == split]
 
 
-def known_only(part: Subset, classes: list[str], role: str) -> Subset:
-    if unknown := unknown_classes(part.samples, classes):
+def known_only(subset: Subset, classes: list[str], role: str) -> Subset:
+    """Leave out the images whose class the model will not have, with a warning."""
+    if unknown := unknown_classes(subset.samples, classes):
         names = listed([f"{name!r} ({count:,})" for name, count in unknown.items()])
         log.warning(f"Not scored, since no training image has these {role} classes: {names}.")
-    return part[np.array([sample.label not in unknown for sample in part.samples], bool)]
+    return subset[np.array([sample.label not in unknown for sample in subset.samples], bool)]

@@ -28,7 +28,7 @@ class Validator:
     ) -> Self:
         """Use no set of under `fewest` images, and hold out about `most` at the most."""
         val, test = (
-            part if len(part) >= fewest else part[:0] for part in (splits.val, splits.test)
+            subset if len(subset) >= fewest else subset[:0] for subset in (splits.val, splits.test)
         )
         holdout = holdout_mask(splits.train, strata, seed, most, splits.seen_in_training)
         if val or holdout.sum() < fewest:

@@ -14,6 +14,8 @@ _MOST_POINTS = 200
 
 @dataclass(frozen=True)
 class Axis:
+    """A chart's axis with its ticks."""
+
     title: str
     ticks: Sequence[float]  # the first and the last are its ends
     style: Literal[",g", ",.0f", ".0%"] = ",g"
@@ -21,12 +23,13 @@ class Axis:
 
     @classmethod
     def shares(cls, title: str, least: float = 0) -> Self:
-        """Up to 100%, from a round share under `least`."""
+        """Return an axis of percentages, from a round one under `least` up to 100%."""
         step = next((s for s in (0.01, 0.02, 0.05, 0.1, 0.2) if 1 - least <= 4 * s), 0.25)
         return cls(title, [1 - step * (4 - tick) for tick in range(5)], ".0%")
 
     @classmethod
     def covering(cls, title: str, low: float, high: float) -> Self:
+        """Return an axis with round ticks that spans `low` to `high`."""
         least_step = (high - low or 1) / 4
         power = 10.0 ** math.floor(math.log10(least_step))
         step = next(power * n for n in (1, 2, 5, 10) if power * n >= least_step)
@@ -46,6 +49,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Series:
+    """One line of a chart."""
+
     name: str  # for the legend; a lone series needs none
     x: Sequence[float] | np.ndarray
     y: Sequence[float] | np.ndarray
@@ -55,6 +60,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """A line chart."""
+
     title: str
     note: str
     x: Axis

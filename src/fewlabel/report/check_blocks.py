@@ -23,7 +23,7 @@ _NOTES = {
 
 
 def check_tiles(checks: Checks, leaks: int | None) -> Tiles:
-    """`leaks` is None where there is nothing that could leak."""
+    """Count each kind of finding. `leaks` is None where nothing could leak."""
     counts = {
         title: None if found is None else len(found) for title, found in findings_of(checks).items()
     }
@@ -36,7 +36,7 @@ def check_tiles(checks: Checks, leaks: int | None) -> Tiles:
 def finding_blocks(
     checks: Checks, samples: Sequence[Sample], thumbnails: Thumbnails
 ) -> list[Block]:
-    """`samples` are the images that the checks name."""
+    """Show the findings as pictures and tables. `samples` are the images that they name."""
     named = {sample.name: sample for sample in samples}
     blocks: list[Block] = []
     for title, findings in findings_of(checks).items():
@@ -55,6 +55,7 @@ def finding_blocks(
 
 
 def left_out_blocks(leaked: Sequence[str], unreadable: Sequence[Unreadable]) -> list[Block]:
+    """List the files that were left out, each with the reason."""
     leak = "a copy of it, or its group, is in the validation or test data"
     rows = [(name, leak) for name in leaked] + [(file.name, file.reason) for file in unreadable]
     note = _cut_short(rows)
@@ -69,7 +70,7 @@ def _cut_short(items: Sequence[object]) -> str:
 def _pairs(
     found: list[Duplicates], named: dict[str, Sample], thumbnails: Thumbnails
 ) -> list[Figure]:
-    """The first and the last of each, which lie in different splits if any do."""
+    """Show the first and last of each set of copies, which lie in different splits if any do."""
     pictures = thumbnails.pictures(
         [named[copies.names[end]] for copies in found for end in (0, -1)]
     )

@@ -12,7 +12,7 @@ Finding = Duplicates | Suspect | MissingBox | Outlier
 
 
 def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
-    """By title. None stands for a check that was not made."""
+    """Return the findings by title. None stands for a check that was not made."""
     return {
         "Leaks between splits": checks.leaks,
         "Duplicates": checks.duplicates,
@@ -23,7 +23,7 @@ def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
 
 
 def described(finding: Finding) -> tuple[str, str]:
-    """Which images it concerns, and what is the matter."""
+    """Return which images a finding concerns, and what is the matter."""
     if isinstance(finding, Duplicates):
         matter = f"in {' and '.join(dict.fromkeys(finding.splits))}"
         if finding.group is not None:
@@ -39,6 +39,7 @@ def described(finding: Finding) -> tuple[str, str]:
 
 
 def checks_text(checks: Checks) -> str:
+    """Return the first findings of each kind, for a terminal."""
     lines = []
     for title, findings in findings_of(checks).items():
         if findings is None:

@@ -12,6 +12,7 @@ _VERDICTS = {
 
 
 def pool_text(pool: PoolUse) -> str:
+    """Say whether the unlabeled images helped, and which model was kept."""
     if not pool.used:
         return f"None of the {pool.offered:,} unlabeled images could be used."
     figures = "too few labeled images could be held out"
@@ -40,10 +41,12 @@ def pool_text(pool: PoolUse) -> str:
 
 
 def distillation_text(result: Distillation) -> str:
-    return "\n".join([sides_table(result), *student_lines(result)])
+    """Compare a student with its teacher, in a table and in words."""
+    return "\n".join([distillation_table(result), *student_lines(result)])
 
 
-def sides_table(result: Distillation) -> str:
+def distillation_table(result: Distillation) -> str:
+    """Tabulate the score, size and speed of a teacher and its student."""
     sides = result.teacher, result.student
     rows = [["", "teacher", "student"]]
     if (score := result.student.score) and score.value is not None:
@@ -57,6 +60,7 @@ def sides_table(result: Distillation) -> str:
 
 
 def student_lines(result: Distillation) -> list[str]:
+    """Say how much faster the student is, and how well it agrees with its teacher."""
     times = result.student.images_a_second / result.teacher.images_a_second
     agreement = result.agreement
     agrees = "too few images to tell"
@@ -69,6 +73,7 @@ def student_lines(result: Distillation) -> list[str]:
 
 
 def extension_text(extension: Extension) -> str:
+    """Tabulate each class's score before and after an extension."""
     changes = extension.classes
     if len(changes) > _MOST_CLASSES:
         changes = tuple(c for c in changes if c.old != c.new)

@@ -24,7 +24,7 @@ def data_page(
     window: Window | None,
     facts: Mapping[str, str],
 ) -> ReportPage:
-    """`classes` counts the images, or the boxes, of each class in each split."""
+    """Return a dataset's report. `classes` counts the labels of each class in each split."""
     dataset = surveyed.dataset
     samples = list(dataset.samples())
     findings = sum(len(found or ()) for found in findings_of(checks).values())

@@ -44,7 +44,7 @@ def draw_labels(image: Image.Image, tags: Sequence[DrawnLabel]) -> Image.Image:
 
 
 def _colour(class_id: int) -> tuple[int, ...]:
-    """Steps of the golden angle keep neighbouring classes apart."""
+    """Return a class's colour. Steps of the golden angle keep neighbouring ids apart."""
     return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.3 + 0.618 * class_id) % 1, 0.6, 1))
 
 

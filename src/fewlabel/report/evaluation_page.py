@@ -15,6 +15,7 @@ from fewlabel.text import counted, listed
 def evaluation_page(
     model: Model, held_out: HeldOutPredictions, metrics: Metrics, checks: Checks
 ) -> ReportPage:
+    """Return the report of a model's predictions on labeled images."""
     manifest, samples, learned = model.manifest, held_out.subset.samples, metrics.learned
     score = metrics.headline(held_out.source)
     facts = {"The model": choice_text(manifest), **score_facts(score, metrics)}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def model_page(manifest: Manifest, layers: "Sequence[Layer]" = ()) -> ReportPage:
+    """Return the report of a model, without any data."""
     rule, score = manifest.preprocessing, manifest.score
     facts = {
         "What it is": choice_text(manifest),

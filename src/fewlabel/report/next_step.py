@@ -16,7 +16,7 @@ _GOOD = 0.9
 
 
 def data_step(checks: Checks, labels: int) -> str | None:
-    """Faults count where they are a fair share of the `labels`, so at 0 any fault does."""
+    """Advise mending faults that are a fair share of the `labels`; at 0, any fault."""
     conflicts = sum(group.disagree for group in checks.duplicates)
     if conflicts and conflicts >= _FAULTY * labels:
         return (
@@ -38,7 +38,7 @@ def data_step(checks: Checks, labels: int) -> str | None:
 
 
 def extension_step(extension: Extension | None) -> str | None:
-    """The score says nothing of old classes that the images lack."""
+    """Advise adding images of old classes that the data lacks, and the score cannot show."""
     if not (extension and extension.unprotected):
         return None
     names = listed([f"'{short(name)}'" for name in extension.unprotected])
@@ -49,6 +49,7 @@ def extension_step(extension: Extension | None) -> str | None:
 
 
 def model_step(score: Score, curve: LabelCurve | None) -> str:
+    """Advise the step that is likeliest to raise the score, or to make it surer."""
     if score.value is None:
         return (
             "Label more images, or give a test set with `--test`. "
@@ -84,5 +85,6 @@ def model_step(score: Score, curve: LabelCurve | None) -> str:
 
 
 def gain_text(curve: LabelCurve) -> str:
+    """Write the gain from the last doubling of the labels, with its interval."""
     low, high = (100 * end for end in curve.gain_interval)
     return f"{100 * curve.gain:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"

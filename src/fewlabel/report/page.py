@@ -23,6 +23,8 @@ _LONGEST_NAME, _LONGEST_TEXT = 60, 1200
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     text: str
 
 
@@ -47,6 +49,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A confusion matrix."""
+
     title: str
     note: str
     names: Sequence[str]
@@ -63,6 +67,8 @@ class BoxOverlay:
 
 @dataclass(frozen=True)
 class Figure:
+    """Images side by side, with a caption and any boxes."""
+
     pictures: Sequence[bytes]  # JPEG files
     caption: str = ""
     detail: str = ""
@@ -72,6 +78,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Gallery:
+    """Figures under one title."""
+
     title: str
     note: str
     figures: Sequence[Figure]
@@ -96,6 +104,8 @@ Block = Text | Lines | Table | Matrix | Gallery | Tiles | Chart | PrivateLink
 
 @dataclass(frozen=True)
 class Section:
+    """Blocks under one heading."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -118,6 +128,8 @@ class ScoredBlocks:
 
 @dataclass(frozen=True)
 class ReportPage:
+    """A whole report: the score, the next step, facts and sections."""
+
     kind: str  # of the report
     subject: str
     score: Score | None
@@ -161,7 +173,7 @@ def report_path(path: Path, overwrite: bool) -> Path:
 
 
 def short(name: object, longest: int = _LONGEST_NAME) -> str:
-    """A file's or a class's name, printable, and without its middle if it is long."""
+    """Return a name as printable text, without its middle if it is long."""
     text = shown(name)
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-(longest // 2) :]}"
 

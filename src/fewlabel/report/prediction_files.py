@@ -19,7 +19,7 @@ def write_predictions(
     overwrite: bool,
     run: str,
 ) -> None:
-    """`predictions` are those of `paths`. The output is checked before the first is drawn.
+    """Write the predictions for `paths`. The output is checked before the first is made.
 
     `run` names the model and its options, so that pictures of an interrupted run are known again.
     """

@@ -88,7 +88,7 @@ def write_pictures(
 
 
 def _targets(paths: Sequence[Path], output: Path) -> dict[Path, Path]:
-    """`a.png` becomes `a.png.jpg`, so that it does not take the place of `a.jpg`."""
+    """Name each image's picture. `a.png` becomes `a.png.jpg`, so as not to replace `a.jpg`."""
     root = shared_folder(paths)
     names = {path: relative_name(path, root) for path in paths}
     used, targets = set(names.values()), {}

@@ -11,6 +11,7 @@ def skipped_text(count: int) -> str:
 
 
 def score_text(score: Score) -> str:
+    """Write a score with its interval, its source and the worst class."""
     if score.value is None:
         return "Score: too few labels to tell. Label more, or give a test set with --test."
     metric = score.metric[0].upper() + score.metric[1:]
@@ -24,6 +25,7 @@ def score_text(score: Score) -> str:
 
 
 def kind_text(manifest: Manifest) -> str:
+    """Name a model's kind, as in "detector of 3 classes"."""
     if manifest.is_backbone:
         return "backbone"
     classes = counted(len(manifest.classes), "class", "classes")
@@ -31,6 +33,7 @@ def kind_text(manifest: Manifest) -> str:
 
 
 def prediction_line(prediction: Prediction) -> str:
+    """Return the line that `predict` prints for an image."""
     output = prediction.output
     answer = output.fields_shown() if output else [f"error: {prediction.error}"]
     return "\t".join(map(shown, [prediction.path, *answer]))

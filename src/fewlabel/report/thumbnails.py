@@ -22,13 +22,15 @@ _CONTEXT = 2.5  # a close-up's side, as a multiple of its box's
 
 @dataclass(frozen=True)
 class Thumbnails:
+    """Makes a report's small JPEG files, within a budget."""
+
     window: Window | None
     budget: Budget = UNLIMITED  # no image is decoded once it is spent
 
     def pictures(
         self, samples: Sequence[Sample], side: int = SMALL, regions: Sequence[Box | None] = ()
     ) -> list[list[bytes]]:
-        """For each surveyed sample, or its region, one JPEG file; none if it cannot be had."""
+        """Return a JPEG file of each surveyed sample or its region; none if that fails."""
         wanted = list(zip(samples, regions or [None] * len(samples), strict=True))
         keys = [digest(s.surveyed.digest, repr((side, part, self.window))) for s, part in wanted]
         by_key = dict(zip(keys, wanted, strict=True))
@@ -51,6 +53,7 @@ class Thumbnails:
 
 
 def as_jpeg(image: Image.Image, side: int) -> bytes:
+    """Encode an image at no more than `side` pixels, without its metadata."""
     image = image.copy()
     image.thumbnail((side, side))
     image.info.clear()  # a file's comment and profile have no place in a report
@@ -60,7 +63,7 @@ def as_jpeg(image: Image.Image, side: int) -> bytes:
 
 
 def close_up(sample: Sample, box: Box) -> Box:
-    """A square round the box, as far as the image has room."""
+    """Return a square round the box, as far as the image has room."""
     full = np.array([sample.surveyed.width, sample.surveyed.height])
     corners = np.reshape(box, (2, 2))
     sides = np.minimum(full, max(32, _CONTEXT * np.ptp(corners, axis=0).max()))
@@ -70,6 +73,6 @@ def close_up(sample: Sample, box: Box) -> Box:
 
 
 def within(box: Sequence[float] | np.ndarray, region: Sequence[float]) -> list[float]:
-    """A box in shares of a region's sides."""
+    """Return a box in shares of a region's sides."""
     start, end = np.reshape(region, (2, 2))
     return ((np.reshape(box, (2, 2)) - start) / (end - start)).clip(0, 1).ravel().tolist()

@@ -14,9 +14,9 @@ from fewlabel.pipeline.result import TrainingResult
 from fewlabel.pipeline.scoring import Metrics
 from fewlabel.report.charts import Axis, Chart, Series
 from fewlabel.report.comparison_text import (
+    distillation_table,
     extension_text,
     pool_text,
-    sides_table,
     student_lines,
 )
 from fewlabel.report.next_step import gain_text
@@ -31,7 +31,7 @@ _EXAMPLE_IMAGES, _EXAMPLE_VIEWS = 3, 6
 
 
 def choice_text(manifest: Manifest) -> str:
-    """What was chosen, and why."""
+    """Say which method and network were chosen, and why."""
     history, rule = manifest.training, manifest.preprocessing
     method, name = history.get("method"), short(manifest.architecture.name.replace("+", " + "), 120)
     descriptions = {"import": "An imported Darknet network, {}"}
@@ -49,6 +49,7 @@ def choice_text(manifest: Manifest) -> str:
 
 
 def score_facts(score: Score | None, metrics: Metrics | None) -> dict[str, str]:
+    """Return the sentences that stand beside a score, by title."""
     if score is None or score.value is None:
         return {}
     facts = {}
@@ -89,9 +90,10 @@ def _kept_text(extension: Extension) -> str:
 
 
 def comparison_sections(result: TrainingResult) -> list[Section]:
+    """Return the tables of a distillation or an extension."""
     sections = []
     if result.distillation:
-        figures = sides_table(result.distillation).splitlines()
+        figures = distillation_table(result.distillation).splitlines()
         sections.append(Section("Teacher and student", [Lines(figures)]))
     if result.extension:
         lines = extension_text(result.extension).splitlines()
@@ -100,6 +102,7 @@ def comparison_sections(result: TrainingResult) -> list[Section]:
 
 
 def loss_blocks(manifest: Manifest) -> list[Block]:
+    """Chart the training loss, if the model's history has it."""
     losses = [loss for loss in manifest.training.get("losses") or () if math.isfinite(loss)]
     if len(losses) < 2:
         return []
@@ -126,12 +129,14 @@ def example_images(
 
 
 def view_figure(pixels: np.ndarray, boxes: Sequence[Any] | np.ndarray = ()) -> Figure:
+    """Return an augmented image with its boxes as a figure."""
     whole = (0, 0, pixels.shape[1], pixels.shape[0])
     marks = [BoxOverlay("right", within(box, whole)) for box in boxes[:_MOST_MARKS]]
     return Figure([as_jpeg(Image.fromarray(pixels), SMALL)], marks=marks)
 
 
 def label_chart(curve: LabelCurve) -> Chart:
+    """Chart the score against the number of labels."""
     return Chart(
         "Score against number of labels",
         "Quick probes on frozen features, cross-validated on the training images, so the level "

@@ -30,25 +30,31 @@ _FEW = 8  # images that do not pay for loading a Winograd graph's larger weights
 
 @dataclass(frozen=True)
 class Outputs:
+    """A network's outputs for one image."""
+
     size: Size  # of the full upright image
     arrays: list[np.ndarray]
 
 
 class Engine(Protocol):
+    """Runs a network over many images."""
+
     @property
     def name(self) -> str:
-        """The library and the precision, which together decide the last digits."""
+        """Return the library and the precision, which together decide the last digits."""
 
     def run(
         self, items: Iterable[T], load: Callable[[T], PreparedImage], *, repeatable: bool = False
     ) -> Iterator[tuple[T, Outputs | UnreadableImage]]:
-        """Each item with its outputs, in order.
+        """Yield each item with its outputs, in order.
 
         With `repeatable`, even the last digits do not depend on how many items there are.
         """
 
 
 class _Backend(NamedTuple):
+    """A library, a precision and a form of the graph."""
+
     library: str
     precision: str
     winograd: bool = False
@@ -187,7 +193,7 @@ def load_batch(
 def paired(
     batch: Loaded[T], rows: Iterator[list[np.ndarray]]
 ) -> list[tuple[T, Outputs | UnreadableImage]]:
-    """Each item with its error, or with the next of `rows`."""
+    """Pair each item with its error, or with the next of `rows`."""
     return [
         (item, Outputs(loaded.size, next(rows)) if isinstance(loaded, PreparedImage) else loaded)
         for item, loaded in batch
@@ -195,6 +201,7 @@ def paired(
 
 
 def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool) -> bool:
+    """Tell whether outputs match torch's, more loosely at a `reduced` precision."""
     cosine = lowest_cosine(outputs, expected)
     if len(expected) == 1 or cosine == 0:
         return cosine >= (0.999 if reduced else 0.99999)
@@ -205,7 +212,7 @@ def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool)
 
 
 def lowest_cosine(outputs: list[np.ndarray], expected: list[np.ndarray]) -> float:
-    """The worst agreement over outputs and images; 0 where shapes differ or a value is lost."""
+    """Return the worst cosine of any output and image; 0 for a wrong shape or a NaN."""
     if [output.shape for output in outputs] != [output.shape for output in expected]:
         return 0.0
     cosines = []

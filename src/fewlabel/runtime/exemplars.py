@@ -10,6 +10,8 @@ _NEAREST = 3
 
 @dataclass(frozen=True, eq=False)
 class Exemplars:
+    """The standardised features of some training images, for out-of-distribution detection."""
+
     mean: np.ndarray
     scale: np.ndarray
     points: np.ndarray  # (M, D) float16: (features - mean) * scale
@@ -20,14 +22,14 @@ class Exemplars:
         return self.points / self.scale + self.mean
 
     def distances(self, features: np.ndarray, barred: np.ndarray | None = None) -> np.ndarray:
-        """From each of (N, D) to its nearest few, leaving out those in the (N, M) mask."""
+        """Return each of (N, D)'s distance to its nearest few, less the (N, M) `barred`."""
         squares = self.squares(features)
         if barred is not None:
             squares[barred] = np.inf
         return np.sort(squares, axis=1)[:, :_NEAREST].mean(1)
 
     def squares(self, features: np.ndarray) -> np.ndarray:
-        """(N, M) squared distances."""
+        """Return the (N, M) squared distances."""
         points, lengths = self._wide
         scaled = (features - self.mean) * self.scale
         return (scaled**2).sum(1, keepdims=True) + lengths - 2 * scaled @ points.T

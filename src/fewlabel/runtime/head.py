@@ -28,7 +28,7 @@ class Head:
         return type(self)((*earlier, (weight * logit_scale, bias * logit_scale)))
 
     def tensors(self) -> dict[str, np.ndarray]:
-        """Named as in a `torch.nn.Sequential` of these layers and their ReLUs."""
+        """Return the weights, named as in a `torch.nn.Sequential` of these layers and ReLUs."""
         return {
             f"{2 * index}.{name}": np.ascontiguousarray(tensor, np.float32)
             for index, layer in enumerate(self.layers)

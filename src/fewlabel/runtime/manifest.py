@@ -34,6 +34,8 @@ WeightsField = Literal[  # of `darknet.layout.WeightsRecord`
 
 
 class Record(BaseModel):
+    """An immutable record that refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
@@ -163,6 +165,8 @@ class Score(Record):
 
 
 class Manifest(Record):
+    """All that describes a model, but for its weights."""
+
     format: int = FORMAT
     task: str
     classes: tuple[str, ...]

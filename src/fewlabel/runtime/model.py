@@ -31,6 +31,8 @@ class Artifacts:
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A network with its head, its manifest and the files that are saved beside it."""
+
     manifest: Manifest
     network: Network
     head: Head | None = None  # None where the network gives the answers itself
@@ -73,12 +75,12 @@ class Model:
 
     @property
     def weights(self) -> dict[str, np.ndarray]:
-        """The network's tensors and the head's."""
+        """Return the network's tensors and the head's."""
         return {**self.network.tensors, **prefixed(HEAD, self.head.tensors() if self.head else {})}
 
     @property
     def key(self) -> str:
-        """A digest of all that decides what the network and the head compute."""
+        """Return a digest of all that decides what the network and the head compute."""
         head = self.head.tensors() if self.head else {}
         return digest(self.network.key, *(tensor.tobytes() for tensor in head.values()))
 

@@ -33,7 +33,7 @@ class Network:
 
     @property
     def width(self) -> int:
-        """The number of features."""
+        """Return the number of features."""
         return sum(sum(tower.widths) for tower in self.towers)
 
     def build_module(self) -> Any:
@@ -42,7 +42,7 @@ class Network:
 
     @cached_property
     def key(self) -> str:
-        """A digest of all that decides what the graph computes."""
+        """Return a digest of all that decides what the graph computes."""
         parts: list[str | bytes | memoryview] = [
             self.architecture.model_dump_json(exclude_defaults=True),
             self.preprocessing.model_dump_json(include={"width", "height", "mean", "std"}),
@@ -54,9 +54,10 @@ class Network:
 
 
 def under(prefix: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
-    """The entries whose names start with `prefix`, without it."""
+    """Return the entries whose names start with `prefix`, without it."""
     return {name[len(prefix) :]: t for name, t in tensors.items() if name.startswith(prefix)}
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries with `prefix` before each name."""
     return {prefix + name: tensor for name, tensor in tensors.items()}

@@ -18,7 +18,7 @@ from fewlabel.runtime.synthetic_images import synthetic_images
 
 
 def quantize(graph: Graph, preprocessing: Preprocessing) -> tuple[bytes, bool]:
-    """The new graph, and whether its ranges are fixed.
+    """Return the int8 graph, and whether its ranges are fixed.
 
     Convolutions need fixed ranges. Matrix products scale their inputs image by image.
     """
@@ -37,7 +37,7 @@ def quantize(graph: Graph, preprocessing: Preprocessing) -> tuple[bytes, bool]:
                     path,
                     SimpleNamespace(get_next=partial(next, feeds, None)),
                     op_types_to_quantize=["Conv"],
-                    nodes_to_exclude=_delicate_convolutions(source),
+                    nodes_to_exclude=_sensitive_convolutions(source),
                     activation_type=quantization.QuantType.QUInt8,
                     extra_options={
                         "OpTypesToExcludeOutputQuantization": ["Conv"],
@@ -52,15 +52,15 @@ def quantize(graph: Graph, preprocessing: Preprocessing) -> tuple[bytes, bool]:
         return path.read_bytes(), convolutional
 
 
-def _delicate_convolutions(graph: onnx.GraphProto) -> list[str]:
-    """Those with few inputs for each output: they lose the most, and cost little."""
+def _sensitive_convolutions(graph: onnx.GraphProto) -> list[str]:
+    """Name those with few inputs for each output: they lose the most, and cost little."""
     shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
     convolutions = (node for node in graph.node if node.op_type == "Conv")
     return [node.name for node in convolutions if shapes.get(node.input[1], (0, 0))[1] < 32]
 
 
 def _calibration(preprocessing: Preprocessing) -> list[np.ndarray]:
-    """Fixed pictures, so that no answer depends on which images came first."""
+    """Return fixed calibration images, so that no answer depends on which images came first."""
     from sklearn.datasets import load_sample_images
 
     photos = [

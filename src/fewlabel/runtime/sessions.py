@@ -31,7 +31,7 @@ def has_openvino() -> bool:
 
 @cache
 def has_bf16() -> bool:
-    """Whether the CPU computes in bf16 itself. Emulated, it is slower than float32."""
+    """Tell whether the CPU computes in bf16 itself. Emulated, it is slower than float32."""
     # OpenVINO and torch obey this limit, but OpenVINO's list of capabilities ignores it.
     if not re.search("^$|ALL|DEFAULT|BF16|FP16|AMX|AVX10", _instruction_limit()):
         return False
@@ -43,7 +43,7 @@ def _instruction_limit() -> str:
 
 
 def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Session:
-    """`streams` batches at a time share the cores."""
+    """Open a graph in OpenVINO, with `streams` batches at a time sharing the cores."""
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         "NUM_STREAMS": streams,
@@ -51,7 +51,7 @@ def openvino_session(path: Path, streams: int, batch: int, bf16: bool) -> Sessio
         "ENABLE_CPU_PINNING": False,  # the decoding threads need to move between the cores
     }
     keep = path.stat().st_size > _WORTH_KEEPING
-    compiled = (_kept if keep else _compiled)(path, batch, settings)
+    compiled = (_compiled_with_cache if keep else _compiled)(path, batch, settings)
     local = threading.local()
 
     def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
@@ -74,8 +74,8 @@ def _compiled(path: Path, batch: int, settings: dict[str, Any]) -> Any:
     return _core().compile_model(graph, "CPU", settings)
 
 
-def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
-    """For a few images, compiling is most of the time."""
+def _compiled_with_cache(path: Path, batch: int, settings: dict[str, Any]) -> Any:
+    """Load the compiled graph from the cache, since compiling is most of a short run."""
     import openvino
 
     traits = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
@@ -100,6 +100,7 @@ def _kept(path: Path, batch: int, settings: dict[str, Any]) -> Any:
 
 
 def onnxruntime_session(path: Path | bytes, streams: int) -> Session:
+    """Open a graph in ONNX Runtime, for `streams` callers at a time."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
@@ -118,7 +119,7 @@ def onnxruntime_session(path: Path | bytes, streams: int) -> Session:
 
 
 def _first_call_alone(session: Session) -> Session:
-    """OpenVINO's bindings set themselves up on first use, and two threads can deadlock in that."""
+    """Lock the first call, since two threads can deadlock while OpenVINO sets itself up."""
 
     def run(images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
         with _setting_up:

@@ -7,7 +7,7 @@ from fewlabel.data.images.preprocess import Preprocessing
 
 
 def synthetic_images(preprocessing: Preprocessing, count: int = 3) -> np.ndarray:
-    """(count, H, W, 3) float32. Shapes over clouds: edges, flat parts and texture, as in photos."""
+    """Return (count, H, W, 3) float32 images with edges, flat parts and texture, like photos."""
     size = (preprocessing.width, preprocessing.height)
     pictures = []
     for seed in range(count):

@@ -20,7 +20,7 @@ _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 0.5, -2)}  # these keep the rounding err
 
 
 def with_winograd(path: Path) -> bytes:
-    """It raises a ValueError where no convolution would gain, or the weights grow too large."""
+    """Return the rewritten graph, or raise ValueError if it gains nothing or grows too large."""
     model = onnx.load(path)
     graph = model.graph
     graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
@@ -90,7 +90,7 @@ def _convolve(
 
 
 def _transforms(m: int) -> list[np.ndarray]:
-    """Of a tile's input, the kernel and the products, each on flattened squares.
+    """Return the transforms of a tile's input, the kernel and the products, all flattened.
 
     Convolving is multiplying polynomials: evaluate both at m + 2 points, the last at infinity,
     multiply, and interpolate. A network's correlation is the transpose of that.
