@@ -134,7 +134,7 @@ def boxes(data, given):
         for sample in samples:
             gone = chance.random(len(sample.annotation)) < 0.05
             deleted[sample.source.name] = sample.annotation[gone]
-            thinned.append(replace(sample, annotation=sample.annotation[~gone]))
+            thinned.append(replace(sample, target=sample.annotation[~gone]))
         with tempfile.TemporaryDirectory() as scratch:
             checks = fewlabel.inspect(write_yolo(thinned, dataset.classes, Path(scratch))).checks
         found, others = {}, 0

@@ -50,10 +50,10 @@ def measure(train, test, foreign, given, seed):
     test = [sample for sample in test if sample.source not in taken]
     # From cached features, as `predict` would decode and embed each image again.
     features = Embedder(model.network).embed(test + foreign)
-    probabilities, caution = model.head.probabilities(features), model.manifest.caution
+    probabilities, rule = model.head.probabilities(features), model.manifest.postprocess
     confidences = probabilities.max(1)
-    unsure = confidences < caution.min_confidence
-    unsure |= model.exemplars.distances(features) > caution.farthest
+    unsure = confidences < rule.min_confidence
+    unsure |= model.exemplars.distances(features) > rule.max_distance
     answers = np.array(model.manifest.classes)[probabilities[: len(test)].argmax(1)]
     right = answers == [sample.label for sample in test]
     bins = (confidences[: len(test)] * _BINS).astype(int).clip(max=_BINS - 1)

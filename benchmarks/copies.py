@@ -82,7 +82,7 @@ def found(data, given):
                     for i in rows
                 ]
                 made = survey(read_dataset([{"copy": paths}])).dataset.train
-                made = [replace(s, label=own[i].label) for s, i in zip(made, rows, strict=True)]
+                made = [replace(s, target=own[i].label) for s, i in zip(made, rows, strict=True)]
                 ids = find_related(own + made)
             shares.append(100 * np.mean(ids[rows] == ids[len(own) :]))
         sizes = np.bincount(find_related(own))

@@ -89,7 +89,7 @@ class Bench:
 
         def trimmed(sample):
             rows = [row for row, label in enumerate(sample.labels) if label in classes]
-            return replace(sample, annotation=sample.annotation[rows])
+            return replace(sample, target=sample.annotation[rows])
 
         folder = self.work / name
         return folder if folder.exists() else write_yolo(map(trimmed, samples), classes, folder)

@@ -20,6 +20,7 @@ from fewlabel.cache import cache_folder
 from fewlabel.data.images.preprocess import prepare
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
+from fewlabel.pipeline.budget import Budget
 from fewlabel.runtime import sessions
 from fewlabel.runtime.engine import lowest_cosine
 
@@ -140,7 +141,7 @@ def test_no_network_is_one_clear_error(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_HOME", str(tmp_path))
         said = python(
             "from fewlabel.backbones.loading import *\n"
-            "try: load_backbone(Request('resnet10t'))\n"
+            "try: load_backbone(BackboneRequest('resnet10t'))\n"
             "except Exception as error: print(error)"
         )
     assert said.startswith("cannot download resnet10t: it is not cached, and the network failed")
@@ -179,7 +180,7 @@ def test_features_follow_content_weights_and_precision(tmp_path):
 def test_with_no_time_left_a_second_call_gives_the_same_rows(colours):
     embedder = Embedder(load_backbone(BackboneRequest("test_vit", 32, pretrained=False, seed=5)))
     samples = survey(read_dataset([colours])).dataset.train
-    assert [len(embedder.embed(samples, deadline=0, at_least=5)) for _ in range(2)] == [5, 5]
+    assert [len(embedder.embed(samples, Budget(0), at_least=5)) for _ in range(2)] == [5, 5]
 
 
 @pytest.mark.parametrize("name", ["test_convnext", "test_vit", "levit_128s"])

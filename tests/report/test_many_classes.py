@@ -1,11 +1,11 @@
 import numpy as np
-from fewlabel.tasks.detect.matching import match
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.pipeline.scoring import ScoreSource
 from fewlabel.report.page import ReportPage, Section
-from fewlabel.tasks.detect.metrics import measure
+from fewlabel.tasks.detect.metrics.detector_metrics import measure
+from fewlabel.tasks.detect.metrics.matching import match
 from fewlabel.tasks.detect.report import class_table, curve_charts
 
 CLASSES = [f"c{index}" for index in range(12)]
