@@ -1,4 +1,4 @@
-"""Feature vectors made short, and the nearest of each. Nothing here is n by n."""
+"""Principal components and nearest neighbours, without any n by n matrix."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -28,7 +28,7 @@ class PrincipalComponents:
 
     @classmethod
     def fit(cls, vectors: np.ndarray, count: int) -> Self:
-        """By a randomised range finder, which needs no import of scikit-learn."""
+        """Fit by a randomised range finder, which needs no import of scikit-learn."""
         sample = np.asarray(vectors[:: 1 + len(vectors) // _MOST_TO_FIT], np.float32)
         mean = sample.mean(0)
         sample = sample - mean
@@ -43,13 +43,14 @@ class PrincipalComponents:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scale the vectors to a length of 1."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def nearest(
     points: np.ndarray, count: int, among: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For unit vectors: the rows (N, count) of the nearest, nearest first, and their cosines.
+    """Return the rows (N, count) of the nearest unit vectors, nearest first, and their cosines.
 
     Without `among`, they are sought among the other points. There may be fewer than `count`.
     """
@@ -69,7 +70,7 @@ def _exact(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.ndarray
     rows = np.empty((len(points), count), np.int64)
     cosines = np.empty((len(points), count), np.float32)
     step = 1 + _BLOCK // max(1, len(base))
-    for start in range(0, len(points) * bool(count), step):
+    for start in range(0, len(points) if count else 0, step):
         part = slice(start, start + step)
         block = points[part] @ base.T
         likely = _contenders(block, count)
@@ -78,7 +79,7 @@ def _exact(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.ndarray
 
 
 def _contenders(block: np.ndarray, count: int) -> np.ndarray:
-    """Columns among which each row's `count` greatest lie. A maximum is cheaper than a ranking."""
+    """Return columns that hold each row's `count` greatest. A maximum is cheaper than a ranking."""
     if count == 1:
         return block.argmax(1)[:, None]
     lanes = block.shape[1] // _DEPTH
@@ -97,7 +98,7 @@ def _best(rows: np.ndarray, cosines: np.ndarray, count: int) -> tuple[np.ndarray
 
 
 def _approximate(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """An index of 8-bit vectors proposes, and the real cosines rank."""
+    """Find candidates with an index of 8-bit vectors, and rank them by their real cosines."""
     from usearch.index import BatchMatches, Index
 
     index = Index(ndim=base.shape[1], metric="cos", dtype="i8", **_EFFORT)
@@ -106,7 +107,7 @@ def _approximate(points: np.ndarray, base: np.ndarray, count: int) -> tuple[np.n
     landmarks = base[order[:_LANDMARKS]]
 
     def regions(vectors: np.ndarray) -> np.ndarray:
-        """Work on one region at a time finds most of what it needs in the processor's cache."""
+        """Return each vector's landmark. Work on one at a time stays in the processor's cache."""
         return _exact(vectors, landmarks, 1)[0][:, 0]
 
     # So the random order is kept only between waves, each of which doubles the index.

@@ -52,7 +52,7 @@ def test_a_first_batch_is_that_of_plain_greedy_coverage():
     assert sum(pick.stands_for for pick in picks) == 300
 
 
-def test_doubt_draws_the_picks():
+def test_uncertainty_draws_the_picks():
     vectors, classes = clusters([100, 100], spread=1.0)
     labeled = np.isin(np.arange(200), [0, 100])
     assert set(classes[rows(vectors, 6, labeled, uncertainty=1.0 * classes)]) == {1}

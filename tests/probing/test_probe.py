@@ -24,7 +24,7 @@ def test_ridge_and_its_folds_equal_scikit_learns(width):
     features, labels = blobs([30, 20, 10], width)
     features = (features - features.mean(0)) / np.sqrt(width, dtype=np.float32)
     folds = labels.folds(0)
-    ridge = fit_ridge(features, labels.ids, 3, folds, 0.3)
+    ridge = fit_ridge(features, labels.ids, 3, 0.3, folds)
 
     rows = np.c_[features, np.ones(60)]
     weights = 20 / labels.counts[labels.ids]
@@ -74,19 +74,24 @@ def test_the_telling_part_gains_weight():
     assert spread[20:].sum() > 2 * spread[:20].sum()
 
 
+def out_of_fold(features, labels):
+    def fit(rows):
+        return fit_probe(features[rows], labels[rows], [FeatureBlock(30)], "linear", 0).head
+
+    return cross_validate(fit, features, labels.classes, labels.splits(0))
+
+
 def test_cross_validation_is_not_fooled_by_groups():
     """Each group has a look of its own and a random class, so there is nothing to learn."""
     features, by_group = blobs([6] * 60, distance=3)
     ids = np.random.default_rng(0).integers(2, size=60)[by_group.ids]
-    logits = cross_validate(
-        features, Labels(ids, by_group.ids, 2), [FeatureBlock(30)], "linear", 0, 5
-    )
+    logits = out_of_fold(features, Labels(ids, by_group.ids, 2))
     assert (logits.argmax(1) == ids).mean() < 0.65
 
 
 def test_a_class_of_one_image_is_left_out_of_cross_validation():
     features, labels = blobs([1, 10, 10])
-    logits = cross_validate(features, labels, [FeatureBlock(30)], "linear", 0, 5)
+    logits = out_of_fold(features, labels)
     assert np.isnan(logits[0]).all()
     assert np.isfinite(logits[1:]).all()
 

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fewlabel.active_learning.suggestions import SuggestedImage
+from fewlabel.active_learning.uncertainty import ClassGuess
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import relative_name
 from fewlabel.data.formats.labeled_image import SUGGESTIONS, LabeledImage, copy_images
 from fewlabel.data.tables.sheet import MODEL_LABEL_COLUMN, write_sheet
 from fewlabel.data.writing.output_folder import replacing_folder
+from fewlabel.runtime.prediction import Output
 
 if TYPE_CHECKING:
     from fewlabel.tasks.base import Task
@@ -30,21 +32,16 @@ def write_batch(
         copies = [
             replace(image, name=copy.name) for copy, image in copy_images(images, draft / "images")
         ]
-        rows = (
-            (
-                f"images/{image.name}",
-                "",
-                pick.model_label or "",
-                pick.reason,
-                image.path_from(folder),
-            )
-            for image, pick in zip(copies, picks, strict=True)
-        )
+        rows = [("path", "label", MODEL_LABEL_COLUMN, "reason", "original")]
+        for image, pick in zip(copies, picks, strict=True):
+            guess = pick.guess.model_label if isinstance(pick.guess, ClassGuess) else ""
+            rows.append((f"images/{image.name}", "", guess, pick.reason, image.path_from(folder)))
         with (draft / SUGGESTIONS).open("wb") as file:
-            write_sheet(file, [("path", "label", MODEL_LABEL_COLUMN, "reason", "original"), *rows])
-        guesses, address = [pick.guess for pick in picks], f"{folder.resolve().name}/images"
+            write_sheet(file, rows)
+        outputs = [pick.guess if isinstance(pick.guess, Output) else None for pick in picks]
+        address = f"{folder.resolve().name}/images"
         for task in tasks:
-            task.write_batch_files(draft, copies, guesses, classes, address)
+            task.write_batch_files(draft, copies, outputs, classes, address)
 
 
 def _as_image(sample: Sample, root: Path | None) -> LabeledImage:

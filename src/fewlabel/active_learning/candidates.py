@@ -51,7 +51,7 @@ def has_features(model: Model) -> bool:
 
 
 class CandidatePool:
-    """Row by row, `samples` are those of the space's vectors."""
+    """The embedded images. Row by row, `samples` belong to the vectors of `space`."""
 
     def __init__(self, embedder: Embedder) -> None:
         self.embedder = embedder
@@ -59,7 +59,7 @@ class CandidatePool:
         self.samples: list[Sample] = []
 
     def readable(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Surveyed. The others are named in a warning."""
+        """Survey the samples, and skip the unreadable ones with a warning."""
         surveyed = survey(Dataset(unlabeled=list(samples)))
         window = self.embedder.network.preprocessing.window
         fitting, misfits = of_depth(surveyed.dataset.unlabeled, window)
@@ -68,7 +68,7 @@ class CandidatePool:
         return fitting
 
     def add(self, readable: list[Sample]) -> np.ndarray:
-        """Gives their whole features, which are not kept."""
+        """Embed the samples, and return their whole features, which are not kept."""
         features = self.embedder.embed(readable)
         self.samples += readable
         self.space.add(features)

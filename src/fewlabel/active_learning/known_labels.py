@@ -17,7 +17,7 @@ from fewlabel.runtime.model import Model
 
 
 def read_labels_in_folder(folder: Path, model: Model | None, reading: ReadOptions) -> Dataset:
-    """Those that a folder of images holds itself, in any form that `train` reads."""
+    """Read the labels that a folder of images holds itself, in any form that `train` reads."""
     try:
         dataset = read_dataset([folder], reading)
     except FewlabelError as error:
@@ -32,7 +32,7 @@ def read_labels_in_folder(folder: Path, model: Model | None, reading: ReadOption
 
 
 def _only_sorted(dataset: Dataset, classes: Sequence[str]) -> bool:
-    """`day1/` and `day2/` read as classes. They are, if images to label are set apart from them."""
+    """Tell whether the folders, such as `day1/` and `day2/`, only sort images and are no classes."""
     labeled = dataset.labeled
     if not labeled or not all(s.label in s.name.split("/")[:-1] for s in labeled):
         return False
@@ -45,7 +45,7 @@ def _only_sorted(dataset: Dataset, classes: Sequence[str]) -> bool:
 def read_given_labels(
     data: Sequence[Data], pool: Sequence[Sample], reading: ReadOptions
 ) -> Dataset:
-    """An export's images may be among those of the `pool`."""
+    """Read the labels of --labeled. An export's images may be among those of the `pool`."""
     if not data:
         return Dataset()
     dataset = read_dataset(data, reading, pool=pool)
@@ -55,22 +55,22 @@ def read_given_labels(
 
 
 def find_training_images(
-    samples: Sequence[Sample], marks: set[int], budget: Budget
+    samples: Sequence[Sample], hashes: set[int], budget: Budget
 ) -> list[Sample]:
-    """The files that a model's `marks` stand for, as far as there is time to hash them."""
+    """Find the files that have a model's image hashes, as far as there is time to hash them."""
 
-    def mark(sample: Sample) -> int | None:
+    def hash_of(sample: Sample) -> int | None:
         with suppress(OSError):
             if isinstance(sample.source, Path):
                 return short_hash(file_digest(sample.source))
         return None
 
     found: list[Sample] = []
-    missing = set(marks)
+    missing = set(hashes)
     for batch in batched(track(samples, "Finding the labeled images", len(samples)), 256):
         if not missing or budget.is_spent:
             break
-        for sample, own in zip(batch, thread_map(mark, batch), strict=True):
+        for sample, own in zip(batch, thread_map(hash_of, batch), strict=True):
             if own in missing:
                 missing.remove(own)
                 found.append(sample)

@@ -12,7 +12,7 @@ _TO_FIT = 2048  # images that settle the axes
 
 
 class ReducedFeatures:
-    """The first features are kept whole until there are enough to fit the axes."""
+    """Streaming PCA. The first features are kept whole until there are enough to fit it."""
 
     def __init__(self, blocks: Sequence[FeatureBlock]) -> None:
         self._feature_blocks = blocks
@@ -27,7 +27,7 @@ class ReducedFeatures:
             self._blocks = [self._settled(whole)]
 
     def vectors(self) -> np.ndarray:
-        """(N, up to WIDTH), centred, for all that was added."""
+        """Return the centred (N, up to WIDTH) vectors of all that was added."""
         joined = np.concatenate(self._blocks)
         self._blocks = [joined]
         return joined if self._settled else self._fit(joined)(joined)

@@ -11,6 +11,7 @@ from itertools import islice
 
 import numpy as np
 
+from fewlabel.distributed import from_rank_zero
 from fewlabel.neighbours import nearest, unit
 
 _SAMPLE, _ODD = 2000, 400  # images that one round compares: drawn at random, and the least covered
@@ -20,17 +21,20 @@ _HANDFUL = 5
 _LOOKALIKE = 0.95  # the cosine from which an image is picked only when nothing else is left
 _COPY = 0.9  # the least cosine of a photo that was resized and saved again
 _MIN_UNCERTAINTY = 0.01
-_UNUSUAL_POWER = 0.25  # the power at which doubt counts there: a model is often sure of what is new
+_UNUSUAL_POWER = 0.25  # the power at which it counts there: a model is often sure of what is new
 _EVERY = 3  # of the picks, one is for being unusual
 
 
 @dataclass(frozen=True)
 class SelectedRow:
+    """A row that was selected for labeling, and why."""
+
     row: int
     unusual: bool  # picked for being far from the labels
     stands_for: int  # about how many images of the pool are nearer to it than to any other pick
 
 
+@from_rank_zero
 def select_batch(
     vectors: np.ndarray,
     count: int,
@@ -42,10 +46,10 @@ def select_batch(
     barred: np.ndarray | None = None,
     seed: int = 0,
 ) -> list[SelectedRow]:
-    """Up to `count` rows of centred `vectors`, best first. The other arrays have a value a row.
+    """Select up to `count` rows of centred `vectors`, best first. Other arrays have a value a row.
 
     No pick is `labeled` or `barred`, or shares an id in `copies` with such a row or another pick.
-    `uncertainty` are in 0..1. `worth` is how much an image's own labels hold, as a factor.
+    `uncertainty` is in 0..1. `worth` is how much an image's own labels hold, as a factor.
     """
     points, ones = unit(vectors), np.ones(len(vectors), np.float32)
     uncertainty = (
@@ -74,7 +78,7 @@ def select_batch(
 
 
 def near_copies(vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
-    """A mask of the rows that are much nearer to one of `originals` than its other neighbours are.
+    """Mark the rows that are much nearer to one of `originals` than its other neighbours are.
 
     It stands in for a comparison of pixels, where only the originals' features are at hand.
     """
@@ -88,7 +92,7 @@ def near_copies(vectors: np.ndarray, originals: np.ndarray) -> np.ndarray:
 def _shortlist(
     rows: np.ndarray, oddness: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The oddest rows, then a sample of the rest; and how many images each one represents."""
+    """Return the oddest rows and a sample of the rest, and how many images each represents."""
     shuffled = random.permutation(len(rows))
     odd = np.argsort(-oddness[shuffled], kind="stable")[:_ODD]
     rest = np.delete(shuffled, odd)
@@ -121,7 +125,7 @@ class _GreedySelector:
         self._bounds = np.full(len(points), np.inf)
 
     def picks(self, copies: np.ndarray, explore: bool) -> Iterator[tuple[int, bool]]:
-        """Each place in the shortlist, and whether it was picked for being unusual."""
+        """Yield each picked place in the shortlist, and whether it was picked as unusual."""
         handfuls = np.argsort(-self._likeness[:_ODD], axis=1)[:, :_HANDFUL] if explore else None
         turn = 0
         while self._free.any():
@@ -137,7 +141,7 @@ class _GreedySelector:
         return [max(1, round(count)) for count in counts]
 
     def _typical(self) -> int:
-        """Gains only fall, so old ones bound the new, and most need no second look."""
+        """Pick the greatest gain, lazily: gains only fall, so old ones bound the new."""
         weights = self._doubts * self._shares
         self._bounds[~self._free] = -np.inf
         stale = self._free.copy()

@@ -1,12 +1,12 @@
-"""What a model makes of each image of a pool, in a few numbers an image."""
+"""How unsure a model is of each image of a pool."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from fewlabel.active_learning.selection import SelectedRow
 from fewlabel.data.dataset import Sample
 from fewlabel.neighbours import unit
 from fewlabel.probing.ridge import fit_ridge
@@ -15,6 +15,20 @@ from fewlabel.runtime.prediction import Output
 
 _BLOCK = 1 << 22  # probabilities held at once
 _PENALTY, _LOGIT_SCALE = 0.15, 10
+
+
+@dataclass(frozen=True)
+class ClassGuess:
+    """The likeliest class of an image, under keys that cannot pass for a person's label."""
+
+    model_label: str
+    confidence: float
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+Guess: TypeAlias = ClassGuess | Output | None
 
 
 class Uncertainty(ABC):
@@ -33,67 +47,53 @@ class Uncertainty(ABC):
         """Say what the model is unsure of in this image, if anything."""
 
     @abstractmethod
-    def guesses(self, rows: Sequence[int], samples: Sequence[Sample]) -> Sequence[Output | None]:
+    def guesses(self, rows: Sequence[int], samples: Sequence[Sample]) -> Sequence[Guess]:
         """Return the model's answers for the chosen images."""
 
 
-@dataclass
-class MarginUncertainty:
-    """A classifier's two best classes for each image."""
+class MarginUncertainty(Uncertainty):
+    """The margin between the two best classes. `predict` returns (N, classes) probabilities."""
 
-    classes: Sequence[str]
-    _blocks: list[np.ndarray] = field(default_factory=list)  # (N, 4): two ids, their chances
+    def __init__(
+        self, classes: Sequence[str], predict: Callable[[Sequence[Sample], np.ndarray], np.ndarray]
+    ) -> None:
+        self._classes, self._predict = classes, predict
+        self._table = np.zeros((0, 4))  # two class ids, and their probabilities
 
-    def add(self, probabilities: np.ndarray) -> None:
-        """Those of more images: (N, classes)."""
-        ids = np.argsort(-probabilities, axis=1)[:, [0, min(1, len(self.classes) - 1)]]
-        self._blocks.append(np.hstack([ids, np.take_along_axis(probabilities, ids, 1)]))
+    def add_images(self, samples: Sequence[Sample], features: np.ndarray) -> None:
+        probabilities = self._predict(samples, features)
+        ids = np.argsort(-probabilities, axis=1)[:, [0, min(1, len(self._classes) - 1)]]
+        rows = np.hstack([ids, np.take_along_axis(probabilities, ids, 1)])
+        self._table = np.vstack([self._table, rows])
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """The `uncertainty` and the `worth` that `select_batch` takes."""
-        *_, first, second = self._table().T
+        *_, first, second = self._table.T
         return 1 - (first - second), np.ones(len(first))
 
-    def guess(self, row: int) -> tuple[str, float]:
-        best, _, chance, _ = self._table()[row]
-        return self.classes[int(best)], float(chance)
-
     def reason(self, row: int) -> str | None:
-        best, rival, first, second = self._table()[row]
+        best, rival, first, second = self._table[row]
         if best == rival or first - second > 0.5:
             return None
-        return f"unsure between {self.classes[int(best)]} and {self.classes[int(rival)]}"
+        return f"unsure between {self._classes[int(best)]} and {self._classes[int(rival)]}"
 
-    def _table(self) -> np.ndarray:
-        if len(self._blocks) > 1:
-            self._blocks = [np.concatenate(self._blocks)]
-        return self._blocks[0]
+    def guesses(self, rows: Sequence[int], samples: Sequence[Sample]) -> list[ClassGuess]:
+        chosen = self._table[list(rows)].tolist()
+        return [ClassGuess(self._classes[int(best)], first) for best, _, first, _ in chosen]
 
 
-def probe_uncertainty(vectors: np.ndarray, labels: dict[int, str]) -> MarginUncertainty | None:
-    """Of a probe fitted to the rows that have `labels`. None until there are two classes.
+def probe_uncertainty(vectors: np.ndarray, labels: Mapping[int, str]) -> MarginUncertainty | None:
+    """Fit a probe to the rows that have `labels`, and predict all. None under two classes.
 
     It keeps the pool's scaling: `fit_probe` learns its own from the labels, and on short vectors
     guesses much worse until there are dozens.
     """
-    classes = sorted(set(labels.values()))
+    classes, ids = np.unique(np.array(list(labels.values()), object), return_inverse=True)
     if len(classes) < 2:
         return None
-    index = {name: i for i, name in enumerate(classes)}
-    ids = np.array([index[name] for name in labels.values()])
-    one_fold = np.zeros(len(ids), int)
-    ridge = fit_ridge(unit(vectors[list(labels)]), ids, len(classes), one_fold, _PENALTY)
-    uncertainty = MarginUncertainty(classes)
+    ridge = fit_ridge(unit(vectors[list(labels)]), ids, len(classes), _PENALTY)
+    uncertainty = MarginUncertainty(
+        classes.tolist(), lambda _, block: softmax(_LOGIT_SCALE * ridge.scores(unit(block)))
+    )
     for block in np.array_split(vectors, 1 + len(vectors) * len(classes) // _BLOCK):
-        uncertainty.add(softmax(_LOGIT_SCALE * (unit(block) @ ridge.weight.T + ridge.bias)))
+        uncertainty.add_images((), block)
     return uncertainty
-
-
-def reason_for(pick: SelectedRow, uncertainty: Uncertainty | MarginUncertainty | None) -> str:
-    if pick.unusual:
-        return "unlike the labeled images: may be a rare or new class"
-    if uncertainty and (reason := uncertainty.reason(pick.row)):
-        return reason
-    if pick.stands_for > 1:
-        return f"typical of about {pick.stands_for:,} images"
-    return "unlike the other picks"

@@ -10,7 +10,7 @@ from typing import Any
 from fewlabel.active_learning.batch_folder import write_batch
 from fewlabel.active_learning.candidates import has_features
 from fewlabel.active_learning.known_labels import read_given_labels, read_labels_in_folder
-from fewlabel.active_learning.suggestions import pick_images
+from fewlabel.active_learning.suggestions import suggest_images
 from fewlabel.api.models import (
     Images,
     PathLike,
@@ -28,6 +28,7 @@ from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.writing.output_folder import check_folder
 from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.budget import now
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
@@ -72,6 +73,7 @@ def suggest(
 
     The options are those of the command; see docs/label.md.
     """
+    started = now()
     if n < 1:
         raise FewlabelError(f"-n is the number of images to suggest, 1 or more, not {n}.")
     backbone_config = BackboneConfig.checked(backbone=as_backbone(backbone), size=size)
@@ -91,7 +93,9 @@ def suggest(
         read = paths_among(own.label_files, [sample.source for sample in known])
         check_folder(as_path(output), overwrite, read)
     pool = list(filterfalse(same_file_test(known), samples))
-    picked = pick_images(pool, known, n, guide, backbone_config, run_config) if pool else []
+    picked = []
+    if pool:
+        picked = suggest_images(pool, known, n, guide, backbone_config, run_config, started)
     if not picked:
         raise FewlabelError("every image is labeled, or a copy of one that is. Give new images.")
     if len(picked) < n:
@@ -108,10 +112,10 @@ def suggest(
             pick.sample.source if isinstance(pick.sample.source, Path) else None,
             index[pick.sample.name],
             pick.reason,
-            pick.model_label,
-            pick.guessed.get("confidence"),
+            getattr(pick.guess, "model_label", None),
+            getattr(pick.guess, "confidence", None),
             getattr(pick.guess, "detections", None),
-            pick.guessed,
+            pick.guess.as_json() if pick.guess else {},
         )
         for pick in picked
     ]

@@ -31,7 +31,7 @@ def check_duplicates(dataset: Dataset) -> Checks:
 
 
 def _shared(keys: Iterable[Hashable | None]) -> list[list[int]]:
-    """The rows of each key that comes more than once."""
+    """Return the rows of each key that comes more than once."""
     rows = defaultdict(list)
     for row, key in enumerate(keys):
         rows[key].append(row)

@@ -17,6 +17,7 @@ _LEAST_SPREAD = 0.12  # of the median, so that in a uniform set a slight differe
 def check_images(
     features: NystromFeatures, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
 ) -> Checks:
+    """Find wrong labels and outliers from the features of labeled images."""
     found = find_label_errors(features.points, ids, len(classes))
     counts = np.bincount(ids)
     notes = []
@@ -36,6 +37,7 @@ def check_images(
 def suspects(
     found: Sequence[LabelError], samples: Sequence[Sample], classes: Sequence[str]
 ) -> list[Suspect]:
+    """Give the label errors the names of their images and classes."""
     return [
         Suspect(samples[row].name, str(samples[row].label), classes[likely], chance)
         for row, likely, chance in found
@@ -43,6 +45,7 @@ def suspects(
 
 
 def outliers(features: NystromFeatures, samples: Sequence[Sample]) -> list[Outlier]:
+    """Return the images that are unusually far from their nearest, the farthest first."""
     isolation = features.isolation
     usual, high = np.quantile(isolation, [0.5, 0.9])
     if usual < 1e-2:  # most images are copies, so there is no usual distance

@@ -29,7 +29,7 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class InvarianceCheck:
-    """Pictures of whole images, or of the objects in them."""
+    """A test of whether mirroring or recolouring these images or objects changes their class."""
 
     pictures: np.ndarray  # (N, SIDE, SIDE, 3) uint8
     ids: np.ndarray  # of two or more classes, from 0, each with FEWEST_EXAMPLES or more

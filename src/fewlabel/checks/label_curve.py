@@ -17,6 +17,8 @@ _PENALTY = 0.2
 
 @dataclass(frozen=True)
 class LabelCurve:
+    """The score of a probe against the number of labels that it learned."""
+
     labels: list[int]  # that each point learned from
     scores: list[float]  # balanced accuracy, on images of other groups
     errors: list[float]  # half of each score's 95% interval
@@ -25,7 +27,7 @@ class LabelCurve:
 
 
 def label_curve(points: np.ndarray, labels: Labels, seed: int) -> LabelCurve | None:
-    """Every point is scored on the same images. None where there are too few for two points."""
+    """Score probes on ever more labels and the same images. None if the labels are too few."""
     folds = labels.folds(seed)
     fair = labels.learnable(folds)
     usual = np.median(labels.counts[labels.counts > 0])
@@ -46,7 +48,8 @@ def label_curve(points: np.ndarray, labels: Labels, seed: int) -> LabelCurve | N
             draws = min(step, _DRAWS) if len(known) < _ENOUGH_SCORED else 1
             for draw in range(draws):
                 rows = known[turns % step == draw % counts]  # no class is left out
-                guesses = _guesses(points[rows], labels[rows], points[held])
+                ridge = fit_ridge(points[rows], labels.ids[rows], labels.classes, _PENALTY)
+                guesses = ridge.scores(points[held]).argmax(1)
                 hits[point, held] += (guesses == labels.ids[held]) / draws
                 sizes[point].append(len(rows))
         scored |= held
@@ -59,13 +62,8 @@ def label_curve(points: np.ndarray, labels: Labels, seed: int) -> LabelCurve | N
     return LabelCurve(learned, scores, errors, gain, (gain - error, gain + error))
 
 
-def _guesses(points: np.ndarray, labels: Labels, new: np.ndarray) -> np.ndarray:
-    ridge = fit_ridge(points, labels.ids, labels.classes, np.zeros(len(labels), int), _PENALTY)
-    return (new @ ridge.weight.T + ridge.bias).argmax(1)
-
-
 def _balanced(values: np.ndarray, labels: Labels) -> tuple[float, float]:
-    """The mean over classes, and half of its 95% interval. A group's images err together."""
+    """Return the mean over classes, and half of its 95% interval, which respects groups."""
     weights = 1 / labels.counts[labels.ids]
     weights /= weights.sum()
     mean = float(weights @ values)

@@ -17,12 +17,14 @@ _CHUNK = 4096
 
 @dataclass(frozen=True)
 class NystromFeatures:
+    """Short features, and how isolated each image is."""
+
     points: np.ndarray  # (N, landmarks), with about the products of the centred, scaled features
     isolation: np.ndarray  # (N,): the mean distance to the nearest landmarks
 
     @classmethod
     def of(cls, features: np.ndarray, ids: np.ndarray, blocks: Sequence[FeatureBlock]) -> Self:
-        """`ids` only spread the landmarks over the classes: no label shapes the features."""
+        """Reduce the features. `ids` only spread the landmarks over the classes."""
         chosen = interleaved(ids, 0)[: np.clip(2 * len(np.unique(ids)), *_LANDMARKS)]
         weighting = fit_weighting(features[chosen], np.zeros(len(chosen), int), blocks, 0)
         landmarks = weighting.apply(features[chosen])

@@ -44,6 +44,8 @@ class MissingBox:
 
 @dataclass(frozen=True)
 class Outlier:
+    """An image that is unlike all others."""
+
     name: str
     label: str | None
     distance: float  # to its nearest images, as a multiple of the usual one
@@ -51,12 +53,10 @@ class Outlier:
 
 @dataclass(frozen=True)
 class Checks:
-    """None stands for a check that was not made; `notes` says why."""
+    """The findings of the data checks. None stands for a check not made; `notes` says why."""
 
     duplicates: list[Duplicates] = field(default_factory=list)
-    leaks: list[Duplicates] = field(
-        default_factory=list
-    )  # that reach into the validation or test split
+    leaks: list[Duplicates] = field(default_factory=list)  # into the validation or test split
     wrong_labels: list[Suspect] | None = None
     missing_boxes: list[MissingBox] | None = None
     outliers: list[Outlier] | None = None

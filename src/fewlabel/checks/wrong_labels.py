@@ -18,13 +18,15 @@ _MOST_SCORES = 100_000  # from which those two are chosen
 
 
 class LabelError(NamedTuple):
+    """A row whose label may be wrong, and its likelier class."""
+
     row: int
     likely: int
     chance: float  # that the label is wrong
 
 
 def leave_one_out_logits(points: np.ndarray, ids: np.ndarray, classes: int) -> np.ndarray:
-    """(N, classes) logits for each point from all the others, but for those that look wrong."""
+    """Return each point's logits from all other points, but for those that look wrong."""
     counts = np.bincount(ids, minlength=classes)
     weights = (np.median(counts[counts > 0]) / counts[ids]).astype(np.float32)
     rows = np.hstack([points, np.ones((len(ids), 1), np.float32)])
@@ -37,7 +39,7 @@ def leave_one_out_logits(points: np.ndarray, ids: np.ndarray, classes: int) -> n
 
 
 def rank_label_errors(logits: np.ndarray, ids: np.ndarray) -> list[LabelError]:
-    """The labels worth a look, given logits that did not learn from them; the worst first.
+    """Rank the labels that are worth a look, given logits that did not learn from them.
 
     A label is taken to be either drawn from those logits or wrong at random. The rate of the
     second kind is fitted, so that a model which is merely unsure accuses nobody.
@@ -68,7 +70,7 @@ def rank_label_errors(logits: np.ndarray, ids: np.ndarray) -> list[LabelError]:
 
 
 def find_label_errors(points: np.ndarray, ids: np.ndarray, classes: int) -> list[LabelError] | None:
-    """None unless two classes have labels enough. Those of the rarer classes are never doubted."""
+    """Find wrong labels in the classes that have labels enough. None unless two have."""
     common = np.flatnonzero(np.bincount(ids, minlength=classes) >= FEWEST_OF_A_CLASS)
     if len(common) < 2:
         return None
@@ -81,7 +83,7 @@ def find_label_errors(points: np.ndarray, ids: np.ndarray, classes: int) -> list
 
 
 def _leave_one_out(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A weighted ridge's scores for each row, had it been fitted without that row."""
+    """Return a weighted ridge's scores for each row, had it been fitted without that row."""
     weighted = rows * np.sqrt(weights)[:, None]
     gram = weighted.T @ weighted
     gram[np.diag_indices_from(gram)] += max(_PENALTY, 1e-6 * np.trace(gram))

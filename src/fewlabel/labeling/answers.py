@@ -21,12 +21,14 @@ _HEADER = ["path", "label", MODEL_LABEL_COLUMN]
 
 @dataclass(frozen=True)
 class Answer:
+    """A person's label for one image."""
+
     label: str  # "" if the image was skipped
     guess: str  # what the page showed; "" if nothing
 
 
 class AnswerFile:
-    """In the order given. Edits that were made to the file meanwhile are kept."""
+    """The answers in the order given. Edits that were made to the file meanwhile are kept."""
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() != ".csv" or path.is_dir():
@@ -40,13 +42,14 @@ class AnswerFile:
             self._save({})
 
     def name_of(self, image: Path) -> str | None:
-        """The way from the file's folder. None if a CSV file cannot hold it."""
+        """Return the image's path from the file's folder, or None if a CSV cannot hold it."""
         name = relative_name(image, self.path.parent)
         if any(c in "\r\n\\" or "\ud800" <= c <= "\udfff" for c in name):
             return None
         return f"./{name}" if name[0].isspace() else name
 
     def refresh(self) -> None:
+        """Read the file again if it has changed."""
         content = self.path.read_bytes() if self.path.exists() else self._content
         if content == self._content:
             return
@@ -77,7 +80,7 @@ class AnswerFile:
         self._content = content
 
     def put(self, name: str, answer: Answer | None) -> None:
-        """None takes the image's row away."""
+        """Save an image's answer, or remove its row for None."""
         self.refresh()
         rows = {other: given for other, given in self.rows.items() if other != name}
         self._save(rows | ({name: answer} if answer else {}))

@@ -23,6 +23,8 @@ _PATIENCE = 1.2  # seconds to wait for that
 
 @dataclass(frozen=True)
 class EmbeddedPool:
+    """The images that are embedded so far."""
+
     samples: list[Sample]
     vectors: np.ndarray
     copies: np.ndarray
@@ -30,7 +32,7 @@ class EmbeddedPool:
 
 
 class BackgroundEmbedder:
-    """`ready` is replaced each time that the pool has doubled, which bounds the work on copies."""
+    """A thread that embeds the pool, and replaces `ready` each time that it has doubled."""
 
     def __init__(
         self, known: list[Sample], new: list[Sample], embedder: Callable[[], Embedder]
@@ -47,7 +49,7 @@ class BackgroundEmbedder:
 
     @property
     def finished(self) -> bool:
-        """Whether `ready` will not change again."""
+        """Tell whether `ready` will not change again."""
         return not self._thread.is_alive()
 
     def start(self) -> None:

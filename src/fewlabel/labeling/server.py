@@ -33,7 +33,7 @@ class _AnswerBody(BaseModel):
 
 
 def serve(session: LabelingSession, port: int, on_ready: Callable[[str], object]) -> None:
-    """Until the page says to finish, or Ctrl-C. Port 0 is any free one."""
+    """Serve the page until it says to finish, or Ctrl-C. Port 0 is any free one."""
     try:
         listener = socket.create_server((_HOST, port))
     except (OSError, OverflowError) as error:
@@ -110,7 +110,7 @@ def _routes(session: LabelingSession, finish: Callable[[], None]) -> APIRouter:
 
     @routes.get("/image")
     def image(name: str) -> Response:
-        """Pixels that were decoded here, never a file's bytes. `name` is a key, not a path."""
+        """Send pixels that were decoded here, never a file's bytes. `name` is a key, not a path."""
         if (picture := session.picture(name, _SIDE)) is None:
             raise HTTPException(404)
         picture.save(content := io.BytesIO(), "JPEG", quality=92, subsampling=0)

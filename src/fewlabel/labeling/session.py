@@ -2,14 +2,14 @@
 
 import threading
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from fewlabel.active_learning.selection import select_batch
-from fewlabel.active_learning.uncertainty import probe_uncertainty, reason_for
+from fewlabel.active_learning.suggestions import select_images
+from fewlabel.active_learning.uncertainty import probe_uncertainty
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import decode
 from fewlabel.errors import FewlabelError
@@ -22,6 +22,8 @@ _LONGEST_NAME = 200
 
 @dataclass(frozen=True)
 class BatchItem:
+    """An image of the current batch, as the page shows it."""
+
     name: str
     reason: str
     guess: str = ""
@@ -29,7 +31,7 @@ class BatchItem:
 
 
 class LabelingSession:
-    """Images go by their names in `answers`. `earlier` are labels from elsewhere, by name."""
+    """The state of the page. Images go by their names in `answers`; `earlier` holds other labels."""
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class LabelingSession:
         self._lock = threading.Lock()
 
     def state(self) -> dict[str, Any]:
-        """All that the page shows. A batch that is done gives way to the next."""
+        """Return all that the page shows, with a new batch if the last one is done."""
         with self._lock:
             finished, pool = self._feed.finished, self._feed.ready
             rows = self._answers.rows
@@ -74,7 +76,7 @@ class LabelingSession:
             }
 
     def answer(self, name: str, label: str | None) -> None:
-        """None skips the image."""
+        """Save a label, or skip the image for None."""
         if label is not None:
             label = label if label in self._classes else " ".join(label.split())
             if not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
@@ -85,7 +87,7 @@ class LabelingSession:
             self._answers.put(name, Answer(label or "", self._shown[name].guess))
 
     def undo(self) -> None:
-        """The last answer is taken back, and its image comes up again."""
+        """Take the last answer back, and show its image again."""
         with self._lock:
             self._answers.refresh()
             name = next((n for n in reversed(self._answers.rows) if self._sample(n)), None)
@@ -108,7 +110,7 @@ class LabelingSession:
         return image
 
     def _sample(self, name: str) -> Sample | None:
-        """An image of the folder, once it is embedded."""
+        """Return an image of the folder, once it is embedded."""
         pool = self._feed.ready
         if pool is None or name not in pool.rows or name in self._earlier:
             return None
@@ -121,27 +123,17 @@ class LabelingSession:
         uncertainty = probe_uncertainty(pool.vectors, labels)
         # A skipped image counts as covered, or its like would come up next.
         covered = np.isin(np.arange(len(pool.samples)), list(answered))
-        unsure = uncertainty.weights()[0] if uncertainty else None
-        seed = self._seed + len(answered)
-        picks = select_batch(
-            pool.vectors,
-            self._batch_size,
-            covered,
-            uncertainty=unsure,
-            copies=pool.copies,
-            seed=seed,
+        count, seed = self._batch_size, self._seed + len(answered)
+        images = select_images(
+            pool.samples, pool.vectors, count, covered, pool.copies, uncertainty, seed
         )
         return [
-            BatchItem(
-                pool.samples[p.row].name,
-                reason_for(p, uncertainty),
-                *(uncertainty.guess(p.row) if uncertainty else ()),
-            )
-            for p in picks
+            BatchItem(image.sample.name, image.reason, *astuple(image.guess) if image.guess else ())
+            for image in images
         ]
 
     def _curve(self) -> list[float]:
-        """After each answer to a guess, the share of the latest guesses that were right."""
+        """Return, after each answer to a guess, the share of the latest guesses that were right."""
         rows = self._answers.rows.values()
         right = np.cumsum([0, *(a.label == a.guess for a in rows if a.label and a.guess)])
         ends = np.arange(1, len(right))

@@ -1,15 +1,19 @@
-"""From a head's scores to logits that mean what they say, with no class favoured for its size."""
+"""Temperature scaling, with an offset so that no class is favoured for its size."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import scipy  # it loads each part on first use
 
+from fewlabel.distributed import from_rank_zero
+
 _MOST_SCORES = 2_000_000
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """A scale and offsets that turn scores into calibrated logits."""
+
     logit_scale: float
     offsets: np.ndarray  # for each class
 
@@ -17,6 +21,7 @@ class Calibration:
         return self.logit_scale * scores + self.offsets
 
 
+@from_rank_zero
 def calibrate(
     scores: np.ndarray, labels: np.ndarray, counts: np.ndarray, usual_scale: float
 ) -> Calibration:

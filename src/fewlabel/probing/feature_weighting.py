@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # it loads each part on first use
 
+from fewlabel.distributed import from_rank_zero
 from fewlabel.runtime.manifest import Tower
 
 _NOISE = 0.15  # of the labels, beside features of unit length
@@ -24,6 +25,8 @@ class FeatureBlock:
 
 @dataclass(frozen=True)
 class Weighting:
+    """A centre and a scale for each feature."""
+
     mean: np.ndarray
     scale: np.ndarray
 
@@ -33,7 +36,7 @@ class Weighting:
         return scaled
 
     def fold_into(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A layer on scaled features as one on the raw features."""
+        """Convert a layer on scaled features to one on the raw features."""
         weight = weight * self.scale
         return weight.astype(np.float32), (bias - weight @ self.mean).astype(np.float32)
 
@@ -46,9 +49,11 @@ def feature_blocks(towers: Sequence[Tower]) -> list[FeatureBlock]:
     ]
 
 
+@from_rank_zero
 def fit_weighting(
     features: np.ndarray, labels: np.ndarray, parts: Sequence[FeatureBlock], seed: int
 ) -> Weighting:
+    """Standardise each block of features, and weight it by how well it explains the labels."""
     mean, variance = features.mean(0, dtype=np.float64), features.var(0)
     bounds = np.cumsum([part.width for part in parts])[:-1]
     scales = []
@@ -73,7 +78,7 @@ def _fitting_rows(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _block_weights(blocks: list[np.ndarray], labels: np.ndarray, prior: np.ndarray) -> list[float]:
-    """The weights of the blocks that best explain the labels. `prior` ends with the noise.
+    """Return the block weights that best explain the labels. `prior` ends with the noise.
 
     Ridge regression is a Gaussian process, whose marginal likelihood is smooth where
     cross-validation on a few labels is too coarse to choose anything.

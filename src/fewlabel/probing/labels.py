@@ -10,6 +10,8 @@ from fewlabel.data.splits import FOLDS, assign_folds
 
 @dataclass(frozen=True)
 class Labels:
+    """The class id and the group of each image."""
+
     ids: np.ndarray
     groups: np.ndarray
     classes: int
@@ -28,7 +30,7 @@ class Labels:
         return assign_folds(self.ids, self.groups, FOLDS, seed)
 
     def learnable(self, folds: np.ndarray) -> np.ndarray:
-        """The images whose class, and one more, can be learned without their fold."""
+        """Mark the images whose class, and one more, can be learned without their fold."""
         inside = np.zeros((FOLDS, self.classes), int)
         np.add.at(inside, (folds, self.ids), 1)
         outside = self.counts > inside
@@ -41,7 +43,7 @@ class Labels:
         return [(folds != fold, (folds == fold) & fair) for fold in np.unique(folds[fair])[::-1]]
 
     def evened(self, power: float) -> np.ndarray:
-        """Rows, with those of rare classes repeated. At a power of 1 the classes are about even."""
+        """Return the rows with rare classes oversampled. A power of 1 makes them about even."""
         counts = self.counts[self.ids]
         ceiling = min(counts.max(), 4 * len(self) / self.classes)  # bounds the repeats in all
         repeats = np.maximum(1, np.rint((ceiling / counts) ** power)).astype(int)
@@ -49,7 +51,7 @@ class Labels:
 
 
 def interleaved(ids: np.ndarray, seed: int) -> np.ndarray:
-    """An order of the rows in which any beginning is a random sample, as even as classes allow."""
+    """Order the rows so that any beginning is a random sample, as even as the classes allow."""
     shuffled = np.random.default_rng(seed).permutation(len(ids))
     by_class = shuffled[np.argsort(ids[shuffled], kind="stable")]
     turn = np.arange(len(ids)) - np.searchsorted(ids[by_class], ids[by_class])

@@ -1,12 +1,13 @@
 """A head on frozen features."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from fewlabel.distributed import from_rank_zero
 from fewlabel.probing.calibration import calibrate
 from fewlabel.probing.feature_weighting import FeatureBlock, Weighting, fit_weighting
 from fewlabel.probing.labels import Labels
@@ -21,6 +22,8 @@ HIDDEN_UNITS = 256
 
 @dataclass(frozen=True)
 class Probe:
+    """A fitted head, with its out-of-fold logits and its feature weighting."""
+
     head: Head
     # (N, classes) logits from linear heads that saw neither the image nor its group. The scaling
     # saw every label, so they guide choices but give no score. NaN where there can be none.
@@ -28,15 +31,17 @@ class Probe:
     weighting: Weighting
 
 
+@from_rank_zero
 def fit_probe(
     features: np.ndarray, labels: Labels, blocks: Sequence[FeatureBlock], kind: HeadKind, seed: int
 ) -> Probe:
+    """Fit a calibrated head on frozen features."""
     weighting = fit_weighting(features, labels.ids, blocks, seed)
     scaled = weighting.apply(features)
     folds = labels.folds(seed)
     # More images bring more mislabeled and odd ones, which must not be fitted exactly.
     penalty = float(np.clip(0.15 * (len(labels) / 100) ** 0.25, 0.1, 0.4))
-    ridge = fit_ridge(scaled, labels.ids, labels.classes, folds, penalty)
+    ridge = fit_ridge(scaled, labels.ids, labels.classes, penalty, folds)
     fair = labels.learnable(folds)
     calibration = calibrate(
         ridge.out_of_fold[fair], labels.ids[fair], labels.counts, _RIDGE_LOGIT_SCALE
@@ -47,22 +52,17 @@ def fit_probe(
     return Probe(Head((weighting.fold_into(*first), *rest)), out_of_fold, weighting)
 
 
+@from_rank_zero
 def cross_validate(
+    fit: Callable[[np.ndarray], Head],
     features: np.ndarray,
-    labels: Labels,
-    blocks: Sequence[FeatureBlock],
-    kind: HeadKind,
-    seed: int,
-    folds: int,
+    classes: int,
+    folds: Iterable[tuple[np.ndarray, np.ndarray]],
 ) -> np.ndarray:
-    """Each image's logits from a probe fitted wholly without its fold; NaN where it has none.
-
-    Only the first `folds` of the five are tried.
-    """
-    logits = np.full((len(features), labels.classes), np.nan, np.float32)
-    for learned, scored in labels.splits(seed)[:folds]:
-        head = fit_probe(features[learned], labels[learned], blocks, kind, seed).head
-        logits[scored] = head.logits(features[scored])
+    """Return each row's logits from a head that was `fit` without its fold, or NaN."""
+    logits = np.full((len(features), classes), np.nan, np.float32)
+    for learned, scored in folds:
+        logits[scored] = fit(learned).logits(features[scored])
     return logits
 
 
@@ -82,9 +82,11 @@ def _hidden_head(
     return [hidden, (weight, bias)]
 
 
+@from_rank_zero
 def with_hidden_layer(
     scaled: np.ndarray, labels: Labels, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Fit a perceptron with one hidden layer, and return its two layers."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 

@@ -1,5 +1,6 @@
 """Ridge regression onto the classes, with the out-of-fold scores that come almost free with it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +9,24 @@ import scipy  # it loads each part on first use
 
 @dataclass(frozen=True)
 class Ridge:
+    """A fitted ridge classifier."""
+
     weight: np.ndarray  # (classes, D)
     bias: np.ndarray
     out_of_fold: np.ndarray  # (N, classes); NaN where all the images are in one fold
 
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weight.T + self.bias
+
 
 def fit_ridge(
-    features: np.ndarray, labels: np.ndarray, classes: int, folds: np.ndarray, penalty: float
+    features: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    penalty: float,
+    folds: Sequence[int] | np.ndarray = (),
 ) -> Ridge:
-    """`features` are centred and of about unit length. Every class weighs the same in all."""
+    """Fit centred features of about unit length, with the same total weight for every class."""
     counts = np.bincount(labels, minlength=classes)
     roots = np.sqrt(np.median(counts[counts > 0]) / counts[labels]).astype(np.float32)
     # A last feature of ones gives the bias.
@@ -28,7 +38,7 @@ def fit_ridge(
     gram = rows @ rows.T if in_dual else rows.T @ rows
 
     def fitted(kept: np.ndarray) -> np.ndarray:
-        """(classes, D + 1), from the rows in a mask."""
+        """Return the (classes, D + 1) solution for the rows in a mask."""
         if in_dual:
             dual = np.zeros((len(rows), classes), np.float32)
             dual[kept] = solve(gram[kept][:, kept], targets[kept].toarray(), penalty)
@@ -46,6 +56,7 @@ def fit_ridge(
 
 
 def solve(gram: np.ndarray, right: np.ndarray, penalty: float) -> np.ndarray:
+    """Solve the ridge system. `gram` is overwritten."""
     # The floor keeps float32's rounding from making the matrix indefinite.
     gram[np.diag_indices_from(gram)] += max(penalty, 1e-6 * np.trace(gram))
     factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)

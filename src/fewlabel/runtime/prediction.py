@@ -39,10 +39,6 @@ class Output(ABC):
     def draw(self, image: Image.Image) -> Image.Image:
         """Return a copy of the upright RGB image with this drawn on it."""
 
-    def as_guess(self) -> dict[str, Any]:
-        """Return it for `suggest --json`, where it must not pass for a person's label."""
-        return self.as_json()
-
 
 @dataclass(frozen=True)
 class Prediction:

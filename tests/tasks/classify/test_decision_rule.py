@@ -5,8 +5,8 @@ from scipy.stats import norm
 
 from fewlabel.probing.calibration import calibrate
 from fewlabel.probing.labels import Labels
+from fewlabel.tasks.classify.fit_decision_rule import max_distance, recall_targets
 from fewlabel.tasks.classify.postprocess import DecisionRule, RecallTarget
-from fewlabel.tasks.classify.thresholds import max_distance, recall_targets
 
 
 def answers(defects, seed):

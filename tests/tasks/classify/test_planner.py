@@ -1,23 +1,43 @@
-import math
-
 import numpy as np
 import pytest
 
 from fewlabel import FewlabelError
 from fewlabel.data.dataset import ImageInfo, Sample
-from fewlabel.pipeline.config import Options
+from fewlabel.data.read_options import ReadOptions
+from fewlabel.pipeline.budget import Budget
+from fewlabel.pipeline.config import (
+    AugmentationConfig,
+    BackboneConfig,
+    Config,
+    OptimizerConfig,
+    RunConfig,
+)
+from fewlabel.pipeline.costs import CONVNEXT, PAIR
 from fewlabel.pipeline.splits import Splits
 from fewlabel.pipeline.subset import Subset
+from fewlabel.tasks import get_task
 from fewlabel.tasks.classify import planner
+from fewlabel.tasks.classify.methods.probe import LinearProbe
+from fewlabel.tasks.classify.run import ClassifierRun
 
 
 @pytest.fixture(autouse=True)
 def reference_machine(monkeypatch, tmp_path):
-    monkeypatch.setattr(planner, "machine_speed", lambda *_: 1.0)
+    monkeypatch.setattr("fewlabel.pipeline.run.machine_speed", lambda *_: 1.0)
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
 
 
-def plan(counts, side=300, **settings):
+def config_of(**settings):
+    groups = [
+        group.checked(**{name: settings[name] for name in settings.keys() & group.model_fields})
+        for group in (BackboneConfig, OptimizerConfig, AugmentationConfig, RunConfig)
+    ]
+    config = Config(ReadOptions(), *groups, {})
+    config.check(get_task("classify"), None)
+    return config
+
+
+def run_on(counts, side=300, **settings):
     classes, info = [str(c) for c in range(len(counts))], ImageInfo("", side, side, False)
     samples = [
         s
@@ -25,11 +45,15 @@ def plan(counts, side=300, **settings):
         for s in [Sample(None, "", c, None, info)] * n
     ]
     train = Subset(samples, np.arange(len(samples)))
-    options = Options.checked(**settings)
-    intake = Splits(
-        "classify", classes, train, train[:0], train[:0], None, [], [], {}, None, [], []
+    config, seen = config_of(device="cpu", **settings), np.zeros(len(train), bool)
+    splits = Splits(
+        "classify", classes, train, train[:0], train[:0], None, [], [], {}, seen, [], []
     )
-    return planner.Planner(intake, options, None, "cpu", options.budget or math.inf).plan()
+    return ClassifierRun.create(splits, config, Budget.of(config.run.budget), None)
+
+
+def plan(counts, **settings):
+    return planner.plan_classifier(run_on(counts, **settings))
 
 
 def steps(made):
@@ -37,13 +61,13 @@ def steps(made):
 
 
 def test_few_images_get_the_strongest_probe_and_nothing_more():
-    assert steps(plan([10] * 10)) == [("probe", planner.PAIR, 224)]
+    assert steps(plan([10] * 10)) == [("probe", PAIR, 224)]
 
 
 def test_more_images_get_lighter_backbones_and_bounded_memory():
-    huge = plan([1000] * 1000)
-    assert steps(huge) == [("probe", planner.CONVNEXT, 128)]
-    assert huge.images * 768 * 4 <= 2**30
+    huge = run_on([1000] * 1000)
+    assert steps(planner.plan_classifier(huge)) == [("probe", CONVNEXT, 128)]
+    assert LinearProbe(huge)._most_images(768) * 768 * 4 <= 2**30
 
 
 def test_large_photos_and_many_labels_get_second_tries():
@@ -55,10 +79,10 @@ def test_large_photos_and_many_labels_get_second_tries():
 @pytest.mark.parametrize("method", ["auto", "probe", "finetune"])
 def test_a_plan_fits_its_budget(budget, method):
     made = plan([300] * 6, budget=budget, method=method)
-    assert sum(stage.seconds for stage in made.stages) <= Options(budget=budget).budget
+    assert sum(stage.seconds for stage in made.stages) <= RunConfig.checked(budget=budget).budget
 
 
-def test_options_override_the_recipe():
+def test_options_override_the_defaults():
     (stage,) = plan([50, 50], lr=0.5, backbone_lr=0.25, epochs=3, batch_size=10, size=80).stages
     schedule = stage.schedule
     assert (stage.method, stage.size, schedule.steps) == ("finetune", 80, 30)
@@ -76,7 +100,7 @@ def test_only_a_pretrained_backbone_is_held_back():
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("2m", 120), ("1h 30min", 5400), (7, 7)])
 def test_budgets(text, seconds):
-    assert Options.checked(budget=text).budget == seconds
+    assert RunConfig.checked(budget=text).budget == seconds
 
 
 @pytest.mark.parametrize(
@@ -91,4 +115,4 @@ def test_budgets(text, seconds):
 )
 def test_a_bad_option_is_named(settings):
     with pytest.raises(FewlabelError, match=f"--{next(iter(settings))}"):
-        Options.checked(**settings)
+        config_of(**settings)

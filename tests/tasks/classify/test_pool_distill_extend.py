@@ -13,7 +13,7 @@ from made_up import COLOURS, QUICK, SmallNet, picture, write_classes
 from PIL import Image
 
 import fewlabel
-from fewlabel.pipeline import model_stats as sides
+from fewlabel.pipeline import model_stats
 from fewlabel.runtime.head import Head
 from fewlabel.tasks.classify import planner
 from fewlabel.tasks.classify.methods.label_propagation import LabelPropagation
@@ -26,7 +26,7 @@ YELLOW = {"yellow": (220, 210, 40)}
 
 @pytest.fixture(autouse=True)
 def quick_timing(monkeypatch):
-    monkeypatch.setattr(sides, "_SECONDS", 0.02)
+    monkeypatch.setattr(model_stats, "_SECONDS", 0.02)
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,10 @@ def test_a_small_fine_tune_is_still_compared_with_its_student(pool, tmp_path):
     settings = {"method": "finetune", "epochs": 2, "recall": {"red": 0.9}}
     trained = fewlabel.train(data, unlabeled=pool, **OWN, **settings)
     assert trained.pool.labels_only.images == trained.pool.with_pool.images == 12
-    assert trained.pool.evidence and trained.model.manifest.caution.promises[0].examples == 4
+    assert (
+        trained.pool.comparison
+        and trained.model.manifest.postprocess.recall_targets[0].examples == 4
+    )
 
 
 def test_a_wrecked_student_is_dropped_though_nothing_can_be_held_out(colours, pool, monkeypatch):
@@ -126,10 +129,10 @@ def test_a_wrecked_student_is_dropped_though_nothing_can_be_held_out(colours, po
         tuned = tune(*arguments)
         return replace(tuned, head=Head(tuple((0 * w, 0 * b) for w, b in tuned.head.layers)))
 
-    monkeypatch.setattr("fewlabel.tasks.classify.methods.noisy_student.tune", wrecked)
+    monkeypatch.setattr("fewlabel.tasks.classify.methods.tuning.tune", wrecked)
     settings = {"method": "self-train", "backbone": SmallNet(), "size": 32, "epochs": 1}
     trained = fewlabel.train(colours / "train", unlabeled=pool, rounds=1, **settings)
-    assert (trained.pool.evidence, trained.pool.kept) == (None, False)
+    assert (trained.pool.comparison, trained.pool.kept) == (None, False)
     assert fewlabel.evaluate(trained.model, colours / "test").accuracy == 1
 
 
@@ -153,7 +156,9 @@ def test_an_extension_counts_false_alarms_on_old_classes_and_drops_old_promises(
     data = write_classes(tmp_path / "new", 30, 300, {"navy": COLOURS["blue"]})
     trained = fewlabel.train(data, extend=old.model, recall={"navy": 0.9})
     assert "Cannot promise 90% of red" in trained.summary(tmp_path)
-    assert trained.model.manifest.caution.promises[1].false_alarms > 0.1  # a third are blue
+    assert (
+        trained.model.manifest.postprocess.recall_targets[1].false_alarms > 0.1
+    )  # a third are blue
     assert "also set the threshold" in trained.score.source
 
 
@@ -176,7 +181,7 @@ def test_both_are_scored_where_there_are_labels(colour_model, colours, pool):
     images = [Image.open(path) for path in sorted(pool.iterdir())]
     result = fewlabel.distill(colour_model, images, test=colours / "test", **STUDENT).distillation
     assert result.teacher.score.value == result.student.score.value == 1
-    assert result.student.score.source == "this model, on the test images"
+    assert result.student.score.scored_on == "test"
 
 
 def test_the_weights_choose_between_the_teacher_and_the_labels(colour_model, tmp_path):
@@ -285,7 +290,7 @@ def test_a_recall_threshold_decides_in_predict_and_in_onnx(tmp_path):
     (ids,) = session.run(["class_id"], {"images": np.array(new, np.float32)})
     assert (ids == found[1]).mean() >= 0.97  # `predict` may run in bf16
     stored = json.loads(session.get_modelmeta().custom_metadata_map["thresholds"])
-    assert stored == {"defect": careful.model.manifest.caution.promises[0].threshold}
+    assert stored == {"defect": careful.model.manifest.postprocess.recall_targets[0].threshold}
     with pytest.raises(fewlabel.FewlabelError, match="The classes are defect, good"):
         fewlabel.train(data, **QUICK, recall={"defcet": 0.9})
 

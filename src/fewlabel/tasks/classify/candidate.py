@@ -15,8 +15,9 @@ from fewlabel.pipeline.model_selection import paired
 from fewlabel.pipeline.plan import Plan, Stage, loss_curve
 from fewlabel.pipeline.scoring import ScoreSource
 from fewlabel.pipeline.subset import Subset
-from fewlabel.probing.feature_weighting import Weighting, feature_blocks
-from fewlabel.probing.probe import cross_validate
+from fewlabel.probing.feature_weighting import FeatureBlock, Weighting, feature_blocks
+from fewlabel.probing.labels import Labels
+from fewlabel.probing.probe import HeadKind, cross_validate, fit_probe
 from fewlabel.runtime.head import Head, softmax
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions, classes_interleaved
@@ -32,7 +33,7 @@ _MOST_TO_FIT, _PLAIN_LOSS = 200, 0.1
 
 @dataclass(frozen=True, eq=False)
 class ClassifierCandidate:
-    """For a fine-tune, `rows` and all from `features` on are those of its probe."""
+    """A trained classifier. A fine-tune has the `rows` and `features` of its first probe."""
 
     run: ClassifierRun
     stage: Stage
@@ -53,10 +54,25 @@ class ClassifierCandidate:
         return bool(self.losses)
 
     @property
-    def folds(self) -> int:
-        """Count the folds that are worth their time."""
+    def labels(self) -> Labels:
+        return self.run.labels[self.rows]
+
+    @property
+    def blocks(self) -> list[FeatureBlock]:
+        return feature_blocks(self.embedder.network.towers)
+
+    @property
+    def folds(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the folds of `rows` that are worth their time."""
+        folds = self.labels.splits(self.run.seed)
         hurried = self.run.budget.seconds_left < FOLDS * self.fit_seconds
-        return 1 if len(self.rows) > _MOST_TO_CROSS_VALIDATE or hurried else FOLDS
+        return folds[:1] if len(self.rows) > _MOST_TO_CROSS_VALIDATE or hurried else folds
+
+    def fit_head(self, rows: np.ndarray | slice, kind: HeadKind | None = None) -> Head:
+        """Fit a probe like this one on some of its features."""
+        assert self.features is not None
+        kind, labels = kind or self.run.options.head, self.labels[rows]
+        return fit_probe(self.features[rows], labels, self.blocks, kind, self.run.seed).head
 
     def probabilities(
         self, samples: Sequence[Sample], budget: Budget = UNLIMITED, at_least: int = 0
@@ -119,13 +135,10 @@ class ClassifierCandidate:
 
     @cached_property
     def _cross_validation(self) -> ClassPredictions:
-        logits, run = self.cross_validated, self.run
-        if logits is None:
-            assert self.features is not None
-            blocks, labels = feature_blocks(self.embedder.network.towers), run.labels[self.rows]
-            logits = cross_validate(
-                self.features, labels, blocks, run.options.head, run.seed, self.folds
-            )
+        if self.cross_validated is not None:
+            return self._from_logits(self.cross_validated)
+        assert self.features is not None
+        logits = cross_validate(self.fit_head, self.features, len(self.run.classes), self.folds)
         return self._from_logits(logits)
 
     def _from_logits(self, logits: np.ndarray) -> ClassPredictions:

@@ -21,6 +21,7 @@ _FEW, _MANY = (BackboneRequest(PAIR, 224), 1200), (BackboneRequest(CONVNEXT, 128
 
 
 def checked_images(training_images: int) -> int:
+    """Return how many images the label check reads in about a minute."""
     return _backbone(training_images)[1]
 
 
@@ -41,14 +42,11 @@ def check_class_labels(
 
 def check_features(probe: ClassifierCandidate) -> CheckedLabels | None:
     """Check the labels that a probe was fitted on, and find the score against their number."""
-    run, labels = probe.run, probe.run.labels[probe.rows]
+    run, labels = probe.run, probe.labels
     if probe.features is None or len(labels) < FEWEST_CHECKED:
         return None
-    blocks, samples = (
-        feature_blocks(probe.embedder.network.towers),
-        run.splits.train[probe.rows].samples,
-    )
-    reduced = NystromFeatures.of(probe.features, labels.ids, blocks)
+    samples = run.splits.train[probe.rows].samples
+    reduced = NystromFeatures.of(probe.features, labels.ids, probe.blocks)
     # A backbone that has learned these images would flatter every point.
     is_fair = not run.splits.seen_in_training.any()
     curve = label_curve(reduced.points, labels, run.seed) if is_fair else None

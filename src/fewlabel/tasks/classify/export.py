@@ -20,6 +20,8 @@ def write_answers(
     format: str,
     overwrite: bool,
 ) -> None:
+    """Write a row for each prediction."""
+
     def row(p: Prediction) -> list[object]:
         confidence = "" if p.confidence is None else f"{p.confidence:.4f}"
         return [p.path, p.label or "", confidence, p.error or "", "yes" if p.unsure else ""]

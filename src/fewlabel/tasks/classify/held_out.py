@@ -35,6 +35,8 @@ _FIT_TO_JUDGE = 0.75  # the accuracy under which a disagreement says little of t
 
 @dataclass(frozen=True)
 class ClassPredictions(HeldOutPredictions):
+    """Class probabilities for held-out images."""
+
     headline_metric = "accuracy"
 
     probabilities: np.ndarray  # (N, classes)
@@ -88,10 +90,8 @@ def gain_in_accuracy(truths: Labels, old: np.ndarray, new: np.ndarray) -> Paired
         return None
     weights = 1 / truths.counts[truths.ids]
     # One made-up win and one loss, or a single disagreement would look like a certainty.
-    gains, weights = (
-        np.append(new.astype(int) - old, [1, -1]),
-        np.append(weights, [weights.mean()] * 2),
-    )
+    gains = np.append(new.astype(int) - old, [1, -1])
+    weights = np.append(weights, [weights.mean()] * 2)
     groups = np.append(truths.groups, truths.groups.min() - np.array([1, 2]))
     return paired_bootstrap(
         lambda counts: float(np.average(gains, weights=weights * counts)), groups

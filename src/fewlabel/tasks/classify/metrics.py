@@ -19,6 +19,8 @@ _UNEVEN = 3  # times; past it, plain accuracy hides the rare classes
 
 @dataclass(frozen=True)
 class ClassMetrics:
+    """The recall, precision and F1 of one class."""
+
     name: str
     images: int
     recall: float | None  # None with no image of the class
@@ -28,6 +30,8 @@ class ClassMetrics:
 
 @dataclass(frozen=True)
 class ClassifierMetrics(Metrics):
+    """Accuracy, the metrics of each class, and the confusion matrix."""
+
     accuracy: float
     accuracy_interval: Interval
     balanced_accuracy: float
@@ -59,11 +63,11 @@ class ClassifierMetrics(Metrics):
         )
 
     def met_classes(self) -> list[int]:
-        """Those that some image has, or was given."""
+        """Return the classes that some image has, or was given."""
         return [i for i, figures in enumerate(self.classes) if figures.f1 is not None]
 
     def confusions(self) -> list[tuple[str, str, int]]:
-        """The true class, the predicted one and the number of images; the commonest first."""
+        """List the true class, the predicted one and the count, the commonest first."""
         names = [figures.name for figures in self.classes]
         pairs = (
             (names[i], names[j], count)
@@ -103,6 +107,7 @@ class ClassifierMetrics(Metrics):
 def classifier_metrics(
     truths: np.ndarray, guesses: np.ndarray, groups: np.ndarray, names: Sequence[str]
 ) -> ClassifierMetrics:
+    """Compute the metrics of predicted class ids against the true ones."""
     confusion = np.zeros((len(names), len(names)), int)
     np.add.at(confusion, (truths, guesses), 1)
     right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
@@ -128,7 +133,7 @@ def classifier_metrics(
 
 
 def widened_for_cross_validation(metrics: ClassifierMetrics) -> ClassifierMetrics:
-    """For cross-validation, whose models learn from fewer images than the one that is saved."""
+    """Raise the upper bounds, since the folds learn from fewer images than the saved model."""
 
     def widened(interval: Interval) -> Interval:
         return interval[0], 1 - _ERRORS_LEFT * (1 - interval[1])
@@ -152,7 +157,7 @@ def _wilson(hits: np.ndarray, groups: np.ndarray) -> Interval:
 
 
 def _effective_count(hits: np.ndarray, groups: np.ndarray) -> float:
-    """Images of one group succeed and fail together, so they count for fewer."""
+    """Return the effective sample size, since the images of a group err together."""
     _, group_ids = np.unique(groups, return_inverse=True)
     group_count, share = group_ids.max() + 1, hits.mean()
     if group_count == len(hits) or group_count < 3 or share in (0, 1):

@@ -17,6 +17,8 @@ from fewlabel.training.objective import Learner
 
 @dataclass(frozen=True)
 class DistillationLoss:
+    """The `Objective` of matching a teacher's probabilities, and any true labels."""
+
     pictures: TrainingImages
     logits: np.ndarray  # the teacher's, (N, classes)
     ids: np.ndarray  # the true classes; -1 where there is no label

@@ -21,6 +21,8 @@ _SMALLEST_PICTURE = 160  # px; room for a label
 
 @dataclass(frozen=True)
 class ClassAnswer(Output):
+    """A classifier's output for one image."""
+
     label: str | None  # None under the threshold, as is `class_id`
     confidence: float
     class_id: int | None
@@ -33,9 +35,6 @@ class ClassAnswer(Output):
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "probabilities"}
-
-    def as_guess(self) -> dict[str, Any]:
-        return {"model_label": self.label, "confidence": self.confidence}
 
     def fields_shown(self) -> list[str]:
         shown = [

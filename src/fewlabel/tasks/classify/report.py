@@ -32,6 +32,7 @@ def classifier_blocks(
     thumbnails: Thumbnails,
     examples: Mapping[str, int] | None,
 ) -> ScoredBlocks:
+    """Show the confidence curves, the metrics of each class, and the worst mistakes."""
     assert isinstance(manifest.postprocess, DecisionRule)
     answers = manifest.postprocess.decide(held_out.probabilities)
     mistakes = _mistake_blocks(held_out, answers, thumbnails)
@@ -39,6 +40,7 @@ def classifier_blocks(
 
 
 def augmented_examples(run: RunContext, result: TrainingResult) -> list[Figure]:
+    """Draw a few training images as the augmentation changed them."""
     samples = run.splits.train.samples or [label.sample for label in result.pseudo_labels]
     rule, random = result.model.manifest.preprocessing, np.random.default_rng(run.seed)
     augmentation = Augmentation.model_validate(result.model.manifest.training["augmentation"])
@@ -72,7 +74,7 @@ def _class_blocks(metrics: ClassifierMetrics) -> list[Block]:
 def _mistake_blocks(
     held_out: ClassPredictions, best: np.ndarray, thumbnails: Thumbnails
 ) -> list[Block]:
-    """`best` are the model's answers, which a promise of recall may move off the likeliest."""
+    """Show the surest wrong answers in `best`, which holds those of the decision rule."""
     classes, ids, chances = held_out.classes, held_out.labels.ids, held_out.probabilities
     wrong = np.flatnonzero(best != ids)
     if not len(wrong):

@@ -27,6 +27,8 @@ from fewlabel.text import listed
 
 
 class ClassifierOptions(OptionGroup):
+    """The options that only a classifier has."""
+
     head: HeadKind = "linear"
     recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
     temperature: Annotated[float, Field(gt=0, le=100)] = 4.0
@@ -53,11 +55,13 @@ class ClassifierOptions(OptionGroup):
 
 @dataclass(frozen=True)
 class ClassifierRun(RunContext):
+    """The run context, with the labels and the backbone of a classifier."""
+
     options: ClassifierOptions
 
     @cached_property
     def labels(self) -> Labels:
-        """Return those of the training images."""
+        """Return the labels of the training images."""
         return labels_of(self.splits.train, self.classes)
 
     @cached_property

@@ -15,6 +15,8 @@ _ON_FEATURES = "A classifier on the frozen features of {}"
 
 
 class Classification(Task):
+    """The task of giving each image one class."""
+
     model_noun = "classifier"
     label_phrase = "a class for each image"
     postprocess = DecisionRule
@@ -43,7 +45,7 @@ class Classification(Task):
     validator: Any = Imported("run", "classifier_validator")
     train: Any = Imported("train", "train_classifier")
     evaluate: Any = Imported("held_out", "predict_classes")
-    uncertainty: Any = Imported("uncertainty", "ClassifierUncertainty")
+    uncertainty: Any = Imported("uncertainty", "classifier_uncertainty")
     write_predictions: Any = Imported("export", "write_answers")
     finish_onnx: Any = Imported("onnx_graph", "append_head")
     checked_images: Any = Imported("checks", "checked_images")

@@ -21,6 +21,7 @@ from fewlabel.tasks.classify.fit_decision_rule import (
     MOST_MEASURED,
     SET_THRESHOLD,
     OodReference,
+    exemplar_rows,
     with_decision_rule,
 )
 from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions
@@ -32,7 +33,6 @@ from fewlabel.tasks.classify.methods.probe import LinearProbe
 from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult, train_on_features
 from fewlabel.tasks.classify.planner import plan_classifier
 from fewlabel.tasks.classify.run import ClassifierRun
-from fewlabel.tasks.classify.thresholds import exemplar_rows
 
 
 def train_classifier(context: RunContext) -> TrainingResult:
@@ -120,7 +120,7 @@ def _calibrated(
 
 
 def _reference(best: ClassifierCandidate, held: Subset) -> OodReference:
-    run, labels = best.run, best.run.labels[best.rows]
+    run, labels = best.run, best.labels
     if not best.is_tuned:
         assert best.features is not None
         return OodReference(best.features, labels, best.weighting)

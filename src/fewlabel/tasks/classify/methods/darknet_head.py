@@ -13,6 +13,9 @@ from fewlabel.runtime.network import under
 
 
 def with_head_apart(model: Model) -> Model:
+    """Split the last linear layer off a model that has no separate head."""
+    if model.head:
+        return model
     network = load_backbone(BackboneRequest(model.network))
     network = replace(network, preprocessing=model.network.preprocessing)
     kept = under("towers.0.net.", network.tensors)

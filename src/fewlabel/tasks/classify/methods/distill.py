@@ -21,14 +21,17 @@ from fewlabel.progress import log
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
-from fewlabel.tasks.classify.fit_decision_rule import OodReference, with_decision_rule
+from fewlabel.tasks.classify.fit_decision_rule import (
+    OodReference,
+    exemplar_rows,
+    with_decision_rule,
+)
 from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions, classes_interleaved
 from fewlabel.tasks.classify.methods.student import Student
-from fewlabel.tasks.classify.methods.teacher import Classifier
+from fewlabel.tasks.classify.methods.teacher import Teacher
 from fewlabel.tasks.classify.metrics import classifier_metrics
 from fewlabel.tasks.classify.postprocess import DecisionRule
 from fewlabel.tasks.classify.run import ClassifierRun
-from fewlabel.tasks.classify.thresholds import exemplar_rows
 from fewlabel.text import listed
 from fewlabel.training.images import TrainingImages
 
@@ -38,7 +41,7 @@ _HELD_SHARE, _MOST_HELD = 0.08, 300
 
 
 def distill_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
-    teacher, scored, seconds = Classifier(run, model), len(run.splits.scored), run.config.run.budget
+    teacher, scored, seconds = Teacher(run, model), len(run.splits.scored), run.config.run.budget
     rate = run.typical_speed / teacher.seconds
     room = 0.3 * seconds * rate if seconds else max(_TEACHER_SECONDS * rate - scored, _FEWEST_ASKED)
     most = int(np.clip(room, FEWEST_SCORED, _MOST_ANSWERS // len(run.classes)))
@@ -58,8 +61,7 @@ def distill_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
     targets = teacher.probabilities(images.samples, budget.share(0.45))
     images = images[: len(targets)]
     tuned = _train_student(student, plan.stages[0], images, targets, budget)
-    trained = Classifier(run, tuned.as_model(model.manifest.classes, plan, len(images)))
-    return _compared(teacher, trained, images, targets, held)
+    return _compared(teacher, tuned, plan, images, targets, held)
 
 
 def _split_images(run: ClassifierRun, most: int) -> tuple[Subset, Subset]:
@@ -127,7 +129,12 @@ def _train_student(
 
 
 def _compared(
-    teacher: Classifier, student: Classifier, images: Subset, targets: np.ndarray, held: Subset
+    teacher: Teacher,
+    student: ClassifierCandidate,
+    plan: Plan,
+    images: Subset,
+    targets: np.ndarray,
+    held: Subset,
 ) -> TrainingResult:
     """Give the student its decision rule, and score both on images that neither has learned."""
     run, classes = teacher.run, teacher.run.classes
@@ -139,9 +146,8 @@ def _compared(
 
     rows = exemplar_rows(Labels(targets.argmax(1), images.groups, len(classes)), run.seed)
     reference = _reference(teacher, student, images[rows], targets[rows], asked[is_held])
-    model = with_decision_rule(
-        student.model, reference, learned[is_held], answers[is_held], {}, run.seed
-    )
+    model = student.as_model(teacher.model.manifest.classes, plan, len(images))
+    model = with_decision_rule(model, reference, learned[is_held], answers[is_held], {}, run.seed)
     model = model.with_manifest(postprocess=DecisionRule.of(model).inheriting(teacher.model))
 
     is_scored = np.array([sample.label is not None for sample in asked.samples], bool)
@@ -157,14 +163,14 @@ def _compared(
     )
     distillation = Distillation(
         teacher=measure_model(teacher.model, teacher.engine, images.samples, old),
-        student=measure_model(model, student.engine, images.samples, new),
+        student=measure_model(model, student.embedder.engine, images.samples, new),
         agreement=_agreement(answers, learned.argmax(1)),
     )
     return TrainingResult(model, new, distillation=distillation)
 
 
 def _reference(
-    teacher: Classifier, student: Classifier, seen: Subset, answers: np.ndarray, held: Subset
+    teacher: Teacher, student: ClassifierCandidate, seen: Subset, answers: np.ndarray, held: Subset
 ) -> OodReference:
     """Leave out what was strange to the teacher, so that it stays strange to the student."""
 
@@ -186,7 +192,6 @@ def _agreement(teacher: Labels, student: np.ndarray) -> Score:
     differs, source = (teacher.ids != student).astype(int), ScoreSource("holdout")
     if not len(differs):
         return source.score("the same label", 0)
-    score = classifier_metrics(
-        np.zeros_like(differs), differs, teacher.groups, ["same", "other"]
-    ).headline(source)
+    metrics = classifier_metrics(np.zeros_like(differs), differs, teacher.groups, ["same", "other"])
+    score = metrics.headline(source)
     return source.score("the same label", score.images, value=score.value, interval=score.interval)

@@ -23,6 +23,8 @@ _FEWEST_TO_HOLD_OUT = 100
 
 @dataclass(frozen=True)
 class FineTuning(Method):
+    """The method that trains every layer."""
+
     run: ClassifierRun
     compared: bool = False  # whether it must be judged against another model
 

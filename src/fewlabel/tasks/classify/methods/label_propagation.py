@@ -1,4 +1,4 @@
-"""Learning from unlabeled images on frozen features. Both classes here are a teaching `Course`."""
+"""Label propagation and plain pseudo-labeling, as self-training on frozen features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from fewlabel.distributed import from_rank_zero
 from fewlabel.neighbours import PrincipalComponents, nearest, unit
 from fewlabel.pipeline.self_training import class_thresholds
 from fewlabel.probing.feature_weighting import FeatureBlock, fit_weighting
@@ -150,12 +151,13 @@ class LabelPropagation(PseudoLabeling):
 
 
 def confident(probabilities: np.ndarray) -> np.ndarray:
-    """The rows that pass the threshold of their class."""
+    """Mark the rows that pass the threshold of their class."""
     ids, confidences = probabilities.argmax(1), probabilities.max(1)
     thresholds = class_thresholds(confidences, ids, probabilities.shape[1], _BAR, _FLOOR)
     return confidences >= thresholds[ids]
 
 
+@from_rank_zero
 def _diffused(
     step: scipy.sparse.csr_array, seeds: np.ndarray, keep_going: float, steps: int
 ) -> np.ndarray:

@@ -19,7 +19,7 @@ _SURE = 0.7
 
 @dataclass(frozen=True)
 class NewClassTraining:
-    """A teaching `Course`. The rows are labeled images, the old model's exemplars, and a pool."""
+    """Self-training of new classes on labeled images, the old model's exemplars and a pool."""
 
     old: Head
     features: np.ndarray
@@ -34,7 +34,7 @@ class NewClassTraining:
         )
 
     def targets(self, teacher: Head) -> np.ndarray:
-        """The pool may hold the new classes, which the old model cannot know."""
+        """Pseudo-label the pool, which may hold new classes that the old model cannot know."""
         in_pool = self.ids == UNSURE
         if teacher is self.old:
             return self.ids if (self.ids == OLD).any() else np.where(in_pool, OLD, self.ids)
@@ -44,7 +44,7 @@ class NewClassTraining:
         return np.where(in_pool & (chances.max(1) >= _SURE), chances.argmax(1) - 1, self.ids)
 
     def student(self, targets: np.ndarray, number: int) -> Head:
-        """Logistic regression, with the old classes as one rival whose logit is fixed."""
+        """Fit a logistic regression, with the old classes as one rival whose logit is fixed."""
         *earlier, (weight, bias) = self.old.layers
         rows = targets != UNSURE
         points, ids = self.features[rows], targets[rows] + 1

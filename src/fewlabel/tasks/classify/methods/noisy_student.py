@@ -55,7 +55,7 @@ def train_noisy_student(
 
 @dataclass
 class NoisyStudent:
-    """The `SelfTrainingStrategy`."""
+    """The self-training strategy in which a network learns confident pseudo-labels."""
 
     stage: Stage
     pool: Subset

@@ -26,6 +26,8 @@ _FROZEN = "The backbone stays frozen."
 
 @dataclass(frozen=True)
 class LinearProbe(Method):
+    """The method that fits a head on frozen features."""
+
     run: ClassifierRun
 
     def plan(self) -> Stage:
@@ -78,11 +80,8 @@ class LinearProbe(Method):
         run, labels, wanted = self.run, self.run.labels, len(rows)
         if wanted > (most := self._most_images(network.width)) or run.budget.is_limited:
             rows = rows[interleaved(labels.ids[rows], run.seed)][:most]
-        embedder, scored, left = (
-            run.embedder(network),
-            len(run.splits.scored),
-            run.budget.seconds_left,
-        )
+        embedder = run.embedder(network)
+        scored, left = len(run.splits.scored), run.budget.seconds_left
         fitting = fit_seconds(len(rows), network.width, labels.classes) * (1.5 if scored else 6)
         share *= max(0.7, len(rows) / (len(rows) + scored))
         budget = Budget.of(share * max(left - fitting, left / 2))

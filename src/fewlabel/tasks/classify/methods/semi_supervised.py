@@ -9,9 +9,6 @@ from fewlabel.pipeline.plan import Stage
 from fewlabel.pipeline.result import PseudoLabel
 from fewlabel.pipeline.self_training import self_train
 from fewlabel.pipeline.subset import Subset
-from fewlabel.probing.feature_weighting import feature_blocks
-from fewlabel.probing.labels import Labels
-from fewlabel.probing.probe import fit_probe
 from fewlabel.progress import log
 from fewlabel.runtime.head import Head
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
@@ -27,7 +24,7 @@ _MOST_IN_FOLDS = 4000  # of the pool, so that scoring does not take five times t
 
 @dataclass(frozen=True)
 class SelfTrainingResult:
-    """What came of the pool. There is no student where the teacher had nothing to teach."""
+    """The teacher, its pool, and the student if any image got a pseudo-label."""
 
     teacher: ClassifierCandidate
     pool: Subset
@@ -62,11 +59,6 @@ def train_on_features(
     """Fit a student, and cross-validate it: each fold repeats all, without the fold's groups."""
     run, features, network = teacher.run, teacher.features, teacher.embedder.network
     assert features is not None
-    labels, kind, blocks = (
-        run.labels[teacher.rows],
-        run.options.head,
-        feature_blocks(network.towers),
-    )
     scoring = len(run.validator.scoring_set(False)) * Cost.of(network).embed / run.speed
     reserve = min(scoring, run.budget.seconds_left / 3) + stage.settings["fit"]
     unlabeled = teacher.embedder.embed(pool.samples, run.budget.reserving(reserve))
@@ -74,29 +66,29 @@ def train_on_features(
         log.info(f"The budget had room for {len(unlabeled):,} of the unlabeled images.")
     pool = pool[: len(unlabeled)]
     strategy = LabelPropagation if stage.method == "spread" else PseudoLabeling
+    labels, kind = teacher.labels, run.options.head
 
-    def rounds(
-        head: Head, features: np.ndarray, labels: Labels, unlabeled: np.ndarray
+    def propagate(
+        head: Head, rows: np.ndarray | slice, unlabeled: np.ndarray
     ) -> tuple[Head, PoolTargets | None]:
         if kind == "hidden":  # on few labels, a linear head is the better teacher
-            head = fit_probe(features, labels, blocks, "linear", run.seed).head
-        steps = strategy(features, labels, unlabeled, blocks, kind, run.seed)
+            head = teacher.fit_head(rows, "linear")
+        steps = strategy(features[rows], labels[rows], unlabeled, teacher.blocks, kind, run.seed)
         return self_train(steps, head, int(stage.settings["rounds"]))
 
-    head, targets = rounds(teacher.head, features, labels, unlabeled)
+    head, targets = propagate(teacher.head, slice(None), unlabeled)
     if targets is None:
         return SelfTrainingResult(teacher, pool)
     before, after = np.full((2, len(labels), labels.classes), np.nan, np.float32)
-    folds = 0 if run.validator.val else teacher.folds
-    for learned, scored in labels.splits(run.seed)[:folds]:
+    folds = [] if run.validator.val else teacher.folds
+    for learned, scored in folds:
         apart = np.flatnonzero(~np.isin(pool.groups, labels.groups[~learned]))[:_MOST_IN_FOLDS]
-        known = features[learned], labels[learned]
-        first = fit_probe(*known, blocks, kind, run.seed).head
-        last = rounds(first, *known, unlabeled[apart])[0] if len(apart) else first
+        first = teacher.fit_head(learned)
+        last = propagate(first, learned, unlabeled[apart])[0] if len(apart) else first
         before[scored], after[scored] = (each.logits(features[scored]) for each in (first, last))
         if run.budget.is_spent:
             break
     student = replace(teacher, stage=stage, head=head, out_of_fold=None, cross_validated=after)
-    if folds:
+    if not run.validator.val:
         teacher = replace(teacher, cross_validated=before)
     return SelfTrainingResult(teacher, pool, student, targets)

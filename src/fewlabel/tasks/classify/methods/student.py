@@ -28,7 +28,7 @@ _MOST_FOR_HEAD = 1000  # images
 
 @dataclass(frozen=True)
 class Student:
-    """By default MobileNetV3, which of the networks tried gives most for its time on a CPU."""
+    """The network to be taught: by default MobileNetV3, the best for its time on a CPU."""
 
     run: ClassifierRun
     samples: Sequence[Sample]  # like those that it will see

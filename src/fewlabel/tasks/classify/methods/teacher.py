@@ -1,4 +1,4 @@
-"""Asking any classifier, with a head of ours or imported whole, for its probabilities."""
+"""The teacher of a distillation: a classifier with a head of ours, or one imported whole."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,9 @@ from fewlabel.tasks.classify.run import ClassifierRun
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Teacher:
+    """A saved classifier whose probabilities a student learns."""
+
     run: ClassifierRun
     model: Model
 
