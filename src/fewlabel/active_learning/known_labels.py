@@ -32,7 +32,7 @@ def read_labels_in_folder(folder: Path, model: Model | None, reading: ReadOption
 
 
 def _only_sorted(dataset: Dataset, classes: Sequence[str]) -> bool:
-    """Tell whether the folders, such as `day1/` and `day2/`, only sort images and are no classes."""
+    """Tell whether the folders, such as `day1/` and `day2/`, are not meant as classes."""
     labeled = dataset.labeled
     if not labeled or not all(s.label in s.name.split("/")[:-1] for s in labeled):
         return False

@@ -31,7 +31,7 @@ class BatchItem:
 
 
 class LabelingSession:
-    """The state of the page. Images go by their names in `answers`; `earlier` holds other labels."""
+    """The state of the page. Images go by their names in `answers`; `earlier` has more labels."""
 
     def __init__(
         self,

@@ -24,6 +24,8 @@ from fewlabel.tasks.classify.run import ClassifierRun
 @pytest.fixture(autouse=True)
 def reference_machine(monkeypatch, tmp_path):
     monkeypatch.setattr("fewlabel.pipeline.run.machine_speed", lambda *_: 1.0)
+    # A plan needs no holdout, which is slow to draw from a million images.
+    monkeypatch.setattr("fewlabel.tasks.classify.run.classifier_validator", lambda *_: None)
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
 
 

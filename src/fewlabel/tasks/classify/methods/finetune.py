@@ -126,7 +126,7 @@ def tuning_schedule(
     share: float = 0.1,
     decay: float = 0.05,
 ) -> Schedule:
-    """Set the rates. Pretrained layers get a `share` of the head's; `own` is the user's backbone."""
+    """Set the rates. Pretrained layers get a `share` of the head's; `own` is a given backbone."""
     options = run.config.optimizer
     if not pretrained:
         share = 1

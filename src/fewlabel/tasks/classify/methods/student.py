@@ -72,7 +72,7 @@ class Student:
     def first_head(
         self, samples: Sequence[Sample], logits: np.ndarray, dropout: float = 0
     ) -> "TrainableHead":
-        """Fit the linear map that is nearest to the teacher, so that no early step harms a layer."""
+        """Fit the linear map nearest to the teacher, so that no early step harms a layer."""
         from fewlabel.training.head import TrainableHead, fresh_head
 
         network, seed = self.network, self.run.seed
