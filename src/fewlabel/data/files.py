@@ -1,11 +1,15 @@
 """Finding images in folders, past junk and our own output."""
 
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from fewlabel.errors import FewlabelError
+
+T = TypeVar("T")
 
 OUTPUT_MARKER = ".fewlabel-output"
 
@@ -30,16 +34,22 @@ class Folder:
 
     @property
     def image_folders(self) -> list["Folder"]:
-        """The children that hold an image at any depth."""
+        """Return the children that hold an image at any depth."""
         return [child for child in self.children if child.image_count]
 
     def walk(self) -> Iterator["Folder"]:
+        """Yield this folder and every folder below it."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     def all_images(self) -> Iterator[Path]:
         return (folder.path / name for folder in self.walk() for name in folder.images)
+
+    def files(self, *suffixes: str) -> list[Path]:
+        """Return the files here and below that are no images and have one of the suffixes."""
+        files = ((folder, name) for folder in self.walk() for name in folder.other_files)
+        return [folder.path / name for folder, name in files if name.lower().endswith(suffixes)]
 
 
 def is_image_name(name: str) -> bool:
@@ -70,7 +80,7 @@ def shared_folder(paths: Iterable[Path]) -> Path | None:
 
 
 def find_images(inputs: Iterable[Path]) -> Iterator[Path]:
-    """Files as given, even missing ones, and the images under each folder in a stable order."""
+    """Yield files as given, even missing ones, and the images under each folder in order."""
     for path in inputs:
         if path.is_dir():
             yield from scan(path).all_images()
@@ -119,7 +129,19 @@ def _scan(path: Path, above: tuple[Path, ...], links: int, reached: dict[Path, P
 
 
 def is_our_output(folder: Path) -> bool:
+    """Tell whether a folder is a model, or other output of fewlabel."""
+
     def holds(name: str) -> bool:
         return os.path.lexists(folder / name)
 
     return holds(OUTPUT_MARKER) or (holds("model.json") and holds("model.safetensors"))
+
+
+def spaced_sample(items: Sequence[T], count: int = 20) -> Sequence[T]:
+    """Return up to `count` items from all over a list, which are enough to tell their kind."""
+    return items[:: math.ceil(len(items) / count) or 1]
+
+
+def absolute_path(path: Path) -> Path:
+    """Return an absolute path without `..`, which keeps its links where it can."""
+    return path.resolve() if ".." in path.parts else path.absolute()

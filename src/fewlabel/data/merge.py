@@ -12,9 +12,11 @@ from fewlabel.progress import log
 
 
 def merge(parts: list[Dataset], places: Sequence[Path | None]) -> Dataset:
-    """`places` are the files or folders that the parts were read from."""
+    """Merge the datasets that were read from the files or folders in `places`."""
     prefixes = _prefixes(places)
-    merged = Dataset(roles=[role for part in parts for role in part.roles])
+    # Labels settle the task. Without any, a format that is made for one task does.
+    task = max(parts, key=lambda part: (bool(part.labeled), part.task != Dataset.task)).task
+    merged = Dataset(task=task, roles=[role for part in parts for role in part.roles])
     merged.label_files = list(dict.fromkeys(file for part in parts for file in part.label_files))
     uses: Counter[str] = Counter()
     spellings: dict[str, str] = {}  # the first one met is kept
@@ -22,8 +24,7 @@ def merge(parts: list[Dataset], places: Sequence[Path | None]) -> Dataset:
     def spelled(label: str) -> str:
         return spellings.setdefault(_class_key(label), label)
 
-    for part in parts:
-        merged.task = "detect" if part.task == "detect" else merged.task
+    for part in (part for part in parts if part.task == task):
         merged.declared = list(dict.fromkeys([*merged.declared, *map(spelled, part.declared)]))
         for name, category_id in part.category_ids.items():
             merged.category_ids.setdefault(spelled(name), category_id)
@@ -41,7 +42,7 @@ def merge(parts: list[Dataset], places: Sequence[Path | None]) -> Dataset:
 
 
 def _prefixes(places: Sequence[Path | None]) -> list[str]:
-    """What sets each part's names apart: its folder, from where the paths diverge."""
+    """Return what sets each part's names apart: its folder, from where the paths diverge."""
     paths = {index: place.resolve() for index, place in enumerate(places) if place}
     folders = {i: (path if path.is_dir() else path.parent).parts for i, path in paths.items()}
     shared = len(os.path.commonprefix(list(folders.values())))  # noqa: RUF071 (of parts)
@@ -50,7 +51,7 @@ def _prefixes(places: Sequence[Path | None]) -> list[str]:
 
 
 def _class_key(label: str) -> str:
-    """macOS spells accents and Hangul in another Unicode form, and pandas may write 1 as 1.0."""
+    """Return a key that is equal for two Unicode forms of a name, and for 1 and 1.0."""
     whole = label.removesuffix(".0")
     return whole if whole.isdecimal() else unicodedata.normalize("NFC", label)
 

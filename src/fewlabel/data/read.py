@@ -4,19 +4,19 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 from PIL import Image
 
-from fewlabel.data.annotation import BACKGROUND
-from fewlabel.data.dataset import SPLITS, Dataset, Sample
+from fewlabel.data.annotation import BACKGROUND, Annotation
+from fewlabel.data.dataset import Dataset, Sample, Target
 from fewlabel.data.formats.choose_format import read_annotation_file
 from fewlabel.data.images.decode import Source
 from fewlabel.data.layout.data_folder import read_data_folder
 from fewlabel.data.layout.groups import assign_groups
 from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.data.layout.missing_images import find_missing_images, is_missing
+from fewlabel.data.layout.sample_rows import SampleRow, as_dataset, rows_of
 from fewlabel.data.layout.split_names import split_of_path
 from fewlabel.data.merge import merge
 from fewlabel.data.read_options import ReadOptions
@@ -27,6 +27,9 @@ from fewlabel.errors import FewlabelError
 
 Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
 
+# By the type of a sample's target: what messages call it, and that of an image with nothing in it.
+_TARGET_NAMES: dict[type, str] = {Annotation: "boxes", str: "a class for each image"}
+_EMPTY_TARGETS: dict[type, Target] = {Annotation: BACKGROUND}
 _ADVICE = {
     (".numbers", ".parquet"): "Save it as CSV.",
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",
@@ -53,18 +56,8 @@ def read_dataset(
         parts = [_read_one(source, options, given) for source in sources]
     sizes = [len(part.unlabeled) for part in parts]
     _reconcile(parts, places, pool)
-    if options.missing_labels == "background" and any(part.task == "detect" for part in parts):
-        is_listed = same_file_test(s for part in parts if part.label_files for s in part.samples())
-        for index, part in enumerate(parts):
-            # A folder that supplies the images of a label file is not one of negatives.
-            whole = len(part.unlabeled) == sizes[index] and not any(map(is_listed, part.samples()))
-            if (
-                whole
-                and part.task != "detect"
-                and not part.label_files
-                and (located := places[index])
-            ):
-                parts[index] = _as_negatives(part, located)
+    if options.missing_labels == "background":
+        _add_negatives(parts, places, sizes)
     _refuse_mixed_tasks(parts)
     return merge(parts, places)
 
@@ -109,37 +102,46 @@ def _read_mapping(classes: Mapping[str, Sequence[Source | str]]) -> Dataset:
                 samples += [Sample(path, path.as_posix(), label) for path in paths]
             else:
                 samples.append(Sample(image, f"{label}/{index}", label))  # type: ignore[arg-type]
-    dataset = Dataset()
-    dataset.add("given from Python", "train", samples)
-    return dataset
+    return as_dataset(SampleRow("given from Python", sample) for sample in samples)
 
 
-def _as_negatives(part: Dataset, place: Path) -> Dataset:
-    """Make every image of a folder background, but for those in a folder named `unlabeled`."""
-    negatives = Dataset(task="detect")
-    for split in SPLITS:
-        annotation = None if split == "unlabeled" else BACKGROUND
-        samples = [
-            replace(sample, target=annotation)
-            for sample in part.samples()
-            if (split_of_path(f"{place.name}/{sample.name}") or "train") == split
-        ]
-        negatives.add(place, split, samples)
-    return negatives
+def _add_negatives(parts: list[Dataset], places: list[Path | None], sizes: list[int]) -> None:
+    """Give the empty target of the other parts to each folder that has no label files.
+
+    `sizes` are the parts' counts of unlabeled images as they were read.
+    """
+    leading = next((part for part in parts if _target_type(part) in _EMPTY_TARGETS), None)
+    if leading is None:
+        return
+    empty = _EMPTY_TARGETS[_target_type(leading)]
+    is_listed = same_file_test(s for part in parts if part.label_files for s in part.samples())
+    for index, (part, place) in enumerate(zip(parts, places, strict=True)):
+        # A folder that supplies the images of a label file is not one of negatives.
+        whole = len(part.unlabeled) == sizes[index] and not any(map(is_listed, part.samples()))
+        if whole and place and not part.label_files:
+            samples = (replace(sample, target=empty) for sample in part.samples())
+            rows = (SampleRow(place, s, split_of_path(f"{place.name}/{s.name}")) for s in samples)
+            parts[index] = replace(as_dataset(rows), task=leading.task)
+
+
+def _target_type(part: Dataset) -> type:
+    return type(part.labeled[0].target if part.labeled else None)
 
 
 def _refuse_mixed_tasks(parts: list[Dataset]) -> None:
-    """Images without any labels go with either task."""
-    places = {p.task: p.roles[0].place for p in parts if p.labeled}
-    if len(places) > 1:
+    """Refuse parts whose labels are for different tasks. Unlabeled images go with any task."""
+    by_task = {part.task: part for part in parts if part.labeled}
+    if len(by_task) > 1:
+        kinds = (
+            f"{p.roles[0].place} has {_TARGET_NAMES[_target_type(p)]}" for p in by_task.values()
+        )
         raise FewlabelError(
-            f"{places['detect']} has boxes, but {places['classify']} has a class for each image. "
-            "One model learns one task, so give data of one kind."
+            f"{', but '.join(kinds)}. One model learns one task, so give data of one kind."
         )
 
 
 def same_file_test(samples: Iterable[Sample]) -> Callable[[Sample], bool]:
-    """A test of whether a sample is the very file of one of these, by whatever path."""
+    """Return a test of whether a sample is the very file of one of these, by whatever path."""
     files = [sample.source for sample in samples if isinstance(sample.source, Path)]
     names, real = {file.name for file in files}, cache(lambda: set(map(os.path.realpath, files)))
 
@@ -151,35 +153,25 @@ def same_file_test(samples: Iterable[Sample]) -> Callable[[Sample], bool]:
 
 
 def _reconcile(parts: list[Dataset], places: list[Path | None], pool: Sequence[Sample]) -> None:
-    """An export's images may lie in other DATA, and a file that one labels is not unlabeled."""
+    """Find an export's images in other DATA, and take labeled files out of every pool."""
     unlabeled = [*(sample for part in parts for sample in part.unlabeled), *pool]
     for part, place in zip(parts, places, strict=True):
         # A table's few missing images are not swapped for namesakes.
-        is_table = part.task != "detect" and any(may_hold_labels(f.name) for f in part.label_files)
-        lost = all if is_table else any
-        if (
-            place
-            and (part.task == "detect" or part.label_files)
-            and lost(map(is_missing, part.samples()))
-        ):
+        in_table = any(may_hold_labels(file.name) for file in part.label_files)
+        enough = all if in_table and _target_type(part) is str else any
+        if place and part.label_files and enough(map(is_missing, part.samples())):
             _drop_from_pool(part, find_missing_images(part, place, unlabeled))
-    if len(parts) > 1 or parts[0].task == "detect" or parts[0].label_files:
+    if len(parts) > 1 or parts[0].label_files:
         is_labeled = same_file_test(sample for part in parts for sample in part.labeled)
         for part in parts:
             _drop_from_pool(part, is_labeled)
 
 
 def _drop_from_pool(part: Dataset, unwanted: Callable[[Sample], bool]) -> None:
-    samples, roles = iter(part.unlabeled), part.roles
-    part.unlabeled, part.roles = [], []
-    for role in roles:
-        if role.role == "unlabeled":
-            rest = [sample for sample in islice(samples, role.count) if not unwanted(sample)]
-            part.add(role.place, "unlabeled", rest)
-        else:
-            part.roles.append(role)
+    kept = as_dataset(r for r in rows_of(part) if r.split != "unlabeled" or not unwanted(r.sample))
+    part.unlabeled, part.roles = kept.unlabeled, kept.roles
 
 
 def as_sources(data: Data | Sequence[Data]) -> Sequence[Data]:
-    """One DATA, or several."""
+    """Return one DATA, or several, as a sequence."""
     return data if isinstance(data, Sequence) and not isinstance(data, str) else [data]

@@ -12,6 +12,8 @@ from typing import Any
 
 from fewlabel.errors import FewlabelError
 
+JsonObject = dict[str, Any]
+
 _BYTE_ORDER_MARKS = {
     (codecs.BOM_UTF8,): "utf-8-sig",
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
@@ -20,6 +22,7 @@ _BYTE_ORDER_MARKS = {
 # Read here, since the XML parser refuses multi-byte encodings such as GBK and Shift JIS.
 # A declaration that is legible as ASCII is not in UTF-16, whatever it says.
 _XML_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf-16)([\w.-]+)""", re.I)
+_PLACES = ("line ", "object ", "annotation ", "task ", "image ")  # that an error may start with
 _default_encoding = ContextVar("default_encoding", default="UTF-8")
 
 
@@ -124,3 +127,15 @@ def declared_size(width: object, height: object) -> tuple[int, int] | None:
     except FewlabelError:
         return None
     return size if min(size) > 0 else None
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put the place before the message of an error."""
+    try:
+        yield
+    except EncodingError:  # it names its file
+        raise
+    except FewlabelError as error:
+        joint = ", " if str(error).startswith(_PLACES) else ": "
+        raise FewlabelError(f"{place}{joint}{error}") from None

@@ -1,17 +1,19 @@
 """A CSV file with a row for each box."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder, is_image_name
-from fewlabel.data.formats.file_pairing import files_in, locate, locator_for, split_of_file
+from fewlabel.data.formats.file_pairing import locator_for
+from fewlabel.data.formats.label_file import LabelFile
 from fewlabel.data.formats.labeled_image import LabeledImage
 from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION, ParsedLabels
+from fewlabel.data.formats.shapes import NamedBox
 from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import are_classes, are_measurements, is_metadata
 from fewlabel.data.read_options import ReadOptions
@@ -40,9 +42,9 @@ _ONLY_CLASS = "object"
 
 
 def read_box_tables(root: Folder, options: ReadOptions) -> ParsedLabels:
-    """Other CSV files, and our own predictions, are passed over."""
+    """Read a folder's tables of boxes. Other tables, and our own predictions, are passed over."""
     labels = ParsedLabels("CSV")
-    for file in files_in(root, *TABLE_SUFFIXES):
+    for file in root.files(*TABLE_SUFFIXES):
         if not may_hold_labels(file.name):
             continue
         try:
@@ -62,7 +64,8 @@ def read_box_table(
 ) -> None:
     box = box_columns(sheet)
     assert box is not None
-    locator, file_split = locator_for(sheet.path, root), split_of_file(sheet.path, root)
+    locator = locator_for(sheet.path.parent, root)
+    source = LabelFile(sheet.path, labels, root, locator)
     try:
         columns = _choose_columns(unescape_formulas(sheet), box, locator, options)
     except FewlabelError as error:
@@ -75,8 +78,8 @@ def read_box_table(
     failures = sheet.column("error") if is_prediction(sheet) else None
     sides = [sheet.column(f"image_{s}", f"img_{s}", s) for s in ("width", "height")]
     sides = [None if side in box.columns else side for side in sides]
-    rows: dict[Path, list[tuple[list[float], str]]] = defaultdict(list)
-    sizes, image_of = {}, cache(partial(locate, locator))
+    rows: dict[Path, list[NamedBox]] = defaultdict(list)
+    sizes, image_of = {}, cache(source.image)
     for line, cells in sheet.rows:
         if failures is not None and cells[failures]:
             continue
@@ -89,23 +92,18 @@ def read_box_table(
                 continue
             if not (corners or is_image_name(cells[file]) or locator.find(cells[file])):
                 continue  # a title or a note
-            split = columns.split_in(cells) or file_split
-            image = image_of(cells[file], split)
-            labels.origins.setdefault(image, sheet.path)
+            image = image_of(cells[file], columns.split_in(cells))
             if (corners and not name) or (name and not corners and name in boxed):
                 raise FewlabelError("give both a class and a box, or neither for background.")
-            rows[image] += [(corners, name)] if corners else []
+            rows[image] += [(name, corners)] if corners else []
             sizes[image] = declared_size(*(None if i is None else cells[i] for i in sides))
-            labels.assign(split, [image])
             if group := columns.group_in(cells):
                 labels.groups[image] = group
-    largest = max((max(corners) for found in rows.values() for corners, _ in found), default=0)
+    largest = max((max(corners) for found in rows.values() for _, corners in found), default=0)
     fractions = 0 < largest <= LARGEST_FRACTION and not is_prediction(sheet)
     for image, found in rows.items():
-        boxes, names = np.array([row[0] for row in found]), tuple(row[1] for row in found)
-        annotation = Annotation(boxes, names, fractions=fractions, size=sizes[image])
         with labels.reading(sheet.path):
-            labels.add(image, annotation, sheet.path)
+            source.add(image, found, fractions=fractions, size=sizes[image])
 
 
 def _choose_columns(
@@ -123,34 +121,29 @@ def _choose_columns(
 
 
 def write_box_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
-    def rows(image: LabeledImage) -> list[list[object]]:
-        return [
-            [classes[class_id], f"{confidence:.4f}", *(f"{value:z.2f}" for value in box)]
-            for class_id, confidence, box in image.boxes()
-        ] or [[""] * 6]
+    """Write a CSV file with a row for each box, and a row of blanks for an image without any."""
 
-    _write(file, ["predicted_label", "confidence", "x1", "y1", "x2", "y2"], images, rows)
-
-
-def write_count_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
-    def rows(image: LabeledImage) -> list[list[object]]:
-        counts = np.bincount(image.detections.class_ids, minlength=len(classes)).tolist()
-        return [[""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]]
-
-    _write(file, [*classes, "total"], images, rows)
-
-
-def _write(
-    file: Path,
-    header: list[str],
-    images: Iterable[LabeledImage],
-    rows_of: Callable[[LabeledImage], list[list[object]]],
-) -> None:
     def rows() -> Iterator[list[object]]:
-        yield ["path", *header, "error"]
+        yield ["path", "predicted_label", "confidence", "x1", "y1", "x2", "y2", "error"]
         for image in images:
-            path = image.path_from(file.parent)
-            yield from ([path, *cells, image.error or ""] for cells in rows_of(image))
+            path, error = image.path_from(file.parent), image.error or ""
+            for class_id, confidence, box in image.boxes():
+                corners = (f"{value:z.2f}" for value in box)
+                yield [path, classes[class_id], f"{confidence:.4f}", *corners, error]
+            if not len(image.detections.class_ids):
+                yield [path, *[""] * 6, error]
 
     with file.open("wb") as stream:
         write_sheet(stream, rows())
+
+
+def write_count_table(file: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
+    """Write a CSV file with a row for each image, and a count for each class."""
+
+    def row(image: LabeledImage) -> list[object]:
+        counts = np.bincount(image.detections.class_ids, minlength=len(classes)).tolist()
+        cells = [""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]
+        return [image.path_from(file.parent), *cells, image.error or ""]
+
+    with file.open("wb") as stream:
+        write_sheet(stream, chain([["path", *classes, "total", "error"]], map(row, images)))

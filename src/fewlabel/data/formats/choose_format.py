@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from fewlabel.data.dataset import Dataset
-from fewlabel.data.files import Folder
+from fewlabel.data.files import Folder, absolute_path
 from fewlabel.data.formats.box_table import read_box_table, read_box_tables
 from fewlabel.data.formats.cvat import is_cvat, read_cvat_file, read_cvat_folder
-from fewlabel.data.formats.file_pairing import absolute_path, files_in, locator_for, photos
+from fewlabel.data.formats.file_pairing import images_without_masks, locator_for
 from fewlabel.data.formats.json_files import read_json_file, read_json_folder
 from fewlabel.data.formats.kitti import read_kitti
 from fewlabel.data.formats.parsed_labels import UNCHECKED_CLASS, ParsedLabels
@@ -29,7 +29,7 @@ class AnnotatedFolder:
 
     def __init__(self, folder: Folder, options: ReadOptions) -> None:
         self._root = root = _moved(folder, absolute_path(folder.path))
-        self._images = images = photos(root)
+        self._images = images = images_without_masks(root)
         self._known = set(images)
         named = images or _absent_images(root)
         readings = [read_voc(root, named), *read_json_folder(root, images, options.label_column)]
@@ -42,17 +42,18 @@ class AnnotatedFolder:
 
     @property
     def possible(self) -> bool:
-        """Whether there is any sign of labels."""
+        """Tell whether there is any sign of labels."""
         return bool(self._labels.origins or self._labels.errors)
 
     @property
     def certain(self) -> bool:
-        """Whether no stray file explains the labels: they cover a folder, or are damaged."""
+        """Tell whether the labels are no stray files: they cover a folder, or are damaged."""
         if self._labels.damaged:
             return True
         return self._fills_a_folder(self._labels) and not self._repeats_folders()
 
     def dataset(self, missing: MissingLabels) -> Dataset:
+        """Return the dataset, and name any other format that the folder holds."""
         dataset = to_dataset(self._labels, self._root.path, self._images, missing)
         for rival in self._rivals:
             self._pass_over(rival, dataset)
@@ -77,7 +78,7 @@ class AnnotatedFolder:
         dataset.passed_over += rival.label_files
 
     def _rank(self, labels: ParsedLabels) -> tuple[bool, int, bool, bool]:
-        """Boxes on most images of a folder come before any tags."""
+        """Return a sort key by which boxes on most images of a folder come before any tags."""
         boxed = self._fills_a_folder(labels) and not labels.classifies
         signs = bool(labels.origins or labels.errors)
         return boxed, len(self._labeled(labels)), labels.damaged, signs
@@ -88,7 +89,7 @@ class AnnotatedFolder:
         return any(2 * count > sizes[folder] for folder, count in labeled.items())
 
     def _repeats_folders(self) -> bool:
-        """Whether tags only give some of the images the classes that their folders give to all."""
+        """Tell whether tags only repeat, for some of the images, the names of their folders."""
         labels, depth = self._labels, len(self._root.path.parts)
         if not labels.classifies or self._known <= labels.tags.keys():
             return False
@@ -116,12 +117,12 @@ def read_annotation_file(path: Path, options: ReadOptions) -> Dataset | None:
     else:
         return None
     labels.format += f", {path.name}"
-    return to_dataset(labels, locator_for(path, None).base, (), options.missing_labels)
+    return to_dataset(labels, locator_for(path.parent, None).base, (), options.missing_labels)
 
 
 def _absent_images(root: Folder) -> list[Path]:
-    """An export without images has a label file for each. They are sought later, by name."""
-    files = (file for file in files_in(root, ".xml", ".txt") if not is_names_file(file))
+    """Return a path for each label file of an export without images, to be sought later."""
+    files = (file for file in root.files(".xml", ".txt") if not is_names_file(file))
     return [file.with_suffix(".jpg") for file in files if not split_named(file.stem)]
 
 

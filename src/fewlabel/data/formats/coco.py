@@ -7,61 +7,58 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.label_file import LabelFile
 from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE, LabeledImage
-from fewlabel.data.formats.parsed_labels import ParsedLabels, located
-from fewlabel.data.text_files import declared_size, number
+from fewlabel.data.formats.parsed_labels import ParsedLabels
+from fewlabel.data.text_files import JsonObject, declared_size, located, number
 from fewlabel.errors import FewlabelError
 
 _KEYS = ("images", "annotations", "categories")
 
 
-def has_boxes(content: Any) -> bool:
+def is_coco(content: Any) -> bool:
     if not (isinstance(content, dict) and all(isinstance(content.get(k), list) for k in _KEYS)):
         return False
     items = content["annotations"]
     return not items or any(isinstance(item, dict) and "bbox" in item for item in items)
 
 
-def read_coco(source: LabelFile, labels: ParsedLabels) -> None:
+def read_coco(content: JsonObject, file: LabelFile) -> None:
     """Read the boxes. In a folder, our own predictions are passed over."""
-    content, file = source.content, source.path
-    if not source.alone and PREDICTION_NOTICE in str(content.get("info")):
+    if file.root and PREDICTION_NOTICE in str(content.get("info")):
         return
     paths: dict[str, Path] = {}
     for image in content["images"]:
-        recorded = file.parent / str(image.get("path") or "")
-        path = source.image(str(recorded if recorded.is_file() else image["file_name"]))
+        recorded = file.path.parent / str(image.get("path") or "")
+        path = file.image(str(recorded if recorded.is_file() else image["file_name"]))
         if paths.setdefault(_key(image["id"]), path) != path:
             raise FewlabelError(f"two images have the id {image['id']}.")
-        labels.origins.setdefault(path, file)
-    names = _categories(content, labels)
-    items = defaultdict(list)
+    names = _categories(content, file.labels)
+    objects, crowd = defaultdict(list), defaultdict(list)
     for index, item in enumerate(content["annotations"], 1):
         with located(f"annotation {item.get('id', index)}"):
-            items[_known(item, "image_id", paths)].append(_box(item, names))
+            key, box = _known(item, "image_id", paths), _box(item)
+            objects[key].append((names[_known(item, "category_id", names)], box))
+            crowd[key].append(_key(item.get("iscrowd")).lower() in ("1", "true"))
     for image in content["images"]:
-        key = _key(image["id"])
-        labels.add(paths[key], _annotation(image, items[key]), file)
-    labels.assign(source.split, paths.values())
+        key, size = _key(image["id"]), declared_size(image.get("width"), image.get("height"))
+        image_id = int(key) if key.isdecimal() else None
+        file.add(paths[key], objects[key], crowd=crowd[key], size=size, image_id=image_id)
 
 
 def _key(identifier: object) -> str:
-    """Scripts write one id as 1, 1.0 and "1"."""
+    """Return an id as text, since scripts write one id as 1, 1.0 and '1'."""
     return str(identifier).strip().removesuffix(".0")
 
 
-def _known(item: Record, field: str, known: Mapping[str, object]) -> str:
+def _known(item: JsonObject, field: str, known: Mapping[str, object]) -> str:
     if (key := _key(item[field])) not in known:
         raise FewlabelError(f"the file does not list its {field}, {key}.")
     return key
 
 
-def _categories(content: Record, labels: ParsedLabels) -> dict[str, str]:
-    """The name of each id. All but unused parents are added to the classes, in order of id."""
+def _categories(content: JsonObject, labels: ParsedLabels) -> dict[str, str]:
+    """Return the name of each id, and add all but unused parents to the classes, by id."""
     categories = content["categories"]
     names = {_key(category["id"]): str(category["name"]).strip() for category in categories}
     if nameless := [c["id"] for c in categories if c["name"] in (None, "")]:
@@ -80,19 +77,11 @@ def _categories(content: Record, labels: ParsedLabels) -> dict[str, str]:
     return names
 
 
-def _box(item: Record, names: dict[str, str]) -> tuple[list[float], str, bool]:
+def _box(item: JsonObject) -> list[float]:
     if not isinstance(item.get("bbox"), list) or len(item["bbox"]) != 4:
         raise FewlabelError("its bbox is not a list of x, y, width and height.")
     x, y, width, height = map(number, item["bbox"])
-    crowd = _key(item.get("iscrowd")).lower() in ("1", "true")
-    return [x, y, x + width, y + height], names[_known(item, "category_id", names)], crowd
-
-
-def _annotation(image: Record, items: list[tuple[list[float], str, bool]]) -> Annotation:
-    boxes, names, crowd = zip(*items, strict=True) if items else ((), (), ())
-    size = declared_size(image.get("width"), image.get("height"))
-    image_id = int(key) if (key := _key(image["id"])).isdecimal() else None
-    return Annotation(np.array(boxes), names, crowd=np.array(crowd), size=size, image_id=image_id)
+    return [x, y, x + width, y + height]
 
 
 def write_coco(
@@ -100,8 +89,8 @@ def write_coco(
 ) -> None:
     images = list(images)
     category_ids = _filled([ids.get(name) for name in classes])
-    entries: list[Record] = []
-    annotations: list[Record] = []
+    entries: list[JsonObject] = []
+    annotations: list[JsonObject] = []
     for image, image_id in zip(images, _filled([i.image_id for i in images]), strict=True):
         entry = {"id": image_id, "file_name": image.name, "path": image.path_from(file.parent)}
         entries.append(entry | {"width": int(image.size[0]), "height": int(image.size[1])})
@@ -124,7 +113,7 @@ def write_coco(
 
 
 def _filled(ids: Sequence[int | None]) -> list[int]:
-    """The ids, with new ones in place of the missing and the repeated."""
+    """Return the ids, with new ones in place of the missing and the repeated."""
     unused = {i for i in ids if i is not None}
     new = count(max(unused, default=0) + 1)
     result = []

@@ -9,7 +9,7 @@ from fewlabel.errors import FewlabelError
 
 
 def coco_image_ids(paths: Sequence[Path]) -> dict[Path, int]:
-    """By resolved path, from a file beside the images or in `annotations/` next to their folder."""
+    """Read the id of each resolved path, from a file beside the images or in `annotations/`."""
     folders = {path.absolute().parent for path in paths}
     if len(folders) != 1:  # the ids of several files would clash
         return {}

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
-from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.label_file import LabelFile, Record
-from fewlabel.data.formats.parsed_labels import ParsedLabels, located
-from fewlabel.data.formats.shapes import rectangle_box
-from fewlabel.data.formats.tags import only_class, values_of
-from fewlabel.data.text_files import number
+from fewlabel.data.formats.label_file import LabelFile
+from fewlabel.data.formats.shapes import NamedBox, numbers, rectangle_box
+from fewlabel.data.layout.label_fields import only_class, values_of
+from fewlabel.data.text_files import JsonObject, located
 
 _IMAGE_KEYS = ("image", "imagefilename", "imageFilename", "imagefile", "path")
 _OBJECT_KEYS = ("annotations", "annotation")
@@ -26,24 +22,19 @@ def is_createml(content: Any) -> bool:
     )
 
 
-def read_createml(source: LabelFile, labels: ParsedLabels) -> None:
+def read_createml(content: list[JsonObject], file: LabelFile) -> None:
     """Read the file of a whole split, or LabelImg's of one image."""
-    find = source.own_image if len(source.content) == 1 else source.image
-    for entry in source.content:
+    find = file.own_image if len(content) == 1 else file.image
+    for entry in content:
         written = _first(entry, _IMAGE_KEYS)
         with located(f"image {written}"):
-            image = find(written)
-            labels.origins.setdefault(image, source.path)
-            objects = _first(entry, _OBJECT_KEYS)
-            names = tuple(only_class(values_of(item.get("label")), "a box") for item in objects)
-            boxes = np.array([_box(item["coordinates"]) for item in objects])
-            labels.add(image, Annotation(boxes, names), source.path)
-            labels.assign(source.split, [image])
+            file.add(find(written), [_object(item) for item in _first(entry, _OBJECT_KEYS)])
 
 
-def _first(entry: Record, keys: tuple[str, ...]) -> Any:
+def _first(entry: JsonObject, keys: tuple[str, ...]) -> Any:
     return next((entry[key] for key in keys if key in entry), None)
 
 
-def _box(coordinates: Record) -> list[float]:
-    return rectangle_box(*(number(coordinates.get(key)) for key in ("x", "y", "width", "height")))
+def _object(item: JsonObject) -> NamedBox:
+    name = only_class(values_of(item.get("label")), "a box")
+    return name, rectangle_box(*numbers(item["coordinates"], "x", "y", "width", "height"))

@@ -10,23 +10,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
-import numpy as np
-
-from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import Folder
-from fewlabel.data.formats.file_pairing import files_of_many, locate, locator_for, split_of_file
+from fewlabel.data.formats.file_pairing import files_of_many, locator_for
+from fewlabel.data.formats.label_file import LabelFile
 from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE, LabeledImage, write_lines
-from fewlabel.data.formats.parsed_labels import (
-    ONLY_PREDICTIONS,
-    UNCHECKED_CLASS,
-    ParsedLabels,
-    located,
-)
-from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
-from fewlabel.data.formats.tags import values_of
+from fewlabel.data.formats.parsed_labels import ONLY_PREDICTIONS, UNCHECKED_CLASS, ParsedLabels
+from fewlabel.data.formats.shapes import ellipse_box, enclosing, numbers, rectangle_box
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
+from fewlabel.data.layout.label_fields import only_class, values_of
 from fewlabel.data.layout.split_names import split_named
-from fewlabel.data.text_files import declared_size, number, read_text
+from fewlabel.data.text_files import declared_size, located, number, read_text
 from fewlabel.errors import FewlabelError
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
@@ -46,8 +39,8 @@ def is_cvat(file: Path) -> bool:
 
 
 def read_cvat_file(file: Path, root: Folder | None, labels: ParsedLabels) -> None:
-    """In a folder, what `suggest` wrote is passed over."""
-    locator = locator_for(file, root)
+    """Read an export into `labels`. In a folder, what `suggest` wrote is passed over."""
+    source = LabelFile(file, labels, root, locator_for(file.parent, root))
     with labels.reading(file):
         try:
             tree = parse_xml(read_text(file).strip(), "annotations")
@@ -67,14 +60,7 @@ def read_cvat_file(file: Path, root: Folder | None, labels: ParsedLabels) -> Non
         labels.classes += [name for name in names if name and name not in labels.classes]
         for index, image in enumerate(tree.findall("image"), 1):
             with located(f"image {image.get('name', index)}"):
-                split = split_named(image.get("subset", "")) if root else None
-                split = split or split_of_file(file, root)
-                if not image.get("name"):
-                    raise FewlabelError("it has no name.")
-                path = locate(locator, image.attrib["name"], split)
-                labels.origins.setdefault(path, file)
-                labels.assign(split or "train", [path])
-                _read_image(image, path, file, UNCHECKED_CLASS in names, labels)
+                _read_image(image, source, marked=UNCHECKED_CLASS in names)
     if labels.unchecked:
         labels.notes.append(
             f'{file}: images whose boxes all have source="auto" count as unlabeled, since nobody '
@@ -82,47 +68,41 @@ def read_cvat_file(file: Path, root: Folder | None, labels: ParsedLabels) -> Non
         )
 
 
-def _read_image(image: Element, path: Path, file: Path, marked: bool, labels: ParsedLabels) -> None:
+def _read_image(image: Element, file: LabelFile, marked: bool) -> None:
     """Read an image's tags and shapes. In a `marked` task, the marker tells what was checked."""
+    if not image.get("name"):
+        raise FewlabelError("it has no name.")
+    subset = split_named(image.get("subset", "")) if file.root else None
+    path = file.image(image.attrib["name"], subset or file.split or "train")
     tags = [tag.get("label") for tag in image.findall("tag") if tag.get("source") != "auto"]
-    labels.tag(path, {"tags": values_of(tags)}, file)
+    file.tag(path, {"tags": values_of(tags)})
     for shape in image:
         if shape.tag not in (*_SHAPES, "tag"):
-            labels.skip_shape(path, shape.tag, shape.get("label", "").strip())
+            file.labels.skip_shape(path, shape.tag, shape.get("label", "").strip())
     shapes = [shape for shape in image if shape.tag in _SHAPES]
     if marked or any(shape.get("source") != "auto" for shape in shapes):
-        labels.add(path, _annotation(image, shapes), file)
+        objects = [(only_class(values_of(s.get("label")), "a shape"), _box(s)) for s in shapes]
+        file.add(path, objects, size=declared_size(image.get("width"), image.get("height")))
     elif shapes:
-        labels.unchecked.add(path)
-
-
-def _annotation(image: Element, shapes: list[Element]) -> Annotation:
-    names = tuple(shape.get("label", "").strip() for shape in shapes)
-    if not all(names):
-        raise FewlabelError("a shape has no label.")
-    size = declared_size(image.get("width"), image.get("height"))
-    return Annotation(np.array([_box(shape) for shape in shapes]), names, size=size)
+        file.labels.unchecked.add(path)
 
 
 def _box(shape: Element) -> list[float]:
-    def values(*names: str) -> list[float]:
-        return [number(shape.get(name)) for name in names]
-
     if shape.tag == "polygon":
         return enclosing(point.split(",") for point in shape.get("points", "").split(";"))
     if shape.tag == "mask":
-        left, top, width, height = values("left", "top", "width", "height")
+        left, top, width, height = numbers(shape.attrib, "left", "top", "width", "height")
         return [left, top, left + width, top + height]
     angle = math.radians(number(shape.get("rotation") or 0))  # about the centre
     if shape.tag == "ellipse":
-        x, y, a, b = values("cx", "cy", "rx", "ry")
+        x, y, a, b = numbers(shape.attrib, "cx", "cy", "rx", "ry")
         return ellipse_box(x, y, a, b, angle)
-    x1, y1, x2, y2 = values(*_CORNERS)
+    x1, y1, x2, y2 = numbers(shape.attrib, *_CORNERS)
     return rectangle_box((x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1), abs(y2 - y1), angle)
 
 
 def write_cvat(folder: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
-    """The annotations to upload, and the labels to paste when the task is made."""
+    """Write the annotations to upload, and the labels to paste when the task is made."""
     tree = Element("annotations")
     SubElement(tree, "version").text = "1.1"
     SubElement(SubElement(tree, "meta"), "source").text = PREDICTION_NOTICE

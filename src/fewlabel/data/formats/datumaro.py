@@ -3,13 +3,10 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.label_file import LabelFile, Record
-from fewlabel.data.formats.parsed_labels import UNCHECKED_CLASS, ParsedLabels, located
+from fewlabel.data.formats.label_file import LabelFile
+from fewlabel.data.formats.parsed_labels import UNCHECKED_CLASS
 from fewlabel.data.formats.shapes import ellipse_box, enclosing, rectangle_box
-from fewlabel.data.text_files import declared_size, number
+from fewlabel.data.text_files import JsonObject, declared_size, located, number
 
 
 def is_datumaro(content: Any) -> bool:
@@ -21,33 +18,28 @@ def is_datumaro(content: Any) -> bool:
     )
 
 
-def read_datumaro(source: LabelFile, labels: ParsedLabels) -> None:
+def read_datumaro(content: JsonObject, file: LabelFile) -> None:
     """Read tags and shapes. As in CVAT's XML, only the marker makes an empty image background."""
-    listed = source.content["categories"]["label"]["labels"]
+    listed = content["categories"]["label"]["labels"]
     classes = dict(enumerate(label["name"].strip() for label in listed))
-    for item in source.content["items"]:
+    for item in content["items"]:
         with located(f"image {item['id']}"):
             media = item.get("image") or {}
-            image = source.image(media.get("path") or item["id"])
-            labels.origins.setdefault(image, source.path)
-            labels.assign(source.split, [image])
-            boxes, names, tags = [], [], []
+            image, objects = file.image(media.get("path") or item["id"]), []
             for shape in item.get("annotations", []):
                 if shape["type"] == "label":
-                    tags.append(classes[shape["label_id"]])
+                    file.tag(image, {"tags": [classes[shape["label_id"]]]})
                 elif box := _box(shape):
-                    boxes.append(box)
-                    names.append(classes[shape["label_id"]])
+                    objects.append((classes[shape["label_id"]], box))
                 else:
-                    labels.skip_shape(image, shape["type"], classes.get(shape.get("label_id"), ""))
-            labels.tag(image, {"tags": tags}, source.path)
-            if boxes or UNCHECKED_CLASS in classes.values():
+                    name = classes.get(shape.get("label_id"), "")
+                    file.labels.skip_shape(image, shape["type"], name)
+            if objects or UNCHECKED_CLASS in classes.values():
                 height, width = media.get("size") or (0, 0)
-                size = declared_size(width, height)
-                labels.add(image, Annotation(np.array(boxes), tuple(names), size=size), source.path)
+                file.add(image, objects, size=declared_size(width, height))
 
 
-def _box(shape: Record) -> list[float] | None:
+def _box(shape: JsonObject) -> list[float] | None:
     angle = math.radians(number(shape.get("attributes", {}).get("rotation") or 0))
     match shape["type"]:
         case "bbox":

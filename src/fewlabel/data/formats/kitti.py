@@ -4,13 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from fewlabel.data.annotation import Annotation
-from fewlabel.data.files import Folder
-from fewlabel.data.formats.file_pairing import files_in, only_image, pair_files, sniffed
-from fewlabel.data.formats.parsed_labels import ParsedLabels, located
-from fewlabel.data.text_files import number, read_text
+from fewlabel.data.files import Folder, spaced_sample
+from fewlabel.data.formats.file_pairing import pair_files
+from fewlabel.data.formats.parsed_labels import ParsedLabels
+from fewlabel.data.formats.shapes import annotation_of
+from fewlabel.data.layout.image_locator import only_image
+from fewlabel.data.text_files import located, number, read_text
 from fewlabel.errors import FewlabelError
 
 # The class, its truncation, its level of occlusion, an angle, the box in pixels, seven numbers of
@@ -24,10 +23,10 @@ _NO_CLASS = "DontCare"
 
 def read_kitti(root: Folder, images: Sequence[Path]) -> ParsedLabels | None:
     """Read a folder of KITTI's labels. None means that it holds none."""
-    files = files_in(root, ".txt")
+    files = root.files(".txt")
     # The original's calib/ also has a file for each image.
     files = [file for file in files if "label" in file.parent.name.lower()] or files
-    texts = (read_text(file, quiet=True) for file in sniffed(files) if file.is_file())
+    texts = (read_text(file, quiet=True) for file in spaced_sample(files) if file.is_file())
     if not any(_row(text.strip().partition("\n")[0]) for text in texts):
         return None
     labels = ParsedLabels("KITTI")
@@ -43,7 +42,7 @@ def _row(line: str) -> re.Match[str] | None:
 
 
 def _read_file(file: Path, image: Path, labels: ParsedLabels) -> None:
-    boxes, names = [], []
+    objects = []
     for index, line in enumerate(read_text(file).splitlines(), 1):
         if not line.strip():
             continue
@@ -53,6 +52,5 @@ def _read_file(file: Path, image: Path, labels: ParsedLabels) -> None:
             if row["name"] == _NO_CLASS:
                 labels.skip_shape(image, _NO_CLASS)
             else:
-                boxes.append([number(cell) for cell in row["box"].split()])
-                names.append(row["name"])
-    labels.add(image, Annotation(np.array(boxes), tuple(names)), file)
+                objects.append((row["name"], [number(cell) for cell in row["box"].split()]))
+    labels.add(image, annotation_of(objects), file)

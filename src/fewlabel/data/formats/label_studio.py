@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -12,25 +13,23 @@ import numpy as np
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.files import is_image_name
-from fewlabel.data.formats.label_file import LabelFile, Record
+from fewlabel.data.formats.label_file import LabelFile
 from fewlabel.data.formats.labeled_image import LabeledImage, write_lines
-from fewlabel.data.formats.parsed_labels import ONLY_PREDICTIONS, ParsedLabels, located
-from fewlabel.data.formats.shapes import ellipse_box, enclosing
-from fewlabel.data.formats.tags import Fields, values_of
+from fewlabel.data.formats.parsed_labels import ONLY_PREDICTIONS
+from fewlabel.data.formats.shapes import annotation_of, ellipse_box, enclosing
 from fewlabel.data.formats.xml_files import write_xml
-from fewlabel.data.text_files import declared_size, number
+from fewlabel.data.layout.label_fields import Fields, only_class, values_of
+from fewlabel.data.tables.columns import LABEL_STUDIO_FIELDS
+from fewlabel.data.text_files import JsonObject, declared_size, number
 from fewlabel.errors import FewlabelError
 
 # What JSON-MIN says of a task and its annotation, beside the task's data and the choices.
-_BOOKKEEPING = (
-    *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"),
-    *("agreement", "state", "comments", "reviews", "history"),
-)
+_BOOKKEEPING = (*LABEL_STUDIO_FIELDS, "state", "comments", "reviews", "history")
 _GEOMETRY = ("x", "points", "rle", "vertices", "original_width")
 
 
-def holds_tasks(content: Any) -> bool:
-    """Whether it is the export JSON or JSON-MIN, or tasks to import."""
+def is_label_studio_json(content: Any) -> bool:
+    """Tell whether it is the export JSON or JSON-MIN, or tasks to import."""
     tasks = content if isinstance(content, list) else []
     return any(
         isinstance(task, dict) and (isinstance(task.get("data"), dict) or "annotation_id" in task)
@@ -38,43 +37,37 @@ def holds_tasks(content: Any) -> bool:
     )
 
 
-def read_tasks(source: LabelFile, labels: ParsedLabels) -> None:
+def read_label_studio(content: list[JsonObject], file: LabelFile) -> None:
     """Read shapes and choices. In a folder, a file that has neither is passed over."""
     done = []
-    for index, task in enumerate(source.content, 1):
-        try:
-            with located(f"task {task.get('id', index)}"):
-                regions, choices = _regions(task), _choices(task)
-                if regions is not None or choices:
-                    shapes = [r for r in regions or [] if any(key in r for key in _GEOMETRY)]
-                    annotation = None if regions is None else _annotation(shapes)
-                    done.append((task, shapes, annotation, choices))
-        except (TypeError, AttributeError, KeyError, ValueError, IndexError):
-            raise FewlabelError(f"task {index} is not as Label Studio writes it.") from None
+    for index, task in enumerate(content, 1):
+        with file.entry(f"task {task.get('id', index) if isinstance(task, dict) else index}"):
+            regions, choices = _regions(task), _choices(task)
+            if regions is not None or choices:
+                shapes = [r for r in regions or [] if any(key in r for key in _GEOMETRY)]
+                done.append(
+                    (task, shapes, None if regions is None else _annotation(shapes), choices)
+                )
     drawn = any(shapes for _, shapes, _, _ in done)
     if not drawn and not any(choices for *_, choices in done):
-        if source.alone:
-            raise FewlabelError(
-                "none of its annotations has a box or a choice." if done else ONLY_PREDICTIONS
-            )
+        if file.root is None:
+            reason = "none of its annotations has a box or a choice." if done else ONLY_PREDICTIONS
+            raise FewlabelError(reason)
         if not done:
-            labels.prediction_files.append(source.path)
+            file.labels.prediction_files.append(file.path)
         return
     for task, shapes, annotation, choices in done:
-        image = source.image(_image_of(task))
-        labels.assign(source.split, [image])
+        image = file.image(_image_of(task))
         if not drawn:
-            labels.tag(image, choices, source.path)
+            file.tag(image, choices)
         elif annotation is not None:
-            labels.add(image, annotation, source.path)
-        for shape in shapes:
-            if not _has_area(shape):
-                labels.skip_shape(
-                    image, "point" if "x" in shape else "brush or path", *_classes(shape)
-                )
+            file.labels.add(image, annotation, file.path)
+        for shape in filterfalse(_has_area, shapes):
+            kind = "point" if "x" in shape else "brush or path"
+            file.labels.skip_shape(image, kind, *_classes(shape))
 
 
-def _regions(task: Record) -> list[Record] | None:
+def _regions(task: JsonObject) -> list[JsonObject] | None:
     """Return the results of a task, each with its value. None means that nobody annotated it."""
     if "data" not in task:  # JSON-MIN, which gives a skipped task as it gives an empty one
         lists = (value for value in task.values() if isinstance(value, list))
@@ -82,13 +75,13 @@ def _regions(task: Record) -> list[Record] | None:
     if (results := _results(task)) is None:
         return None
     # With <Rectangle> beside <Labels>, two results share one region's id.
-    regions: dict[object, Record] = {}
+    regions: dict[object, JsonObject] = {}
     for index, result in enumerate(results):
         regions.setdefault(result.get("id", index), {}).update(result | result.get("value", {}))
     return list(regions.values())
 
 
-def _results(task: Record) -> list[Record] | None:
+def _results(task: JsonObject) -> list[JsonObject] | None:
     """Return the results of the task's ground truth, or else of its last annotation."""
     given = task.get("annotations") or task.get("completions") or []
     submitted = [annotation for annotation in given if not annotation.get("was_cancelled")]
@@ -100,7 +93,7 @@ def _results(task: Record) -> list[Record] | None:
     return list(best["result"])
 
 
-def _choices(task: Record) -> Fields:
+def _choices(task: JsonObject) -> Fields:
     """Return what was chosen for the whole image, by the name of the control."""
     if "data" in task:
         results = _results(task) or []
@@ -122,29 +115,28 @@ def _chosen(value: Any) -> list[str]:
     return values_of(value.get("choices") or [path[-1] for path in value.get("taxonomy", [])])
 
 
-def _has_area(shape: Record) -> bool:
+def _has_area(shape: JsonObject) -> bool:
     return any(key in shape for key in ("height", "points", "radiusX"))
 
 
-def _classes(shape: Record) -> list[str]:
+def _classes(shape: JsonObject) -> list[str]:
     """Return a shape's labels, whichever control gave them: rectanglelabels, labels and so on."""
     return next(
         (values_of(shape[key]) for key in shape if key.endswith("labels") and shape[key]), []
     )
 
 
-def _annotation(shapes: list[Record]) -> Annotation:
-    boxes, names, size = [], [], None
+def _annotation(shapes: list[JsonObject]) -> Annotation:
+    objects, size = [], None
     for shape in filter(_has_area, shapes):
-        if len(given := _classes(shape)) != 1:
-            raise FewlabelError(f"a box has {len(given)} labels. Give it one.")
+        name = only_class(_classes(shape), "a box")
         size = declared_size(shape.get("original_width"), shape.get("original_height")) or size
-        boxes.append(_box(shape, size[0] / size[1] if size else 1))
-        names.append(given[0])
-    return Annotation(np.array(boxes) / 100, tuple(names), fractions=True, size=size)
+        percents = _box(shape, size[0] / size[1] if size else 1)
+        objects.append((name, [value / 100 for value in percents]))
+    return annotation_of(objects, fractions=True, size=size)
 
 
-def _box(shape: Record, aspect: float) -> list[float]:
+def _box(shape: JsonObject, aspect: float) -> list[float]:
     """Return the corners in percent of the image's sides. A shape turns about x, y, in pixels."""
     if "points" in shape:
         return enclosing(shape["points"])
@@ -161,7 +153,7 @@ def _box(shape: Record, aspect: float) -> list[float]:
     )
 
 
-def _image_of(task: Record) -> str:
+def _image_of(task: JsonObject) -> str:
     data = task.get("data", task)
     for address in (data.get("image"), *data.values()):
         if isinstance(address, str) and (path := _image_in(address)):
@@ -178,11 +170,11 @@ def _image_in(address: str) -> str | None:
 def write_tasks(
     folder: Path, images: Iterable[LabeledImage], classes: Sequence[str], served_at: str
 ) -> None:
-    """The tasks and their interface. `served_at` leads from the document root to the images."""
+    """Write tasks and their interface. `served_at` leads from the document root to the images."""
     tasks = []
     for image in images:
         address = quote(f"{served_at}/{image.name}", errors="surrogateescape")
-        task: Record = {"data": {"image": f"/data/local-files/?d={address}"}}
+        task: JsonObject = {"data": {"image": f"/data/local-files/?d={address}"}}
         results = [
             {"id": f"box{index}", "from_name": "label", "to_name": "image"}
             | {"type": "rectanglelabels", "score": round(confidence, 4), "image_rotation": 0}
@@ -202,7 +194,7 @@ def write_tasks(
     write_xml(folder / "label_studio.xml", view)
 
 
-def _value(box: list[float], image: LabeledImage) -> Record:
+def _value(box: list[float], image: LabeledImage) -> JsonObject:
     x1, y1, x2, y2 = (100 * np.array(box) / (image.size * 2)).tolist()
     sides = {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "rotation": 0}
     return {key: round(value, 4) for key, value in sides.items()}

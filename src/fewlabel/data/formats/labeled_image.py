@@ -12,8 +12,8 @@ import numpy as np
 
 from fewlabel.boxes.detections import Detections
 from fewlabel.data.files import is_image_name
-from fewlabel.data.formats.file_pairing import name_key
 from fewlabel.data.images.decode import Size
+from fewlabel.data.layout.image_locator import name_key
 
 SUGGESTIONS = "suggestions.csv"  # in the folder that `suggest` writes
 PREDICTION_NOTICE = "Predicted by a fewlabel model, and not checked by a person."
@@ -21,6 +21,8 @@ PREDICTION_NOTICE = "Predicted by a fewlabel model, and not checked by a person.
 
 @dataclass(frozen=True)
 class LabeledImage:
+    """An image and the boxes to write for it."""
+
     path: Path
     name: str  # a relative path, unique among those written together
     size: Size  # upright
@@ -30,13 +32,13 @@ class LabeledImage:
     image_id: int | None = None  # for COCO
 
     def boxes(self) -> Iterator[tuple[int, float, list[float]]]:
-        """The class id, confidence and corners of each detection."""
+        """Yield the class id, confidence and corners of each detection."""
         found = self.detections
         columns = found.class_ids.tolist(), found.confidences.tolist(), found.boxes.tolist()
         return zip(*columns, strict=True)
 
     def path_from(self, folder: Path) -> str:
-        """The way to the image from a label file's folder, so that both can move together."""
+        """Return the image's path from a label file's folder, so that both can move together."""
         path, start = self.path.parent.resolve() / self.path.name, folder.resolve()
         way = Path(os.path.relpath(path, start)) if path.anchor == start.anchor else path
         return way.as_posix()

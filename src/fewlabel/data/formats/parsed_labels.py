@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Split
-from fewlabel.data.formats.tags import Fields
-from fewlabel.data.text_files import EncodingError
+from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 
 UNCHECKED_CLASS = (
@@ -20,7 +19,6 @@ ONLY_PREDICTIONS = (
     "Check them in CVAT or Label Studio, and give that tool's export."
 )
 LARGEST_FRACTION = 1.5  # a box may reach outside its image, but beyond this it is in pixels
-_PLACES = ("line ", "object ", "annotation ", "task ", "image ")
 
 
 @dataclass
@@ -42,30 +40,19 @@ class ParsedLabels:
     notes: list[str] = field(default_factory=list)
     unchecked: set[Path] = field(default_factory=set)  # images whose boxes no person has checked
     prediction_files: list[Path] = field(default_factory=list)  # passed over
-    tags: dict[Path, Fields] = field(default_factory=dict)  # by image
+    tags: dict[Path, dict[str, list[str]]] = field(default_factory=dict)  # by image
     skipped: dict[Path, set[str]] = field(default_factory=dict)  # classes of shapes without a box
     skipped_kinds: set[str] = field(default_factory=set)
     files: list[Path] = field(default_factory=list)  # that were read, besides `origins`
     damaged: bool = False  # a file that plainly holds labels could not be parsed
 
     def add(self, image: Path, annotation: Annotation, origin: Path) -> None:
+        """Record an image's boxes, and refuse others for the same image."""
         known = self.annotations.setdefault(image, annotation)
         first = self.origins.setdefault(image, origin)
         if known is not annotation and known != annotation:
             raise FewlabelError(f"{first} has other boxes for {image.name}. Keep one of the two.")
         if first != origin:
-            self.files.append(origin)
-
-    def tag(self, image: Path, fields: Fields, origin: Path) -> None:
-        """Record what a file says of a whole image."""
-        if not (filled := {name: values for name, values in fields.items() if values}):
-            return
-        known = self.tags.get(image, {})
-        self.tags[image] = {**known} | {
-            name: list(dict.fromkeys([*known.get(name, ()), *values]))
-            for name, values in filled.items()
-        }
-        if self.origins.setdefault(image, origin) != origin:
             self.files.append(origin)
 
     def skip_shape(self, image: Path, kind: str, *names: str) -> None:
@@ -74,14 +61,15 @@ class ParsedLabels:
         self.skipped_kinds.add(str(kind))
 
     def assign(self, split: Split | None, images: Iterable[Path]) -> None:
+        """Record the split that a file gives to these images."""
         if split:
             self.listed.setdefault(split, {}).update(dict.fromkeys(images))
 
     @contextmanager
-    def reading(self, place: object) -> Iterator[None]:
-        """Keep an error for later, with its place."""
+    def reading(self, place: object = None) -> Iterator[None]:
+        """Keep an error for later, with its place if one is given."""
         try:
-            with located(place):
+            with located(place) if place else nullcontext():
                 yield
         except FewlabelError as error:
             self.errors.append(error)
@@ -92,24 +80,12 @@ class ParsedLabels:
 
     @property
     def classifies(self) -> bool:
-        """Whether the labels are classes of whole images. Where there are boxes, those count."""
+        """Tell whether the labels are classes of whole images. If there are boxes, those count."""
         return bool(self.tags) and not any(self.annotations.values())
 
 
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Put the place before the message of an error."""
-    try:
-        yield
-    except FewlabelError as error:
-        if isinstance(error, EncodingError):  # it names its file
-            raise
-        joint = ", " if str(error).startswith(_PLACES) else ": "
-        raise FewlabelError(f"{place}{joint}{error}") from None
-
-
 def unique_names(names: Iterable[str]) -> list[str]:
-    """Classes go by name, so a repeated one is numbered to stay a class of its own."""
+    """Number each repeated name, so that it stays a class of its own."""
     uses: Counter[str] = Counter()
     result = []
     for name in names:

@@ -1,10 +1,27 @@
 """The upright boxes round the shapes that labeling tools draw, as x1, y1, x2, y2."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+import numpy as np
+
+from fewlabel.data.annotation import Annotation
 from fewlabel.data.text_files import number
 from fewlabel.errors import FewlabelError
+
+NamedBox = tuple[str, list[float]]  # an object's class and its box
+
+
+def annotation_of(objects: Sequence[NamedBox], **details: Any) -> Annotation:
+    """Return the annotation of an image's objects."""
+    boxes = np.array([box for _, box in objects])
+    return Annotation(boxes, tuple(name for name, _ in objects), **details)
+
+
+def numbers(shape: Mapping[str, object], *keys: str) -> list[float]:
+    """Parse the coordinates under these keys."""
+    return [number(shape.get(key)) for key in keys]
 
 
 def enclosing(points: Iterable[Iterable[object]]) -> list[float]:

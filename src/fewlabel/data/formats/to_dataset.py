@@ -2,22 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from fewlabel.data.annotation import BACKGROUND, Annotation
-from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split, Target
 from fewlabel.data.files import relative_name
-from fewlabel.data.formats.parsed_labels import (
-    LARGEST_FRACTION,
-    UNCHECKED_CLASS,
-    ParsedLabels,
-    located,
-)
-from fewlabel.data.formats.tags import class_field, only_class
-from fewlabel.data.layout.split_names import split_mentioned, split_named
+from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION, UNCHECKED_CLASS, ParsedLabels
+from fewlabel.data.layout.label_fields import ONE_LABEL, class_field, only_class
+from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
+from fewlabel.data.layout.split_names import split_mentioned, split_named, split_of_path
 from fewlabel.data.read_options import MissingLabels
+from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -33,35 +30,27 @@ def to_dataset(
     images = sorted({*labels.annotations, *labels.tags, *stated, *others}, key=os.fspath)
     names = {image: relative_name(image, root) for image in images}
     by_folder = _folder_splits({name.rpartition("/")[0] for name in names.values()})
-    place = labels.format
+    targets: Mapping[Path, str | Target]
     if labels.classifies:
-        tag_field, classes = _image_classes(labels)
-        dataset, annotations, place = Dataset(), {}, f"{place}, {tag_field}"
+        tag_field, targets = _image_classes(labels)
+        place = f"{root} ({labels.format}, {tag_field})"
     else:
-        classes, annotations = {}, _usable_annotations(labels, images, missing)
-        dataset = Dataset(
-            task="detect", declared=[c for c in labels.classes if c != UNCHECKED_CLASS]
-        )
-        dataset.category_ids = {
-            c: i for c, i in labels.category_ids.items() if c != UNCHECKED_CLASS
-        }
+        targets = _usable_annotations(labels, images, missing)
+        place = f"{root} ({labels.format})"
     for note in dict.fromkeys(labels.notes):
         log.warning(note)
-    found: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
+    rows = []
     for image, name in names.items():
-        split = stated.get(image) or by_folder[name.rpartition("/")[0]] or "train"
-        label, annotation = classes.get(image), annotations.get(image)
-        if (label is None and annotation is None) or split == "unlabeled":
-            split, label, annotation = "unlabeled", None, None
-        found[split].append(
-            Sample(
-                image, name, label if annotation is None else annotation, labels.groups.get(image)
-            )
+        sample = Sample(image, name, targets.get(image), labels.groups.get(image))
+        rows.append(
+            SampleRow(place, sample, stated.get(image) or by_folder.get(name.rpartition("/")[0]))
         )
-    for split, samples in found.items():
-        dataset.add(f"{root} ({place})", split, samples)
-    dataset.label_files = labels.label_files
-    return dataset
+    dataset = as_dataset(rows, labels.label_files)
+    if labels.classifies:
+        return dataset
+    declared = [name for name in labels.classes if name != UNCHECKED_CLASS]
+    ids = {name: i for name, i in labels.category_ids.items() if name != UNCHECKED_CLASS}
+    return replace(dataset, task="detect", declared=declared, category_ids=ids)
 
 
 def _image_classes(labels: ParsedLabels) -> tuple[str, dict[Path, str]]:
@@ -77,7 +66,7 @@ def _image_classes(labels: ParsedLabels) -> tuple[str, dict[Path, str]]:
     for image, fields in labels.tags.items():
         if fields.get(chosen):
             with located(labels.origins[image]):
-                classes[image] = only_class(fields[chosen], image.name)
+                classes[image] = only_class(fields[chosen], image.name, ONE_LABEL)
     return chosen, classes
 
 
@@ -162,7 +151,7 @@ def _note_backward_boxes(labels: ParsedLabels) -> None:
 
 
 def _stated_splits(labels: ParsedLabels) -> dict[Path, Split]:
-    """Held-out lists win, except one that repeats all of training for want of another."""
+    """Return each listed image's split. Held-out lists win, unless they repeat all of training."""
     train = labels.listed.get("train", {}).keys()
     return {
         image: split
@@ -173,11 +162,8 @@ def _stated_splits(labels: ParsedLabels) -> dict[Path, Split]:
 
 
 def _folder_splits(folders: set[str]) -> dict[str, Split | None]:
-    """`obj_test_data` is a split only beside another, such as `obj_train_data`."""
+    """Return each folder's split. `obj_test_data` is one only beside an `obj_train_data`."""
     mentions = {split_mentioned(part) for folder in folders for part in folder.split("/")}
     split_of = split_mentioned if len(mentions - {None}) > 1 else split_named
-
-    def split_in(folder: str) -> Split | None:
-        return next(filter(None, map(split_of, reversed(folder.split("/")))), None)
-
-    return {folder: None if folder.startswith("..") else split_in(folder) for folder in folders}
+    inside = (folder for folder in folders if not folder.startswith(".."))
+    return {folder: split_of_path(f"{folder}/", split_of) for folder in inside}

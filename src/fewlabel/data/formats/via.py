@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
-from fewlabel.data.annotation import Annotation
-from fewlabel.data.formats.label_file import LabelFile, Record
-from fewlabel.data.formats.parsed_labels import ParsedLabels, located
-from fewlabel.data.formats.shapes import ellipse_box, enclosing
-from fewlabel.data.formats.tags import Fields, class_field, only_class, values_of
-from fewlabel.data.text_files import number
+from fewlabel.data.formats.label_file import LabelFile
+from fewlabel.data.formats.shapes import ellipse_box, enclosing, numbers
+from fewlabel.data.layout.label_fields import Fields, class_field, only_class, values_of
+from fewlabel.data.text_files import JsonObject, located, number
 
 
 def is_via(content: Any) -> bool:
@@ -19,39 +15,32 @@ def is_via(content: Any) -> bool:
     )
 
 
-def read_via(source: LabelFile, labels: ParsedLabels) -> None:
+def read_via(content: Any, file: LabelFile) -> None:
     """Read regions and file attributes. VIA lists unopened images too, so none is background."""
-    entries = _entries(source.content)
-    attributes = [_fields(r.get("region_attributes")) for e in entries for r in _regions(e)]
-    field = class_field(attributes, labels.label_column)
+    entries = _entries(content)
+    regions = (region for entry in entries for region in _listed(entry["regions"]))
+    attributes = (_fields(region.get("region_attributes")) for region in regions)
+    field = class_field(attributes, file.labels.label_column)
     for entry in entries:
         with located(f"image {entry['filename']}"):
-            image = source.image(entry["filename"])
-            labels.origins.setdefault(image, source.path)
-            labels.assign(source.split, [image])
-            labels.tag(image, _fields(entry.get("file_attributes")), source.path)
-            boxes, names = [], []
-            for region in _regions(entry):
+            image, objects = file.image(entry["filename"]), []
+            file.tag(image, _fields(entry.get("file_attributes")))
+            for region in _listed(entry["regions"]):
                 shape = region["shape_attributes"]
                 given = _fields(region.get("region_attributes"))
                 values = given.get(field, []) if field else ["object"]
                 if box := _box(shape):
-                    boxes.append(box)
-                    names.append(only_class(values, "a region"))
+                    objects.append((only_class(values, "a region"), box))
                 else:
-                    labels.skip_shape(image, shape["name"], *values)
-            if boxes:
-                labels.add(image, Annotation(np.array(boxes), tuple(names)), source.path)
+                    file.labels.skip_shape(image, shape["name"], *values)
+            if objects:
+                file.add(image, objects)
 
 
 def _entries(content: Any) -> list[Any]:
     if isinstance(content, dict):
         content = content.get("_via_img_metadata", content)
     return _listed(content)
-
-
-def _regions(entry: Record) -> list[Record]:
-    return _listed(entry["regions"])
 
 
 def _listed(items: Any) -> list[Any]:
@@ -61,23 +50,20 @@ def _listed(items: Any) -> list[Any]:
     return items if isinstance(items, list) else []
 
 
-def _fields(attributes: Record | None) -> Fields:
+def _fields(attributes: JsonObject | None) -> Fields:
     return {name: values_of(value) for name, value in (attributes or {}).items()}
 
 
-def _box(shape: Record) -> list[float] | None:
-    def values(*keys: str) -> list[float]:
-        return [number(shape.get(key)) for key in keys]
-
+def _box(shape: JsonObject) -> list[float] | None:
     match shape["name"]:
         case "rect":
-            x, y, width, height = values("x", "y", "width", "height")
+            x, y, width, height = numbers(shape, "x", "y", "width", "height")
             return [x, y, x + width, y + height]
         case "polygon":
             return enclosing(zip(shape["all_points_x"], shape["all_points_y"], strict=True))
         case "circle":
-            return ellipse_box(*values("cx", "cy", "r", "r"))
+            return ellipse_box(*numbers(shape, "cx", "cy", "r", "r"))
         case "ellipse":
-            x, y, a, b = values("cx", "cy", "rx", "ry")
+            x, y, a, b = numbers(shape, "cx", "cy", "rx", "ry")
             return ellipse_box(x, y, a, b, number(shape.get("theta") or 0))
     return None

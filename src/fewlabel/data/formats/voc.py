@@ -5,38 +5,31 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
-import numpy as np
-
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.files import Folder
-from fewlabel.data.formats.file_pairing import (
-    files_in,
-    name_key,
-    only_image,
-    orphan_notes,
-    pair_files,
-    sniffed,
-)
+from fewlabel.data.files import Folder, spaced_sample
+from fewlabel.data.formats.file_pairing import orphan_notes, pair_files
 from fewlabel.data.formats.labeled_image import (
     PREDICTION_NOTICE,
     LabeledImage,
     copy_images,
     write_lines,
 )
-from fewlabel.data.formats.parsed_labels import ParsedLabels, located
+from fewlabel.data.formats.parsed_labels import ParsedLabels
+from fewlabel.data.formats.shapes import annotation_of
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
+from fewlabel.data.layout.image_locator import name_key, only_image
+from fewlabel.data.layout.label_fields import only_class, values_of
 from fewlabel.data.layout.split_names import split_named
-from fewlabel.data.text_files import declared_size, number, read_lines, read_text
-from fewlabel.errors import FewlabelError
+from fewlabel.data.text_files import declared_size, located, number, read_lines, read_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read_voc(root: Folder, images: Sequence[Path]) -> ParsedLabels:
     labels = ParsedLabels("Pascal VOC")
-    files = files_in(root, ".xml")
+    files = root.files(".xml")
     pairs = pair_files(images, ".xml", ("Annotations", "annotations"), files)
-    if not any(holds_tag(file, "annotation") for file in sniffed([*pairs])):
+    if not any(holds_tag(file, "annotation") for file in spaced_sample([*pairs])):
         return labels
     for file, candidates in pairs.items():
         labels.origins.setdefault(candidates[0], file)
@@ -51,21 +44,19 @@ def read_voc(root: Folder, images: Sequence[Path]) -> ParsedLabels:
 
 
 def _annotation(tree: Element) -> Annotation:
-    boxes, names, difficult = [], [], []
+    objects, difficult = [], []
     for index, item in enumerate(tree.findall(".//object"), 1):
         with located(f"object {index}"):
-            boxes.append([number(item.findtext(f"bndbox/{corner}")) for corner in _CORNERS])
-            names.append(item.findtext("name", "").strip())
-            if not names[-1]:
-                raise FewlabelError("it has no <name>.")
+            box = [number(item.findtext(f"bndbox/{corner}")) for corner in _CORNERS]
+            objects.append((only_class(values_of(item.findtext("name")), "it"), box))
             difficult.append(item.findtext("difficult", "").strip().lower() in ("1", "true", "yes"))
     size = declared_size(tree.findtext("size/width"), tree.findtext("size/height"))
-    return Annotation(np.array(boxes), tuple(names), np.array(difficult), size=size)
+    return annotation_of(objects, ignored=difficult, size=size)
 
 
 def _read_image_sets(root: Folder, images: Sequence[Path], labels: ParsedLabels) -> None:
-    """Each ImageSets folder speaks of the images of its own year or part."""
-    for file in files_in(root, ".txt"):
+    """Read the lists of splits. Each ImageSets folder covers the images of its own year."""
+    for file in root.files(".txt"):
         sets = file.parent.parent if file.parent.name.lower() == "main" else file.parent
         if sets.name.lower() == "imagesets" and (split := split_named(file.stem)):
             labels.files.append(file)
@@ -76,7 +67,7 @@ def _read_image_sets(root: Folder, images: Sequence[Path], labels: ParsedLabels)
 
 
 def _spellings(image: Path, top: Path) -> set[str]:
-    """How a list may name an image: by its path from the folder of images, or from above it."""
+    """Return the ways in which a list may name an image."""
     parts = image.relative_to(top).parts
     paths = {"/".join(parts), "/".join(parts[1:]), image.name}
     return {name_key(p) for path in paths for p in (path, path.removesuffix(image.suffix))}
@@ -101,7 +92,7 @@ def write_voc(folder: Path, images: Iterable[LabeledImage], classes: Sequence[st
 
 
 def _whole(box: list[float]) -> list[int]:
-    """Many readers take only whole pixels. A box that would vanish is rounded outward."""
+    """Round a box to whole pixels, as many readers need. One that would vanish grows."""
     x1, y1, x2, y2 = map(round, box)
     if x1 < x2 and y1 < y2:
         return [x1, y1, x2, y2]

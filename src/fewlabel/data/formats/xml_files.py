@@ -17,6 +17,7 @@ def holds_tag(file: Path, tag: str) -> bool:
 
 
 def parse_xml(text: str, top: str) -> Element:
+    """Parse XML whose root is `top`, into tags in lower case and without namespaces."""
     if "<!ENTITY" in text:  # the parser fetches nothing, but would expand these
         raise FewlabelError("it declares XML entities, which are not read. Remove them.")
     try:

@@ -7,25 +7,17 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from fewlabel.data.annotation import Annotation
-from fewlabel.data.files import Folder, is_image_name, scan
-from fewlabel.data.formats.file_pairing import (
-    files_in,
-    only_image,
-    orphan_notes,
-    pair_files,
-    photos,
-    sniffed,
-)
+from fewlabel.data.files import Folder, is_image_name, scan, spaced_sample
+from fewlabel.data.formats.file_pairing import images_without_masks, orphan_notes, pair_files
 from fewlabel.data.formats.labeled_image import (
     PREDICTION_NOTICE,
     LabeledImage,
     copy_images,
     write_lines,
 )
-from fewlabel.data.formats.parsed_labels import ParsedLabels, located
+from fewlabel.data.formats.parsed_labels import ParsedLabels
+from fewlabel.data.formats.shapes import annotation_of
 from fewlabel.data.formats.yolo_config import (
     CONFIG_SUFFIXES,
     YoloConfig,
@@ -36,8 +28,9 @@ from fewlabel.data.formats.yolo_config import (
     read_config,
 )
 from fewlabel.data.formats.yolo_rows import kind_of_rows, row_box, rows_in
+from fewlabel.data.layout.image_locator import only_image
 from fewlabel.data.layout.split_names import split_named
-from fewlabel.data.text_files import read_lines, read_text
+from fewlabel.data.text_files import located, read_lines, read_text
 from fewlabel.errors import FewlabelError
 
 _ROW = re.compile(r"^\W*\w[^\s,;]*([ \t,;]+[-+]?[\d.][-+\d.eE]*){4,}[ \t,;]*\r?$", re.MULTILINE)
@@ -45,13 +38,13 @@ _ROW = re.compile(r"^\W*\w[^\s,;]*([ \t,;]+[-+]?[\d.][-+\d.eE]*){4,}[ \t,;]*\r?$
 
 def read_yolo_folder(root: Folder, images: Sequence[Path]) -> ParsedLabels:
     labels = ParsedLabels("YOLO")
-    texts = [file for file in files_in(root, ".txt") if not is_names_file(file)]
+    texts = [file for file in root.files(".txt") if not is_names_file(file)]
     pairs = _pairs(images, texts)
     if not _hold_boxes(list(pairs)):
         return labels
     labels.origins = {image: file for file, found in pairs.items() for image in found}
-    try:
-        config = config_among(files_in(root, *CONFIG_SUFFIXES))
+    with labels.reading():
+        config = config_among(root.files(*CONFIG_SUFFIXES))
         # Lists and names may lie anywhere in Darknet's layouts.
         lists = [file for file in texts if file not in pairs and split_named(file.stem)]
         labels.files += config.files if config else []
@@ -66,13 +59,11 @@ def read_yolo_folder(root: Folder, images: Sequence[Path]) -> ParsedLabels:
         outside = [i for listed in labels.listed.values() for i in listed if i not in known]
         _read_pairs(pairs | _pairs(outside, []), _config_finder(config, root), labels)
         labels.notes += orphan_notes(pairs, set(texts).difference(lists))
-    except FewlabelError as error:
-        labels.errors.append(error)
     return labels
 
 
 def read_yolo_file(path: Path) -> ParsedLabels:
-    """The images that a .yaml or .data file lists, and no others."""
+    """Read the images that a .yaml or .data file lists, and no others."""
     labels, config = ParsedLabels("YOLO"), read_config(path)
     if config is None:
         raise FewlabelError(f"{path} does not describe a YOLO dataset: it has no 'names' or 'nc'.")
@@ -92,7 +83,7 @@ def _pairs(images: Sequence[Path], loose: Sequence[Path]) -> dict[Path, list[Pat
 
 
 def _hold_boxes(files: list[Path]) -> bool:
-    """Captions also lie beside images. Empty files count only in a folder for labels."""
+    """Tell boxes from captions. Empty files count only in a folder for labels."""
     if not (texts := _texts(files)):
         return any("labels" in file.parts[-3:] for file in files)
     return 2 * sum(bool(_ROW.search(text.replace("\r", "\n"))) for text in texts) >= len(texts)
@@ -101,7 +92,7 @@ def _hold_boxes(files: list[Path]) -> bool:
 def _texts(files: list[Path]) -> list[str]:
     """Return the text of a few of the files that are not empty."""
     filled = [file for file in files if file.is_file() and file.stat().st_size]
-    return [text for file in sniffed(filled) if (text := read_text(file, quiet=True).strip())]
+    return [text for file in spaced_sample(filled) if (text := read_text(file, quiet=True).strip())]
 
 
 def _config_finder(config: YoloConfig | None, root: Folder) -> Callable[[Path], YoloConfig | None]:
@@ -124,7 +115,7 @@ def _assign(config: YoloConfig, labels: ParsedLabels, local: bool) -> None:
         if (place := config.place(entry, local)) is None:
             labels.notes.append(f"{config.path}: '{entry}', its {split} split, was not found.")
         elif place.is_dir():
-            labels.assign(split, photos(scan(place)))
+            labels.assign(split, images_without_masks(scan(place)))
         else:
             labels.assign(split, listed_images(place, local))
             labels.files.append(place)
@@ -167,12 +158,12 @@ def _hold_keypoints(files: list[Path], labels: ParsedLabels) -> bool:
 
 
 def _annotation(text: str, config: YoloConfig | None, keypoints: bool) -> Annotation:
-    boxes, names = [], []
+    objects = []
     for line, cells in rows_in(text):
         with located(f"line {line}"):
-            boxes.append(row_box(cells[1:], keypoints))
-            names.append(_class(cells[0], config))
-    return Annotation(np.array(boxes), tuple(names), fractions=True)
+            box = row_box(cells[1:], keypoints)
+            objects.append((_class(cells[0], config), box))
+    return annotation_of(objects, fractions=True)
 
 
 def _class(cell: str, config: YoloConfig | None) -> str:
@@ -189,7 +180,7 @@ def _class(cell: str, config: YoloConfig | None) -> str:
 
 
 def write_yolo(folder: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:
-    """Without confidences: trainers and LabelImg refuse a sixth value."""
+    """Write a YOLO dataset, without confidences: trainers and LabelImg refuse a sixth value."""
     for copy, image in copy_images(images, folder / "images"):
         width, height = image.size
         rows = [

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.data.dataset import Split
-from fewlabel.data.files import Folder
-from fewlabel.data.formats.file_pairing import absolute_path, files_in
+from fewlabel.data.files import Folder, absolute_path
 from fewlabel.data.formats.parsed_labels import unique_names
 from fewlabel.data.formats.yaml_files import load_yaml
 from fewlabel.data.layout.split_names import means_images, split_mentioned, split_named
@@ -25,6 +24,8 @@ _LARGEST = 1_000_000  # bytes; other programs keep their data in .data files
 
 @dataclass(frozen=True)
 class YoloConfig:
+    """The classes and the splits that a YOLO dataset declares."""
+
     path: Path
     names: list[str]
     entries: list[tuple[Split, str]] = field(default_factory=list)  # folders or lists, as written
@@ -77,7 +78,7 @@ def _disagreement(config: YoloConfig, other: YoloConfig) -> FewlabelError:
 
 
 def nearest_config(folder: Path, root: Folder) -> YoloConfig | None:
-    """For a folder of label files: LabelImg keeps a list of names in each.
+    """Find the names for a folder of label files. LabelImg keeps a list in each.
 
     Where `root` is only a split, the search goes on above it.
     """
@@ -86,7 +87,7 @@ def nearest_config(folder: Path, root: Folder) -> YoloConfig | None:
         top = top.parent
     places = [place for place in (folder, *folder.parents) if place.is_relative_to(top)]
     listings = [sorted(place.glob("[!.]*.*")) for place in places]
-    configs = map(config_among, [*listings, files_in(root, "")])
+    configs = map(config_among, [*listings, root.files("")])
     return next((config for config in configs if config and not config.numbered), None)
 
 
@@ -155,13 +156,13 @@ def _names(names: Any, path: Path) -> list[str]:
 
 
 def listed_images(file: Path, local: bool) -> list[Path]:
-    """A missing image stays in, so that the survey names it among the unreadable."""
+    """Read a list of images. A missing one stays in, so that the survey names it."""
     folder = file.parent
     return [find(line, folder, local) or absolute_path(folder / line) for line in read_lines(file)]
 
 
 def find(written: str, folder: Path, local: bool) -> Path | None:
-    """A path that may start on another machine, or in the folder from which a trainer was run.
+    """Find a path that may start on another machine, or in the folder where a trainer ran.
 
     With `local`, what lies in `folder` comes before the original from which it was copied.
     """

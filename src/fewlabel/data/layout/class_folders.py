@@ -1,9 +1,11 @@
 """A folder per class, with or without folders for the splits."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import Folder
+from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import (
     means_images,
     split_mentioned,
@@ -14,29 +16,27 @@ from fewlabel.errors import FewlabelError
 
 
 def read_folders(root: Folder) -> Dataset:
-    """Images in no class folder are unlabeled."""
-    dataset = Dataset()
+    """Read classes and splits from folders. Images in no class folder are unlabeled."""
     top = unwrap(root)[-1]
     splits = _split_folders(top)
     if not splits:
-        _add_classes(dataset, top, "train", root.path)
-        return dataset
-    dataset.add(top.path, "unlabeled", _samples([top], None, root.path))
+        return as_dataset(_class_rows(top, "train", root.path))
+    rows = _rows(top, [top], root.path)
     for folder in top.image_folders:
         if splits[folder.name] == "unlabeled":
-            dataset.add(folder.path, "unlabeled", _samples(list(folder.walk()), None, root.path))
+            rows += _rows(folder, folder.walk(), root.path)
             continue
         inner = unwrap(folder)[-1]
         if _split_folders(inner):
             raise FewlabelError(
                 f"{inner.path} is a split that holds splits of its own. Give that folder as DATA."
             )
-        _add_classes(dataset, inner, splits[folder.name], root.path)
-    return dataset
+        rows += _class_rows(inner, splits[folder.name], root.path)
+    return as_dataset(rows)
 
 
 def unwrap(folder: Folder) -> list[Folder]:
-    """The folder, then those that merely wrap its content, as unpacked archives do."""
+    """Return the folder, then those that merely wrap its content, as in unpacked archives."""
     children = folder.image_folders
     if folder.images or len(children) != 1:
         return [folder]
@@ -51,7 +51,7 @@ def unwrap(folder: Folder) -> list[Folder]:
 
 
 def _split_folders(parent: Folder) -> dict[str, Split]:
-    """The split of every child, or nothing if the children are classes."""
+    """Return the split of every child, or nothing if the children are classes."""
     children = parent.image_folders
     splits = splits_among(children)
     others = [child.name for child in children if child.name not in splits]
@@ -68,13 +68,13 @@ def _split_folders(parent: Folder) -> dict[str, Split]:
     return {}
 
 
-def _add_classes(dataset: Dataset, parent: Folder, split: Split, root: Path) -> None:
-    found: dict[Split, list[Sample]] = {name: [] for name in SPLITS}
-    found["unlabeled"] += _samples([parent], None, root)
+def _class_rows(parent: Folder, split: Split, root: Path) -> list[SampleRow]:
+    """Return the rows of a folder of class folders."""
+    pool, rows = [], _rows(parent, [parent], root)
     _refuse_nested_classes(parent.image_folders)
     for folder in parent.image_folders:
         if split_named(folder.name) == "unlabeled":
-            dataset.add(folder.path, "unlabeled", _samples(list(folder.walk()), None, root))
+            pool += _rows(folder, folder.walk(), root)
             continue
         if means_images(folder.name) and len(parent.image_folders) > 1:
             raise FewlabelError(
@@ -84,13 +84,10 @@ def _add_classes(dataset: Dataset, parent: Folder, split: Split, root: Path) -> 
         inner = splits_among(folder.image_folders)  # cat/train and cat/test
         if split != "train" or len(inner) < len(folder.image_folders):
             inner = {}
-        found[split] += _samples([folder], folder.name, root)
+        rows += _rows(parent, [folder], root, folder.name, split)
         for child in folder.image_folders:
-            role = inner.get(child.name, split)
-            label = None if role == "unlabeled" else folder.name
-            found[role] += _samples(list(child.walk()), label, root)
-    for role, samples in found.items():
-        dataset.add(parent.path, role, samples)
+            rows += _rows(parent, child.walk(), root, folder.name, inner.get(child.name, split))
+    return pool + rows
 
 
 def _refuse_nested_classes(folders: list[Folder]) -> None:
@@ -112,9 +109,12 @@ def _refuse_nested_classes(folders: list[Folder]) -> None:
             )
 
 
-def _samples(folders: list[Folder], label: str | None, root: Path) -> list[Sample]:
-    samples = []
+def _rows(
+    top: Folder, folders: Iterable[Folder], root: Path, label: str = "", split: Split = "unlabeled"
+) -> list[SampleRow]:
+    rows = []
     for folder in folders:
         prefix = "".join(f"{part}/" for part in folder.path.relative_to(root).parts)
-        samples += [Sample(folder.path / name, prefix + name, label) for name in folder.images]
-    return samples
+        samples = (Sample(folder.path / name, prefix + name, label) for name in folder.images)
+        rows += [SampleRow(top.path, sample, split) for sample in samples]
+    return rows

@@ -23,13 +23,13 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
     `given` holds the real paths of all DATA. Label files among them are read on their own.
     """
     root = without_masks(scan(path))
+    origin: LabelOrigin = "option"
     if options.label_pattern or options.label_column == FOLDER_LABELS:
         pattern, tables = options.label_pattern, FolderTables(root, options, given)
         dataset = tables.added_to(read_by_pattern(root, pattern) if pattern else read_folders(root))
         dataset.passed_over += tables.passed_over
-        check_unread(root, dataset, given, "option")
-        return dataset
-    dataset, origin = _read_labels(root, options, given)
+    else:
+        dataset, origin = _read_labels(root, options, given)
     check_unread(root, dataset, given, origin)
     return dataset
 

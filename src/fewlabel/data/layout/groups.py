@@ -11,7 +11,7 @@ from fewlabel.errors import FewlabelError
 
 
 def assign_groups(dataset: Dataset, rule: str) -> None:
-    """`rule` is a folder level, counted up from the image, or a pattern for the file name."""
+    """Group the samples by a folder level, counted up from the image, or a file-name pattern."""
     if rule == NO_GROUPS:
         return
     group_of = _parse(rule)

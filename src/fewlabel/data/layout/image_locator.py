@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -12,20 +13,21 @@ from urllib.parse import unquote
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder, is_image_name, scan
 from fewlabel.data.layout.split_names import split_mentioned
+from fewlabel.errors import FewlabelError
 
 _Key = tuple[str, ...]
 
 
 class ImageLocator:
-    """Takes a path as written if it exists, and otherwise searches under `base`."""
+    """Finds an image at its path as written, or else by a search under `base`."""
 
     def __init__(self, base: Path, scanned: Folder | None = None) -> None:
         self.base = base
         self._scanned = scanned
 
     def find(self, written: str, split: Split | None = None) -> list[Path]:
-        """The images that fit. Among several, one in a folder of `split` is preferred."""
-        written = _path_in_address(written).replace("\\", "/")
+        """Return the images that fit. Among several, one in a folder of `split` is preferred."""
+        written = path_in_address(written)
         if os.path.isfile(self.base / written):  # noqa: PTH113 (Path raises for overlong names)
             return [self.base / written]
         key = _key(written.split("/"))
@@ -39,12 +41,16 @@ class ImageLocator:
             found = [path for path in found if self.split_of(path) == (split or "train")] or found
         return found
 
-    def missing(self, written: str) -> Path:
-        """Return the path that stands for an image which was not found."""
-        return self.base / _path_in_address(written).replace("\\", "/")
+    def locate(self, written: str, split: Split | None, folder_names: Sequence[str] = ()) -> Path:
+        """Return the one image that fits, preferring one in a folder with one of these names.
+
+        A missing image gets a path too, so that the survey names it among the unreadable.
+        """
+        found = self.find(written, split) or [self.base / path_in_address(written)]
+        return only_image([path for path in found if path.parent.name in folder_names] or found)
 
     def split_of(self, image: Path) -> Split | None:
-        """The split that the folders between `base` and the image name."""
+        """Return the split that the folders between `base` and the image name."""
         folders = image.parts[len(self.base.parts) : -1] if image.is_relative_to(self.base) else ()
         return next(filter(None, map(split_mentioned, folders)), None)
 
@@ -54,10 +60,7 @@ class ImageLocator:
 
     @cached_property
     def _uploads(self) -> dict[str, list[Path]]:
-        found = defaultdict(list)
-        for path in chain.from_iterable(self._index[1].values()):
-            found[upload_keys(path.name)[0]].append(path)
-        return found
+        return index_by(upload_key, chain.from_iterable(self._index[1].values()))
 
     @cached_property
     def _index(self) -> tuple[dict[_Key, list[Path]], dict[_Key, list[Path]]]:
@@ -70,16 +73,15 @@ class ImageLocator:
         return by_ending, by_whole
 
 
-def _path_in_address(written: str) -> str:
-    """Return the path in a web address, or in Label Studio's address of a local file."""
-    if local := re.search(r"/data/local-files/?\?d=([^&]+)", written):
-        return unquote(local[1])
-    address = re.match(r"https?://[^/]+/([^?#]+)", written)
-    return unquote(address[1]) if address else written
+def path_in_address(written: str) -> str:
+    """Return a path with forward slashes, also from a web address or Label Studio's address."""
+    local = re.search(r"/data/local-files/?\?d=([^&]+)", written)
+    address = local or re.match(r"https?://[^/]+/([^?#]+)", written)
+    return (unquote(address[1]) if address else written).replace("\\", "/")
 
 
 def upload_keys(name: str) -> list[str]:
-    """An image's name without what an upload changes; then what it was, if it looks uploaded.
+    """Return a name without what an upload changes, and its earlier name if it was uploaded.
 
     Label Studio puts eight hex digits before it, and drops or replaces all but plain characters.
     """
@@ -89,8 +91,42 @@ def upload_keys(name: str) -> list[str]:
 
 
 def _key(parts: list[str]) -> _Key:
-    """A path without what spreadsheets and file systems change: case, suffix, leading zeros."""
-    *folders, name = (unicodedata.normalize("NFC", part).casefold() for part in parts)
+    """Return a path without what spreadsheets and file systems change: case, suffix, zeros."""
+    *folders, name = map(name_key, parts)
     stem = name.rpartition(".")[0] if is_image_name(name) else name
     folders = [folder for folder in folders if folder not in ("", ".")]
     return (*folders, stem.lstrip("0") if stem.isdigit() else stem)
+
+
+def upload_key(image: Path) -> str:
+    """Return the first of an image's `upload_keys`."""
+    return upload_keys(image.name)[0]
+
+
+def index_by(key: Callable[[Path], str], paths: Iterable[Path]) -> dict[str, list[Path]]:
+    """Gather paths by a key."""
+    index = defaultdict(list)
+    for path in paths:
+        index[key(path)].append(path)
+    return index
+
+
+def nearest_images(images: Iterable[Path], file: Path, depth: int = 0) -> list[Path]:
+    """Return the images that share the most of a file's path, or of its last `depth` parts."""
+    shared = {image: len({*image.parts[-depth:]} & {*file.parts[-depth:]}) for image in images}
+    most = max(shared.values(), default=0)
+    return [image for image, count in shared.items() if count == most]
+
+
+def name_key(name: str) -> str:
+    """Return a name without its case and its Unicode form."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def only_image(images: Sequence[Path]) -> Path:
+    """Return the one image, or refuse to guess among several."""
+    if len(images) > 1:
+        raise FewlabelError(
+            f"the image could be {images[0]} or {images[1]}. Rename one, or write more of its path."
+        )
+    return images[0]

@@ -1,11 +1,18 @@
 """Telling labels from other data about images, by a field's name and by its values."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from fewlabel.data.layout.split_names import words
+from fewlabel.errors import FewlabelError
+from fewlabel.text import listed
 
+Fields = Mapping[str, Sequence[str]]  # the values that are ticked or typed in each field
+
+ONE_LABEL = "Several labels an image cannot be trained: a classifier learns one class an image."
+
+_USUAL_FIELDS = ("label", "labels", "class", "class_name", "category", "choice", "name", "type")
 # A field is metadata if any word of its name is one of these.
 _METADATA = """
     idx index unnamed uuid guid key hash md sha checksum url uri link path file filename folder
@@ -60,3 +67,42 @@ def are_batches(folders: Iterable[str]) -> bool:
     """Tell whether names differ only in a number, as day1 and day2 or two dates do."""
     stems = {re.sub(r"\d", "", name) for name in folders}
     return len(stems) == 1 and stems != {""} and not re.search("class|label|grade", min(stems))
+
+
+def values_of(given: object) -> list[str]:
+    """Return a field's filled values: one text, a list, or the ticked keys of a mapping."""
+    if isinstance(given, dict):
+        given = [name for name, ticked in given.items() if ticked]
+    items = given if isinstance(given, list) else [given]
+    texts = (str(value).strip() for value in items if isinstance(value, str | int | float))
+    return list(dict.fromkeys(filter(None, texts)))
+
+
+def class_field(records: Iterable[Fields], wanted: str | None) -> str | None:
+    """Return the field that holds the class: the one wanted, the only one, or one of a usual name.
+
+    None means that no field is filled.
+    """
+    filled = {name.casefold(): name for fields in records for name in fields if fields[name]}
+    if wanted and wanted.casefold() in filled:
+        return filled[wanted.casefold()]
+    usual = [filled[name] for name in _USUAL_FIELDS if name in filled]
+    return only_field(usual if len(usual) == 1 and not wanted else list(filled.values()))
+
+
+def only_field(names: Sequence[str]) -> str | None:
+    """Return the one field or column that may hold the class, or refuse to guess among several."""
+    if len(names) > 1:
+        raise FewlabelError(
+            f"the labels could be in any of {listed(names)}. Choose one with --label-column."
+        )
+    return names[0] if names else None
+
+
+def only_class(values: Sequence[str], owner: str, advice: str = "Keep one.") -> str:
+    """Return the one class of `owner`, which is an image or a shape."""
+    if len(values) > 1:
+        raise FewlabelError(f"{owner} has several labels: {', '.join(values)}. {advice}")
+    if not values:
+        raise FewlabelError(f"{owner} has no label. Give it one.")
+    return values[0]

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.files import Folder, relative_name
+from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import split_of_path
 from fewlabel.errors import FewlabelError
 
@@ -27,17 +28,12 @@ def name_pattern(rule: str, purpose: str) -> Callable[[Path], str | None]:
 def read_by_pattern(root: Folder, rule: str) -> Dataset:
     """Take classes from file names, and only splits from folders. No match means unlabeled."""
     label_of = name_pattern(rule, "--label-pattern")
-    found: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
-    for path in root.all_images():
-        name, label = relative_name(path, root.path), label_of(path)
-        split = (split_of_path(name) or "train") if label else "unlabeled"
-        found[split].append(Sample(path, name, None if split == "unlabeled" else label))
-    if 0 < root.image_count == len(found["unlabeled"]):
+    samples = (Sample(p, relative_name(p, root.path), label_of(p)) for p in root.all_images())
+    place = f"{root.path} (file names)"
+    dataset = as_dataset(SampleRow(place, s, split_of_path(s.name)) for s in samples)
+    if root.image_count and not dataset.labeled:
         raise FewlabelError(
             f"--label-pattern '{rule}' matches no file name in {root.path}, such as "
             f"{next(root.all_images()).name}. For cat.12.jpg, the pattern is '^([a-z]+)'."
         )
-    dataset = Dataset()
-    for split, samples in found.items():
-        dataset.add(f"{root.path} (file names)", split, samples)
     return dataset

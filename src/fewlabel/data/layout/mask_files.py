@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fewlabel.data.files import Folder, scan
+from fewlabel.data.files import Folder, scan, spaced_sample
 from fewlabel.data.layout.split_names import words
 from fewlabel.progress import log
 
@@ -25,7 +25,7 @@ def without_masks(root: Folder) -> Folder:
     """Return the folder without the images that are named after another and look like masks."""
     masks: set[Path] = set()
     for likely in _likely_masks(root).values():
-        opened = likely[:: -(-len(likely) // _OPENED)]
+        opened = spaced_sample(likely, _OPENED)
         if all(_is_flat(mask) and not (twin and _is_flat(twin)) for mask, twin in opened):
             masks.update(mask for mask, _ in likely)
     if not masks:

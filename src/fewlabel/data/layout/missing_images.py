@@ -9,10 +9,9 @@ from pathlib import Path
 
 from fewlabel.cache import file_digest
 from fewlabel.data.dataset import Dataset, Sample
-from fewlabel.data.files import OUTPUT_MARKER, find_images
-from fewlabel.data.formats.file_pairing import absolute_path, only_image
+from fewlabel.data.files import OUTPUT_MARKER, absolute_path, find_images
 from fewlabel.data.formats.labeled_image import SUGGESTIONS
-from fewlabel.data.layout.image_locator import upload_keys
+from fewlabel.data.layout.image_locator import nearest_images, only_image, upload_keys
 from fewlabel.progress import log
 
 
@@ -23,9 +22,9 @@ def is_missing(sample: Sample) -> bool:
 def find_missing_images(
     export: Dataset, place: Path, unlabeled: Sequence[Sample]
 ) -> Callable[[Sample], bool]:
-    """By name: among `unlabeled`, then in the folders that `suggest` wrote in or beside `place`.
+    """Seek the missing images among `unlabeled`, then in the output of `suggest` near `place`.
 
-    Gives a test for the export's unlabeled entries that only repeat an image from elsewhere.
+    Return a test for the export's unlabeled entries that only repeat an image from elsewhere.
     """
     given = [s.source for s in unlabeled if isinstance(s.source, Path) and not is_missing(s)]
     own = {
@@ -57,7 +56,7 @@ def find_missing_images(
 
 
 def _by_name(images: list[Path]) -> dict[str, list[Path]]:
-    """Also by the flat names that `suggest` gives to the images of subfolders."""
+    """Index images by name, and by the flat names that `suggest` gives to those of subfolders."""
     index = defaultdict(list)
     for image in images:
         for depth in (1, 2, 3):
@@ -66,7 +65,6 @@ def _by_name(images: list[Path]) -> dict[str, list[Path]]:
 
 
 def _likeliest(images: list[Path], written: Path) -> Path:
-    """Of those whose folders agree best. Identical files are no ambiguity."""
-    shared = [len({*image.parts[-3:]} & {*written.parts[-3:]}) for image in images]
-    best = [image for image, count in zip(images, shared, strict=True) if count == max(shared)]
+    """Return the image whose folders agree best. Identical files are no ambiguity."""
+    best = nearest_images(images, written, depth=3)
     return only_image(list({file_digest(image): image for image in reversed(best)}.values()))

@@ -1,6 +1,7 @@
 """Telling the name of a split from the name of a class."""
 
 import re
+from collections.abc import Callable
 
 from fewlabel.data.dataset import Split
 from fewlabel.data.files import Folder
@@ -17,28 +18,28 @@ _FILLERS = _IMAGE_WORDS | {"set", "data", "dataset", "split", "files", "seg", "s
 
 
 def words(name: str) -> list[str]:
-    """`trainLabels_2` gives `train` and `labels`."""
+    """Split a name into lower-case words: `trainLabels_2` gives `train` and `labels`."""
     return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def split_mentioned(name: str) -> Split | None:
-    """The one split that a name mentions, as `seg_train` does, but `bullet_train` too."""
+    """Return the one split that a name mentions, as `seg_train` does, but `bullet_train` too."""
     splits = {_SPLIT_OF[word] for word in words(name) if word in _SPLIT_OF}
     return splits.pop() if len(splits) == 1 else None
 
 
 def split_named(name: str) -> Split | None:
-    """The split of a name that says nothing else."""
+    """Return the split of a name that says nothing else."""
     return None if _other_words(name) else split_mentioned(name)
 
 
-def split_of_path(name: str) -> Split | None:
-    """Return the split that the innermost such folder of a relative path is named after."""
-    return next(filter(None, map(split_named, reversed(name.split("/")[:-1]))), None)
+def split_of_path(name: str, split_of: Callable[[str], Split | None] = split_named) -> Split | None:
+    """Return the split of the innermost folder of a relative path that has one."""
+    return next(filter(None, map(split_of, reversed(name.split("/")[:-1]))), None)
 
 
 def splits_among(folders: list[Folder]) -> dict[str, Split]:
-    """The splits among sibling folders. `xray_train` is one only beside a like `xray_test`."""
+    """Find the splits among sibling folders. `xray_train` is one only beside an `xray_test`."""
     mentions = [(folder, split) for folder in folders if (split := split_mentioned(folder.name))]
 
     def alike(a: Folder, b: Folder) -> bool:
@@ -54,7 +55,7 @@ def splits_among(folders: list[Folder]) -> dict[str, Split]:
 
 
 def means_images(name: str) -> bool:
-    """Whether a folder's name says only that it holds images."""
+    """Tell whether a folder's name says only that it holds images."""
     return name.casefold() in _IMAGE_WORDS
 
 

@@ -2,15 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import Folder, relative_name
-from fewlabel.data.formats.file_pairing import files_in, locator_for
+from fewlabel.data.formats.file_pairing import locator_for
 from fewlabel.data.layout.class_folders import unwrap
 from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import are_batches, is_label_file
+from fewlabel.data.layout.sample_rows import SampleRow, rows_of
 from fewlabel.data.layout.split_names import (
     split_mentioned,
     split_named,
@@ -19,7 +19,7 @@ from fewlabel.data.layout.split_names import (
 )
 from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
 from fewlabel.data.tables.box_columns import box_columns
-from fewlabel.data.tables.class_table import LabelTable, SampleRow, as_dataset, open_table
+from fewlabel.data.tables.class_table import LabelTable, dataset_of_tables, open_table
 from fewlabel.data.tables.columns import NotLabelsError
 from fewlabel.data.tables.sheet import FILE_COLUMNS, TABLE_SUFFIXES, may_hold_labels, read_sheet
 from fewlabel.errors import FewlabelError
@@ -37,14 +37,14 @@ class FolderTables:
         self._root, self._options = root, options
         self._tables: list[LabelTable] = []
         self.passed_over: list[Path] = []
-        files = files_in(root, *TABLE_SUFFIXES)
+        files = root.files(*TABLE_SUFFIXES)
         stems = {image.stem for image in root.all_images()} if files[1:] else set()
         if len(others := [file for file in files if file.stem not in stems]) < len(files) - 1:
             files = others  # the rest lie one to an image
         locators: dict[Path, ImageLocator] = {}
         for path in files:
             if may_hold_labels(path.name) and path.resolve() not in given:
-                locator = locator_for(path, root)
+                locator = locator_for(path.parent, root)
                 self._open(path, locators.setdefault(locator.base, locator))
 
     def overrule(self, folders: Dataset) -> bool:
@@ -60,7 +60,7 @@ class FolderTables:
         if not labeled:
             return False
         listed = self._rows_beside_folders(labeled)
-        pairs = _label_pairs(_rows_of(folders), listed)
+        pairs = _label_pairs(_rows_by_name(folders), listed)
         names, labels = ({pair[side].casefold() for pair in pairs} for side in (0, 1))
         if len(labels) < 2 or any(
             label in name or name in label
@@ -98,16 +98,14 @@ class FolderTables:
             return None
         for path in self._root.all_images():
             if (name := relative_name(path, self._root.path)) not in rows:
-                rows[name] = SampleRow(
-                    f"{self._root.path} (in no row)", Sample(path, name, None), None
-                )
+                rows[name] = SampleRow(f"{self._root.path} (in no row)", Sample(path, name, None))
         return self._finish(rows, labeled, others)
 
     def added_to(self, dataset: Dataset) -> Dataset:
         """Check the tables against classes from folders or file names, and add what they say."""
         if not self._tables:
             return dataset
-        rows = _rows_of(dataset)
+        rows = _rows_by_name(dataset)
         asked = self._options.label_column or self._options.label_pattern
         tables = self._tables
         if dataset.labeled and not asked:
@@ -239,9 +237,7 @@ class FolderTables:
                     split = detail.split if held_out else row.split
                     rows[name] = SampleRow(row.place, replace(row.sample, group=group), split)
             used.append(table)
-        for table in used:
-            log.info(table.columns.describe())
-        return as_dataset(rows.values(), [table.path for table in used])
+        return dataset_of_tables(rows.values(), used)
 
 
 def _may_list_images(path: Path) -> bool:
@@ -253,13 +249,8 @@ def _may_list_images(path: Path) -> bool:
     return bool(split_mentioned(path.stem) or is_label_file(path) or path.stem == "metadata")
 
 
-def _rows_of(dataset: Dataset) -> dict[str, SampleRow]:
-    samples = {split: iter(dataset.split(split)) for split in SPLITS}
-    return {
-        sample.name: SampleRow(role.place, sample, role.role)
-        for role in dataset.roles
-        for sample in islice(samples[role.role], role.count)
-    }
+def _rows_by_name(dataset: Dataset) -> dict[str, SampleRow]:
+    return {row.sample.name: row for row in rows_of(dataset)}
 
 
 def _joined(first: SampleRow | None, second: SampleRow) -> SampleRow:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from fewlabel.data.dataset import Dataset
-from fewlabel.data.files import Folder, is_image_name
+from fewlabel.data.files import Folder, is_image_name, spaced_sample
 from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE
+from fewlabel.data.layout.image_locator import index_by, nearest_images
 from fewlabel.data.layout.label_fields import (
     are_batches,
     are_classes,
@@ -126,19 +127,17 @@ class _ImageIndex:
     """A folder's images, by name and by stem."""
 
     def __init__(self, root: Folder) -> None:
-        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        images = list(root.all_images())
+        self._by_name = index_by(lambda image: image.stem.casefold(), images)
+        self._by_name |= index_by(lambda image: image.name.casefold(), images)
         self._count = root.image_count
-        self._sizes = {folder.path: len(folder.images) for folder in root.walk()}
-        for folder in root.walk():
-            for name in folder.images:
-                for key in (name.casefold(), name.casefold().rpartition(".")[0]):
-                    self._by_name[key].append(folder.path / name)
+        self._sizes = Counter(image.parent for image in images)
 
     def named_like(self, file: Path) -> list[Path]:
         """Find the image that a file is named after: `1.jpg` for `1.txt` or `gt_1.txt`."""
         stem = file.stem.casefold()
         stems = (stem, re.sub(r"^[a-z]+[-_]", "", stem), re.sub(r"[-_.][a-z]+$", "", stem))
-        return next((self._nearest(key, file) for key in stems if key in self._by_name), [])
+        return nearest_images(next(filter(None, map(self._by_name.get, stems)), []), file)
 
     def named_in(self, text: str, file: Path) -> list[Path]:
         """Find the images that a text names, in its order."""
@@ -150,7 +149,8 @@ class _ImageIndex:
         # A short stem may be any word or number, unless a label file has that of most images.
         if not (is_label_file(file) and 2 * len(found) > self._count):
             found = [key for key in found if is_image_name(key) or len(key) > 3]
-        return list(dict.fromkeys(image for key in found for image in self._nearest(key, file)))
+        images = (image for key in found for image in nearest_images(self._by_name[key], file))
+        return list(dict.fromkeys(images))
 
     def are_many(self, images: list[Path]) -> bool:
         """Tell whether no stray file explains them."""
@@ -168,11 +168,6 @@ class _ImageIndex:
         )
         return bare and 1 < len(lists) < len(images) == len(set(images)) > self._count / 2
 
-    def _nearest(self, key: str, file: Path) -> list[Path]:
-        shared = {image: len({*image.parts} & {*file.parts}) for image in self._by_name[key]}
-        most = max(shared.values())
-        return [image for image, count in shared.items() if count == most]
-
 
 def _find(files: list[Path], index: _ImageIndex) -> Iterator[_UnreadFiles]:
     sidecars: dict[str, dict[Path, list[Path]]] = defaultdict(dict)
@@ -187,7 +182,7 @@ def _find(files: list[Path], index: _ImageIndex) -> Iterator[_UnreadFiles]:
         elif is_label_file(file) and suffix in _BINARY_SUFFIXES:
             yield _UnreadFiles([file], [], [])
     for pairs in sidecars.values():
-        read = list(pairs)[:: -(-len(pairs) // _SIDECARS)]
+        read = spaced_sample(list(pairs), _SIDECARS)
         if any(file.is_file() and file.stat().st_size for file in read):
             images = list(dict.fromkeys(image for file in (*read, *pairs) for image in pairs[file]))
             yield _UnreadFiles(list(pairs), images, list(map(_text_of, read)))

@@ -29,11 +29,13 @@ _HEADERS: dict[BoxFormat, list[str]] = {
 
 @dataclass(frozen=True)
 class BoxColumns:
+    """The columns that hold a box, and what their numbers mean."""
+
     columns: list[int]  # four, or one that holds four numbers
     form: BoxFormat
 
     def read(self, cells: list[str]) -> list[float] | None:
-        """The corners of a row's box; None if its cells are blank."""
+        """Return the corners of a row's box, or None if its cells are blank."""
         if not self.is_filled(cells):
             return None
         values = self._values(cells)
@@ -61,7 +63,7 @@ class BoxColumns:
 
 
 def box_columns(sheet: Sheet) -> BoxColumns | None:
-    """None if the sheet holds no boxes."""
+    """Find the columns of a box, or return None if the sheet holds no boxes."""
     for form, headers in _HEADERS.items():
         for names in map(str.split, headers):
             found = [sheet.column(*(prefix + name for prefix in _PREFIXES)) for name in names]
@@ -73,7 +75,7 @@ def box_columns(sheet: Sheet) -> BoxColumns | None:
 
 
 def _is_retinanet(sheet: Sheet) -> bool:
-    """No header, and rows of path, x1, y1, x2, y2 and class."""
+    """Tell whether it has no header, and rows of path, x1, y1, x2, y2 and class."""
     if len(sheet.header) < 6:
         return False
     rows = [cells for _, cells in sheet.rows if is_image_name(cells[0]) and cells[1]]

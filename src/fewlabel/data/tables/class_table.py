@@ -1,15 +1,15 @@
 """A table of images and labels, with optional columns for the split and the group."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split
+from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import relative_name
 from fewlabel.data.layout.image_locator import ImageLocator
-from fewlabel.data.layout.label_fields import are_classes, is_label_field, is_metadata
+from fewlabel.data.layout.label_fields import ONE_LABEL, are_classes, is_label_field, is_metadata
+from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import split_named, words
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.tables.columns import (
@@ -21,8 +21,9 @@ from fewlabel.data.tables.columns import (
     refuse_model_labels,
     refuse_predictions,
 )
-from fewlabel.data.tables.label_cells import ONE_LABEL, label_in, refuse_joined_labels, with_one_hot
+from fewlabel.data.tables.label_cells import label_in, refuse_joined_labels, with_one_hot
 from fewlabel.data.tables.sheet import Sheet, read_sheet, unescape_formulas
+from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -30,17 +31,10 @@ _BOX_PARTS = ("xmin", "x1", "bbox_x", "x_center")
 _SHAPE_WORDS = re.compile(r"^b?box|bndbox|bounding|polygon|regionshape|encodedpixels|^rle$")
 
 
-@dataclass(frozen=True, slots=True)
-class SampleRow:
-    """An image, and what a table or a folder says of it."""
-
-    place: str
-    sample: Sample
-    split: Split | None
-
-
 @dataclass(frozen=True)
 class LabelTable:
+    """A table whose rows give images their classes, splits or groups."""
+
     columns: TableColumns
     locator: ImageLocator
     split: Split | None = None  # of rows that give none
@@ -51,7 +45,7 @@ class LabelTable:
 
     @property
     def label_candidates(self) -> list[int]:
-        """The unused columns that divide the images as classes would."""
+        """Return the unused columns that divide the images as classes would."""
         sheet = self.columns.sheet
         free = [i for i in self.columns.label_choices if not is_metadata(sheet.header[i])]
         return [i for i in free if is_label_field(sheet.header[i]) or are_classes(sheet.values(i))]
@@ -75,7 +69,7 @@ class LabelTable:
         rows: dict[str, SampleRow] = {}
         lines: dict[str, int] = {}
         for line, cells in _counted_rows(sheet, columns.file):
-            try:
+            with located(f"{sheet.path}, line {line}"):
                 row = self._read_row(cells, root)
                 first = rows.setdefault(name := row.sample.name, row)
                 if first.sample.label is None:
@@ -89,28 +83,18 @@ class LabelTable:
                         f"{name} has another split on line {lines[name]}. Keep one."
                     )
                 lines[name] = line
-            except FewlabelError as error:
-                raise FewlabelError(f"{sheet.path}, line {line}: {error}") from None
         refuse_joined_labels(columns, filter(None, (row.sample.label for row in rows.values())))
         # Without a word on splits, rows follow their images into train/ and test/.
         if not columns.splits and self.split is None and "train" in map(_top_folder, rows):
-            return {name: replace(row, split=_top_folder(name)) for name, row in rows.items()}
+            return {name: row._replace(split=_top_folder(name)) for name, row in rows.items()}
         return rows
 
     def _read_row(self, cells: list[str], root: Path) -> SampleRow:
         columns, sheet = self.columns, self.columns.sheet
         check_row(cells, sheet, columns.file, columns.label)
         split, label = columns.split_in(cells) or self.split, label_in(columns, cells)
-        written = cells[columns.file]
-        # A missing image stays in, so that the survey names it among the unreadable.
-        found = self.locator.find(written, split) or [self.locator.missing(written)]
-        if len(found) > 1:
-            found = [path for path in found if path.parent.name in cells] or found
-        if len(found) > 1:
-            raise FewlabelError(
-                f"'{written}' could be {found[0]} or {found[1]}. Write more of its path."
-            )
-        sample = Sample(found[0], relative_name(found[0], root), label, columns.group_in(cells))
+        image = self.locator.locate(cells[columns.file], split, folder_names=cells)
+        sample = Sample(image, relative_name(image, root), label, columns.group_in(cells))
         labels = "one-hot columns" if columns.label is None else sheet.name(columns.label)
         return SampleRow(f"{sheet.path} ({labels})", sample, split)
 
@@ -138,27 +122,18 @@ def read_table_file(path: Path, options: ReadOptions) -> Dataset:
         raise NotLabelsError(
             f"{path} has no labels. Add a column named 'label', or choose one with --label-column."
         )
-    dataset = as_dataset(table.rows(path.parent).values(), [path])
-    log.info(table.columns.describe())
-    return dataset
+    return dataset_of_tables(table.rows(path.parent).values(), [table])
 
 
-def as_dataset(rows: Iterable[SampleRow], label_files: list[Path]) -> Dataset:
-    """Sort rows into splits. One without a label is unlabeled, whatever its split."""
-    found: dict[str, dict[Split, list[Sample]]] = defaultdict(lambda: {name: [] for name in SPLITS})
-    for row in rows:
-        if row.sample.label is None or row.split == "unlabeled":
-            found[row.place]["unlabeled"].append(replace(row.sample, target=None))
-        else:
-            found[row.place][row.split or "train"].append(row.sample)
-    dataset = Dataset(label_files=label_files)
-    for place, splits in found.items():
-        for split, samples in splits.items():
-            dataset.add(place, split, samples)
-    return dataset
+def dataset_of_tables(rows: Iterable[SampleRow], tables: list[LabelTable]) -> Dataset:
+    """Return the dataset of the rows, and say which columns of the tables were read."""
+    for table in tables:
+        log.info(table.columns.describe())
+    return as_dataset(rows, [table.path for table in tables])
 
 
 def check_row(cells: list[str], sheet: Sheet, file: int, label: int | None) -> None:
+    """Refuse a row whose quotes or commas are broken."""
     if any(cells[len(sheet.header) :]):
         raise FewlabelError("more cells than the header has. Quote a value that holds a comma.")
     if "\n" in cells[file] or (label is not None and "\n" in cells[label]):

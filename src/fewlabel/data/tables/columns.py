@@ -8,6 +8,7 @@ from typing import Self
 from fewlabel.data.dataset import SPLITS, Split
 from fewlabel.data.files import is_image_name
 from fewlabel.data.layout.image_locator import ImageLocator
+from fewlabel.data.layout.label_fields import only_field
 from fewlabel.data.layout.split_names import split_mentioned, split_named, words
 from fewlabel.data.read_options import NO_GROUPS, ReadOptions
 from fewlabel.data.tables.sheet import (
@@ -17,6 +18,7 @@ from fewlabel.data.tables.sheet import (
     SPLIT_COLUMNS,
     Sheet,
 )
+from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 from fewlabel.text import listed
 
@@ -33,7 +35,7 @@ _GROUP_COLUMNS = (
     *(word + end for word in _GROUP_ID_WORDS.split() for end in _ID_WORDS),
 )
 _NO_GROUP = frozenset({"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"})
-_STUDIO_COLUMNS = (
+LABEL_STUDIO_FIELDS = (
     *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"),
     *("was_cancelled", "agreement"),
 )
@@ -45,6 +47,8 @@ class NotLabelsError(FewlabelError):
 
 @dataclass(frozen=True)
 class TableColumns:
+    """The numbers of the columns that hold the image, its label, its split and its group."""
+
     sheet: Sheet
     file: int
     label: int | None
@@ -59,7 +63,7 @@ class TableColumns:
 
     @property
     def label_choices(self) -> list[int]:
-        """The unused columns, without those of groups or of other images, such as masks."""
+        """Return the unused columns, without those of groups or of other images, such as masks."""
         rest = [i for i in self.rest if self.sheet.keys[i] not in _GROUP_COLUMNS]
         return [i for i in rest if not any(map(is_image_name, self.sheet.top(i)))]
 
@@ -72,11 +76,8 @@ class TableColumns:
 
     def with_label_among(self, columns: list[int]) -> Self:
         """Take the only one of these for the label, or refuse to guess."""
-        if len(columns) > 1:
-            raise FewlabelError(
-                f"{self.sheet.path}: the labels could be in any of {self.names(columns)}. "
-                "Choose one with --label-column."
-            )
+        with located(self.sheet.path):
+            only_field([self.sheet.name(column) for column in columns])
         rest = [column for column in self.rest if column != columns[0]]
         return replace(self, label=columns[0], rest=rest)
 
@@ -146,7 +147,7 @@ def choose_columns(
     group = _group_column(sheet, [i for i in free if i not in splits], options.group)
     taken = {*splits, group, sheet.column(MODEL_LABEL_COLUMN)}
     if is_label_studio(sheet):
-        taken.update(map(sheet.column, _STUDIO_COLUMNS))
+        taken.update(map(sheet.column, LABEL_STUDIO_FIELDS))
     rest = [i for i in free if i not in taken]
     return TableColumns(sheet, file, label, splits, group, rest)
 

@@ -2,12 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
-from fewlabel.data.text_files import parse_json, read_text
+from fewlabel.data.text_files import JsonObject, parse_json, read_text
 from fewlabel.errors import FewlabelError
-
-Record = dict[str, Any]
 
 
 def read_json_lines(
@@ -15,7 +12,7 @@ def read_json_lines(
 ) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """Return the keys, and the line number and cells of each row. Each box gets its own row."""
     lines = read_text(path, quiet=limit is not None).replace("\r\n", "\n").replace("\r", "\n")
-    records: list[tuple[int, Record]] = []
+    records: list[tuple[int, JsonObject]] = []
     for number, line in enumerate(lines.split("\n")[:limit], 1):
         if not line.strip():
             continue
@@ -31,7 +28,7 @@ def read_json_lines(
     return keys, [(number, [_text(record.get(key)) for key in keys]) for number, record in records]
 
 
-def _rows(record: Record) -> list[Record]:
+def _rows(record: JsonObject) -> list[JsonObject]:
     if record.keys() >= {"path", "unsure"} or record.keys() >= {"path", "detections"}:
         return [{"path": record["path"], "predicted_label": record.get("label")}]  # from `predict`
     objects = record.get("objects")

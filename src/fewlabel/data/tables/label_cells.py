@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from fewlabel.data.layout.label_fields import are_classes, is_metadata
+from fewlabel.data.layout.label_fields import ONE_LABEL, are_classes, is_metadata, only_class
 from fewlabel.data.tables.columns import FLAGS, TRUE, TableColumns
 from fewlabel.data.tables.sheet import Sheet
 from fewlabel.data.text_files import parse_json
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
-
-ONE_LABEL = "Several labels an image cannot be trained: a classifier learns one class an image."
 
 _PLURALS = ("tags", "labels", "classes", "categories", "attributes", "attributeids")
 
@@ -58,10 +56,8 @@ def label_in(columns: TableColumns, cells: list[str]) -> str | None:
         names = [name for name in names if name != "Unlabeled"]  # Roboflow's column for no class
     else:
         return None
-    if len(names) > 1:
-        advice = " Learn one column with --label-column." if columns.one_hot else ""
-        raise FewlabelError(f"the image has '{names[0]}' and '{names[1]}'. {ONE_LABEL}{advice}")
-    return names[0] if names else None
+    advice = f"{ONE_LABEL} Learn one column with --label-column." if columns.one_hot else ONE_LABEL
+    return only_class(names, "the image", advice) if names else None
 
 
 def _names_in(cell: str, columns: TableColumns) -> list[str]:

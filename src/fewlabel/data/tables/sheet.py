@@ -35,17 +35,19 @@ _TOP = 50  # rows that are enough to tell the layout
 
 @dataclass(frozen=True)
 class Sheet:
+    """The header and the cells of a table, as text."""
+
     path: Path
     header: list[str]  # blanks, if the file has none
     rows: list[tuple[int, list[str]]]  # the line number, and at least as many cells as the header
 
     def column(self, *names: str) -> int | None:
-        """The column of the first of these names that the header has."""
+        """Return the column of the first of these names that the header has."""
         keys = self.keys
         return next((keys.index(key) for key in map(column_key, names) if key in keys), None)
 
     def top(self, column: int) -> list[str]:
-        """A column's first filled cells."""
+        """Return a column's first filled cells."""
         return list(islice((cells[column] for _, cells in self.rows if cells[column]), _TOP))
 
     def values(self, column: int) -> list[str]:
@@ -76,7 +78,7 @@ def is_never_labels(name: str) -> bool:
 
 
 def write_sheet(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:
-    """No cell runs as a formula, and a byte-order mark tells a spreadsheet that this is UTF-8."""
+    """Write a CSV file in which no cell runs as a formula, marked as UTF-8 for spreadsheets."""
     writer = csv.writer(codecs.getwriter("utf-8-sig")(file, "backslashreplace"))
     writer.writerows([_inert_cell(str(cell)) for cell in row] for row in rows)
 
@@ -87,7 +89,7 @@ def column_key(name: str) -> str:
 
 
 def _inert_cell(text: str) -> str:
-    """Inert text. What already looks inert gets another quote, so that reading is exact."""
+    """Escape a formula. What already looks escaped gets another quote, so reading is exact."""
     bare = text.lstrip("'")
     return text if inert(bare) == bare else f"'{text}"
 
@@ -163,7 +165,7 @@ def _rows(text: str, delimiter: str, limit: int | None = None) -> list[tuple[int
 
 
 def _delimiter_score(rows: list[tuple[int, list[str]]]) -> int:
-    """The right delimiter divides the most rows, and sets known names and file names free."""
+    """Score the rows that a delimiter gives: by how many it divides, and the names it frees."""
     return sum(
         1 + _is_header(cells) + any(map(is_image_name, cells)) for _, cells in rows if cells[1:]
     )
