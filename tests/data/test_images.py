@@ -159,7 +159,9 @@ def test_the_callers_image_is_left_alone(picture):
 
 
 def test_no_heavy_library_is_imported():
-    modules = "preprocess read survey statistics copies splits".split()  # noqa: SIM905
+    modules = (
+        "images.preprocess read survey channel_statistics duplicates.related_images splits".split()
+    )  # noqa: SIM905
     imports = "; ".join(f"import fewlabel.data.{name}" for name in modules)
     code = f"import sys; {imports}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

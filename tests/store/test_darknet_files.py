@@ -151,7 +151,7 @@ def test_a_partial_file_trains_but_does_not_predict(shared, colours, tmp_path, n
 
 def test_the_cfg_beside_exported_weights_is_kept(real, tmp_path):
     (tmp_path / "m.cfg").write_text("mine")
-    with pytest.raises(fewlabel.FewlabelError, match=r"m\.cfg exists"):
+    with pytest.raises(fewlabel.FewlabelError, match=r"m\.cfg was not written by fewlabel"):
         fewlabel.export(imported(real / "tiny-darknet"), tmp_path / "m.weights")
     assert [path.name for path in tmp_path.iterdir()] == ["m.cfg"]
 

@@ -25,7 +25,6 @@ class ImageInfo:
     deep: bool  # more than 8 bits
     levels: IntensityRange | None = None  # of a deep image
     encoding: int = 0  # equal for one lossy format with equal settings; 0 if lossless
-    fingerprint: bytes = field(default=b"", repr=False)
     thumbnail: bytes = field(default=b"", repr=False)  # see `thumbnails.pack`
 
 

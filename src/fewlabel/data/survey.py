@@ -12,8 +12,7 @@ import numpy as np
 from fewlabel import cache
 from fewlabel.data.box_placement import BoxPlacer
 from fewlabel.data.dataset import SPLITS, Dataset, ImageInfo, Sample
-from fewlabel.data.duplicates.fingerprints import FINGERPRINT_BYTES, fingerprint
-from fewlabel.data.duplicates.thumbnails import pack, shrink
+from fewlabel.data.duplicates.thumbnails import pack
 from fewlabel.data.images.bit_depth import IntensityRange, Window, measure_levels
 from fewlabel.data.images.cached_map import cached_map, try_map
 from fewlabel.data.images.decode import Source, UnreadableImage, cause_of, load
@@ -24,8 +23,7 @@ from fewlabel.progress import log
 SURVEY_SIZE = (448, 448)
 
 _TABLE = "survey-3"  # a change to the decoder or the record needs a new name
-# Width, height, deep, encoding, levels and fingerprint. The thumbnail follows.
-_RECORD = struct.Struct(f"<II?I4d{FINGERPRINT_BYTES}s")
+_RECORD = struct.Struct("<II?I4d")  # width, height, deep, encoding, levels; the thumbnail follows
 _LOSSY_FORMATS = ("WEBP", "AVIF", "HEIF", "JPEG2000", "GIF")
 
 
@@ -113,12 +111,11 @@ def _describe(source: Source, keep: bool) -> bytes:
     image = loaded.rgb(levels and (levels.minimum, levels.maximum))
     lossy = loaded.jpeg or loaded.format in _LOSSY_FORMATS
     encoding = zlib.crc32(repr(loaded.jpeg or loaded.format).encode()) if lossy else 0
-    small = shrink(image)
-    fields = (*loaded.size, bool(levels), encoding, *(levels or (0, 0, 0, 0)), fingerprint(small))
-    return _RECORD.pack(*fields) + pack(image, small)
+    fields = (*loaded.size, bool(levels), encoding, *(levels or (0, 0, 0, 0)))
+    return _RECORD.pack(*fields) + pack(image)
 
 
 def _unpack(digest: str, record: bytes) -> ImageInfo:
-    width, height, deep, encoding, *values, greys = _RECORD.unpack_from(record)
+    width, height, deep, encoding, *values = _RECORD.unpack_from(record)
     levels = IntensityRange(*values) if deep else None
-    return ImageInfo(digest, width, height, deep, levels, encoding, greys, record[_RECORD.size :])
+    return ImageInfo(digest, width, height, deep, levels, encoding, record[_RECORD.size :])

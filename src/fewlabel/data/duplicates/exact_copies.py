@@ -7,13 +7,14 @@ import numpy as np
 
 from fewlabel.data.dataset import Sample
 from fewlabel.data.duplicates.connected_components import cluster_ids, link_equal
-from fewlabel.data.duplicates.fingerprints import as_points, nearest
+from fewlabel.data.duplicates.fingerprints import nearest
 from fewlabel.data.duplicates.pixel_comparison import (
     has_related_grain,
     reproduces,
     resembles,
     shares_grain,
 )
+from fewlabel.data.duplicates.thumbnails import fingerprints
 from fewlabel.data.images.cached_map import cached_map
 
 Pair = tuple[int, int]
@@ -76,7 +77,7 @@ def _candidates(samples: list[Sample]) -> _Candidates:
     is of the kind in which resemblance proves nothing.
     """
     infos = [sample.surveyed for sample in samples]
-    points = as_points([info.fingerprint for info in infos])
+    points = fingerprints([info.thumbnail for info in infos])
     sizes = np.array([(info.width, info.height) for info in infos])
     formats = cluster_ids(len(infos), link_equal((i.width, i.height, i.encoding) for i in infos))
     # Resampling shifts a picture by up to a pixel, which matters more the smaller it is.

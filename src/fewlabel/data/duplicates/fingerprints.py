@@ -1,27 +1,11 @@
-"""Small fingerprints, and a search for each one's nearest that never compares all pairs."""
+"""A search for each fingerprint's nearest, in random projection trees."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import Image
 
-_SIDE = 8
-_STEPS = 256  # to a grey level: flat pictures differ by less than one
-FINGERPRINT_BYTES = 2 * _SIDE**2
 _LEAF = 1024  # fingerprints that are compared all with all
 _TREES = 4  # a pair that one tree parts meets in another
-
-
-def fingerprint(shrunken: Image.Image) -> bytes:
-    """Return 8 by 8 greys of what `thumbnails.shrink` made of a picture."""
-    small = shrunken.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
-    return np.rint(np.asarray(small) * _STEPS).astype("<u2").tobytes()
-
-
-def as_points(fingerprints: list[bytes]) -> np.ndarray:
-    """Return the fingerprints as (n, 64) grey levels."""
-    steps = np.frombuffer(b"".join(fingerprints), "<u2").reshape(-1, _SIDE**2)
-    return steps / np.float32(_STEPS)
 
 
 def nearest(points: np.ndarray, reach: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +35,8 @@ def nearest(points: np.ndarray, reach: np.ndarray, count: int) -> tuple[np.ndarr
 
 
 def _squared_distances(points: np.ndarray) -> np.ndarray:
-    scaled = points.astype(np.float64) / _SIDE  # float32 would drown the distances of lookalikes
+    # Float32 would drown the distances of lookalikes.
+    scaled = points.astype(np.float64) / points.shape[1] ** 0.5
     norms, ones = (scaled**2).sum(axis=1, keepdims=True), np.ones((len(points), 1))
     squares = np.hstack([scaled, norms, ones]) @ np.hstack([-2 * scaled, ones, norms]).T
     np.fill_diagonal(squares, np.inf)

@@ -8,8 +8,11 @@ from PIL import Image, ImageStat
 
 SIDE = 48
 _FAINT = 0.15  # of an image's usual detail; anything fainter is not amplified
+_COARSE = 8  # the side of a fingerprint
+_STEPS = 256  # of a fingerprint, to a grey level: flat pictures differ by less than one
 _RECORD = np.dtype(
     [
+        ("fingerprint", "<u2", (_COARSE, _COARSE)),
         ("pixels", "u1", (SIDE, SIDE)),  # stretched to span 0 to 255, so that faint detail survives
         ("colour", "<f4", 3),  # the mean
         ("two_tone", "?"),  # nearly all in two shades, as drawings and thresholded scans are
@@ -17,17 +20,15 @@ _RECORD = np.dtype(
 )
 
 
-def shrink(image: Image.Image) -> Image.Image:
-    """Return the image in grey, stretched to a square of floats."""
-    grey = image.convert("L")
-    if min(grey.size) >= 1024:
-        grey = grey.reduce(min(grey.size) // 256)
-    return grey.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
-
-
-def pack(image: Image.Image, small: Image.Image) -> bytes:
-    """Return the thumbnail of an RGB image, given what `shrink` made of it."""
+def pack(image: Image.Image) -> bytes:
+    """Return the thumbnail of an RGB image, with its fingerprint."""
+    small = image.convert("L")
+    if min(small.size) >= 1024:
+        small = small.reduce(min(small.size) // 256)
+    small = small.convert("F").resize((SIDE, SIDE), Image.Resampling.BILINEAR)
     record, grey = np.zeros((), _RECORD), np.asarray(small)
+    coarse = small.resize((_COARSE, _COARSE), Image.Resampling.BILINEAR)
+    record["fingerprint"] = np.rint(np.asarray(coarse) * _STEPS)
     record["pixels"] = np.rint((grey - grey.min()) * (255 / max(float(np.ptp(grey)), 1)))
     # Single pixels, since averaging would put shades between the two tones of a drawing.
     spots = image.resize((SIDE, SIDE), Image.Resampling.NEAREST)
@@ -41,6 +42,12 @@ def pack(image: Image.Image, small: Image.Image) -> bytes:
 def unpack(thumbnails: Sequence[bytes]) -> np.ndarray:
     """Return a record for each thumbnail, with the fields `pixels`, `colour` and `two_tone`."""
     return np.frombuffer(b"".join(thumbnails), _RECORD)
+
+
+def fingerprints(thumbnails: Sequence[bytes]) -> np.ndarray:
+    """Return (n, 64) grey levels, without copying the rest of each thumbnail."""
+    starts = b"".join(each[: _RECORD["fingerprint"].itemsize] for each in thumbnails)
+    return np.frombuffer(starts, "<u2").reshape(-1, _COARSE**2) / np.float32(_STEPS)
 
 
 def detail(images: np.ndarray, side: int) -> np.ndarray:
