@@ -11,7 +11,7 @@ from made_up import picture
 import fewlabel
 from fewlabel import FewlabelError
 
-MODELS = Path(__file__).parents[1] / "fixtures/format-2"
+MODELS = Path(__file__).parents[2] / "fixtures/format-2"
 
 
 def predicting(kind, format=None):
