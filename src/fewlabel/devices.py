@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from fewlabel.distributed import world_size
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -22,6 +23,8 @@ def choose_device(wanted: str = "auto") -> str:
 
     It is never Apple's MPS, on which fewlabel has not been tested.
     """
+    if world_size() > 1 and wanted.startswith("cuda"):
+        wanted = "cuda"  # each process has the GPU of its local rank
     if wanted == "auto":
         return _working_gpu() if any(map(shutil.which, _GPU_TOOLS)) else "cpu"
     if wanted == "cpu":
@@ -53,7 +56,7 @@ def _working_gpu() -> str:
         return "cpu"
     if not (fault := _gpu_fault("cuda")):
         return "cuda"
-    for device in _gpus():
+    for device in _gpus() if world_size() == 1 else []:
         if not _gpu_fault(device):
             return device
     log.warning(f"Using the CPU, since the GPU cannot be used: {fault}")
@@ -71,8 +74,8 @@ def _gpu_fault(device: str) -> str | None:
     except Exception as error:  # torch raises several kinds, even AssertionError
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         if "no kernel image" in reason:
-            card = torch.cuda.get_device_name(device)
-            return f"torch {torch.__version__} does not support the {card}. Install another build."
+            gpu = torch.cuda.get_device_name(device)
+            return f"torch {torch.__version__} does not support the {gpu}. Install another build."
         return f"{reason}."
     return None
 
@@ -85,9 +88,9 @@ def _run_kernels(device: str) -> None:
     (torch.nn.functional.conv2d(ones, ones, padding=1)[0, 0] @ ones[0, 0, :3]).sum().item()
 
 
-def own_device(device: str, shared: bool = False) -> str:
-    """With its number, which other threads need. Processes that share work each have a card."""
-    if device != "cuda" and not (shared and device.startswith("cuda")):
+def own_device(device: str) -> str:
+    """Return the device with its GPU's number, which other threads need."""
+    if device != "cuda":
         return device
     import torch
 
@@ -95,7 +98,7 @@ def own_device(device: str, shared: bool = False) -> str:
 
 
 def ready_for(device: str, tensor: "Tensor") -> "Tensor":
-    """For a GPU, in pinned memory, from which it is copied while the card works."""
+    """Return the tensor in pinned memory for a GPU, which then copies it while it works."""
     if not device.startswith("cuda"):
         return tensor
     import torch
@@ -110,9 +113,9 @@ def copy_to(device: "str | torch.device", tensor: "Tensor") -> "Tensor":
 
 
 def trains_in_bf16(device: str, precision: str) -> bool:
-    """Left to choose, 16 bits are used only where the hardware computes in them.
+    """Tell whether to use 16 bits: for `auto`, only where the hardware computes in them.
 
-    On a card that has no bf16, `autocast` takes float16 for it.
+    On a GPU that has no bf16, `autocast` takes float16 for it.
     """
     if precision != "auto":
         return precision == "bf16"
@@ -127,7 +130,7 @@ def trains_in_bf16(device: str, precision: str) -> bool:
 
 @cache
 def needs_loss_scaling(device: str) -> bool:
-    """Whether its 16 bits are float16, in which small gradients vanish."""
+    """Tell whether the device's 16 bits are float16, in which small gradients vanish."""
     if not device.startswith("cuda"):
         return False
     import torch
@@ -137,6 +140,7 @@ def needs_loss_scaling(device: str) -> bool:
 
 
 def autocast(device: str, bf16: bool) -> AbstractContextManager[Any]:
+    """Return a context that computes in 16 bits, or else in full float32."""
     import torch
 
     if device.startswith("cuda") and not bf16:  # or convolutions would keep only 10 bits

@@ -67,7 +67,7 @@ def limit_library_threads() -> None:
 
 @contextmanager
 def sharing_cores(processes: int) -> Iterator[None]:
-    """For as long as that many processes of this machine work at once."""
+    """Divide the machine's cores among so many processes for the length of the block."""
     _sharers.append(max(1, processes))
     try:
         yield
@@ -76,14 +76,14 @@ def sharing_cores(processes: int) -> Iterator[None]:
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size` items; the last may be shorter."""
+    """Yield lists of `size` items; the last may be shorter."""
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
 
 
 def thread_map(work: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
-    """Like `map`, on threads, and never more than a few items ahead of the consumer."""
+    """Map `work` on threads, in order, never more than a few items ahead of the consumer."""
     threads = threads or cores()
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)

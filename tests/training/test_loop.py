@@ -1,4 +1,3 @@
-import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +6,7 @@ import torch
 from made_up import picture
 from torch import nn
 
+from fewlabel.pipeline.budget import Budget
 from fewlabel.training import loop
 from fewlabel.training.augment import Augmentation
 from fewlabel.training.checkpoint import Checkpoint
@@ -83,7 +83,7 @@ def test_a_loss_that_is_not_finite_stops_the_run():
 
 
 def test_a_passed_deadline_leaves_one_step():
-    assert len(loop.train(learner(), Regression(), SCHEDULE, deadline=time.monotonic())) == 1
+    assert len(loop.train(learner(), Regression(), SCHEDULE, budget=Budget.of(-1))) == 1
 
 
 def test_flips_and_colour_changes_can_be_turned_off():

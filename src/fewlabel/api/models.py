@@ -3,22 +3,21 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 from PIL import Image
 
-from fewlabel.backbones.engines import open_engine, own_engine
+from fewlabel.backbones.engines import open_engine
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import find_images
 from fewlabel.data.images.decode import Source
 from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.devices import choose_device
+from fewlabel.distributed import sharded_map
 from fewlabel.errors import FewlabelError
-from fewlabel.processes.joining import process_count
-from fewlabel.processes.spreading import Shared, spread
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Manifest, Precision
 from fewlabel.runtime.model import Model
@@ -66,14 +65,8 @@ class Predictor:
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
         """For single images. Under a launcher's command, each process answers for a share."""
-        if process_count() == 1:
-            return predictions(self.model, self.engine, sources, threshold)
-        return spread(self._shared, lambda tools, own: predictions(*tools, own, threshold), sources)
-
-    @cached_property
-    def _shared(self) -> Shared[tuple[Model, Engine]]:
-        model, precision, device = self.model, self.precision, self.device
-        return Shared(lambda: (model, own_engine(model.network, precision, device, shared=True)))
+        work = partial(predictions, self.model, self.engine, threshold=threshold)
+        return sharded_map(work, sources)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in ("model", "precision", "device")}

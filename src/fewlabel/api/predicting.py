@@ -7,8 +7,8 @@ from pathlib import Path
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor, sources_of
 from fewlabel.api.resuming import Journal
 from fewlabel.data.images.decode import Source
+from fewlabel.distributed import on_rank_zero, process_group, rank
 from fewlabel.errors import FewlabelError
-from fewlabel.processes.joining import together
 from fewlabel.report.prediction_files import write_predictions
 from fewlabel.runtime.prediction import Prediction
 
@@ -28,24 +28,21 @@ def predict_to(
     `watch` is given the predictions and passes them on, to print them or show progress.
     If it is interrupted, the same call goes on where it stopped.
     """
-
-    def write() -> None:
+    with process_group():
         predictor, target = as_predictor(model), as_path(output)
-        paths = list(dict.fromkeys(map(_file, sources_of(images))))
+        paths = on_rank_zero(lambda: list(dict.fromkeys(map(_file, sources_of(images)))))
         journal = Journal(predictor, threshold, target)
-        with closing(journal.predictions(paths)) as predictions:
+        done = on_rank_zero(lambda: journal.find_saved(paths))
+        if rank():  # it computes its part, and rank 0 writes all
+            missing = (path for path, is_done in zip(paths, done, strict=True) if not is_done)
+            for _ in predictor.answers(missing, threshold):
+                pass
+            return
+        with closing(journal.predictions(paths, done)) as predictions:
             write_predictions(
-                watch(predictions),
-                paths,
-                predictor.model,
-                target,
-                format,
-                overwrite,
-                journal.key,
+                watch(predictions), paths, predictor.model, target, format, overwrite, journal.key
             )
         journal.discard()
-
-    together(write)
 
 
 def _file(source: Source) -> Path:

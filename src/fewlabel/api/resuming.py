@@ -4,12 +4,14 @@ import json
 import time
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from fewlabel import __version__
 from fewlabel.api.models import Predictor
 from fewlabel.cache import Table, digest, file_stamp
 from fewlabel.cache.entries import RUNS
+from fewlabel.distributed import single_process
 from fewlabel.parallel import batched
 from fewlabel.progress import log
 from fewlabel.runtime.prediction import Prediction
@@ -19,7 +21,7 @@ _CHUNK = 500  # answers read back at once
 
 
 class Journal:
-    """It is found by the model, the options and the output; an answer, by its file's stamp."""
+    """The saved answers of one model, options and output, each under its file's stamp."""
 
     def __init__(self, predictor: Predictor, threshold: float | None, output: Path) -> None:
         self._predictor, self._threshold = predictor, threshold
@@ -30,15 +32,24 @@ class Journal:
             model.key,
             ascii((model.manifest.classes, predictor.precision, threshold, output.resolve())),
         )
-        self._table, self._warned = Table(RUNS, self.key), False
+        self._warned = False
 
-    def predictions(self, paths: Sequence[Path]) -> Generator[Prediction, None, None]:
-        """One for each path, in order. Those that were kept have no `probabilities`."""
-        kept = bytearray(len(paths))
-        if self._table.path.exists():
-            chunks = batched(paths, _CHUNK)
-            kept = bytearray(row is not None for chunk in chunks for row in self._rows(chunk))
-            log.info(f"Resuming after {sum(kept):,} of {len(paths):,} images.")
+    @cached_property
+    def _table(self) -> Table:
+        return Table(RUNS, self.key)
+
+    def find_saved(self, paths: Sequence[Path]) -> bytes:
+        """Return a flag for each path, which is set if its answer was saved."""
+        if not self._table.path.exists():
+            return bytes(len(paths))
+        kept = bytes(
+            row is not None for chunk in batched(paths, _CHUNK) for row in self._rows(chunk)
+        )
+        log.info(f"Resuming after {sum(kept):,} of {len(paths):,} images.")
+        return kept
+
+    def predictions(self, paths: Sequence[Path], kept: bytes) -> Generator[Prediction, None, None]:
+        """Yield one for each path, in order. Those that were saved have no `probabilities`."""
         fresh = self._fresh(path for path, done in zip(paths, kept, strict=True) if not done)
         try:
             for chunk in batched(zip(paths, kept, strict=True), _CHUNK):
@@ -49,7 +60,9 @@ class Journal:
                     elif row := next(rows):
                         yield self._unpacked(path, row)
                     else:  # the file changed a moment ago
-                        yield from self._predictor.answers([path], self._threshold)
+                        with single_process():
+                            again = list(self._predictor.answers([path], self._threshold))
+                        yield from again
         finally:
             fresh.close()
 
@@ -88,7 +101,7 @@ class Journal:
                 self._save(unsaved)
 
     def _save(self, rows: dict[str, bytes]) -> None:
-        """A cache that is full or read-only is no reason to stop."""
+        """Save answers, if the cache is neither full nor read-only."""
         try:
             self._table.put(rows)
         except OSError as error:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fewlabel.api.models import PathLike, Predictor, as_path
 from fewlabel.api.trained import Trained
@@ -12,14 +13,20 @@ from fewlabel.cache.entries import cache_root
 from fewlabel.cache.eviction import size_limit, trim
 from fewlabel.data.dataset import Sample
 from fewlabel.data.read import Data
+from fewlabel.distributed import (
+    broadcast,
+    from_rank_zero,
+    on_rank_zero,
+    process_group,
+    rank,
+    world_size,
+)
 from fewlabel.pipeline.budget import Budget, now
 from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.result import TrainingResult, finish
 from fewlabel.pipeline.resuming import run_folder
 from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.splits import Splits, load_splits
-from fewlabel.processes.joining import silence_helper, together
-from fewlabel.processes.launch import is_helper
 from fewlabel.report.pseudo_labels import pseudo_label_table
 from fewlabel.report.training_page import training_page
 from fewlabel.runtime.model import Artifacts, Model
@@ -30,14 +37,17 @@ _USABLE_SHARE, _SPARE_SECONDS = 0.97, 2.5  # of a budget; the rest starts Python
 
 
 class TrainingJob:
-    """It is made first, so that the clock starts and a bad output is refused before any work."""
+    """A run from data to saved model. Making it starts the clock and checks the output."""
 
     def __init__(self, output: PathLike | None, overwrite: bool, inputs: Sequence[Path]) -> None:
         self._folder = None if output is None else as_path(output)
         self._overwrite, self._inputs, self._started = overwrite, inputs, now()
-        silence_helper()
-        if self._folder and not is_helper():
-            check_destination(self._folder, overwrite, inputs)
+        with process_group():
+            on_rank_zero(self._check_destination)
+
+    def _check_destination(self) -> None:
+        if self._folder:
+            check_destination(self._folder, self._overwrite, self._inputs)
 
     def run(
         self,
@@ -49,25 +59,26 @@ class TrainingJob:
         teacher: Model | None = None,
     ) -> Trained:
         """Read the data, train, score and save."""
-        splits = load_splits(data, test, config, unlabeled, extended, teacher)
-        return together(lambda: self._train(splits, config, extended, teacher))
+        with process_group():
+            _share_weights(config.backbone.backbone)
+            splits = load_splits(data, test, config, unlabeled, extended, teacher)
+            return self._train(splits, config, extended, teacher)
 
     def _train(
         self, splits: Splits, config: Config, extended: Model | None, teacher: Model | None
     ) -> Trained:
         seconds = _USABLE_SHARE * (config.run.budget or math.inf) - _SPARE_SECONDS
-        work, limit = run_folder(splits, config, extended or teacher, self._folder), size_limit()
-        budget = Budget(self._started + seconds)
-        run = RunContext.create(splits, config, budget, work.path, extended, teacher)
+        started, limit = broadcast(self._started), size_limit()
+        # A process that holds the folder keeps it from being deleted.
+        work = None if rank() else run_folder(splits, config, extended or teacher, self._folder)
+        folder, budget = broadcast(work.path if work else Path()), Budget(started + seconds)
+        run = RunContext.create(splits, config, budget, folder, extended, teacher)
         result = finish(run, run.task.train(run))
-        model = result.model
-        try:
-            model = replace(model, artifacts=_artifacts(run, result))
-        finally:  # a fault in the report is no reason to lose the model
-            if self._folder:
-                save_model(model, self._folder, self._overwrite, self._inputs)
-        work.discard()
-        trim(cache_root(), limit, since=time.time() - (now() - self._started))
+        model = replace(result.model, artifacts=self._save(run, result))
+        elapsed = now() - started
+        if work:
+            work.discard()
+            trim(cache_root(), limit, since=time.time() - elapsed)
         assert model.manifest.score
         return Trained(
             Predictor(model),
@@ -75,11 +86,28 @@ class TrainingJob:
             result.metrics,
             splits.unreadable,
             splits.leaked,
-            now() - self._started,
+            now() - started,
             result.pool,
             result.distillation,
             result.extension,
         )
+
+    @from_rank_zero
+    def _save(self, run: RunContext, result: TrainingResult) -> Artifacts:
+        """Make the report, save the model with it, and return it."""
+        model = result.model
+        try:
+            model = replace(model, artifacts=_artifacts(run, result))
+        finally:  # a fault in the report is no reason to lose the model
+            if self._folder:
+                save_model(model, self._folder, self._overwrite, self._inputs)
+        return model.artifacts
+
+
+def _share_weights(backbone: Any) -> None:
+    """Give a user's own module rank 0's weights, since each process has initialised its own."""
+    if world_size() > 1 and hasattr(backbone, "state_dict"):
+        backbone.load_state_dict(broadcast(backbone.state_dict()))
 
 
 def given_options(**options: object) -> dict[str, object]:

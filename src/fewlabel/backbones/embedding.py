@@ -11,6 +11,7 @@ from fewlabel.cache import Table, digest
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import UnreadableImage
 from fewlabel.data.images.preprocess import prepare
+from fewlabel.distributed import from_rank_zero, rank
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched
 from fewlabel.pipeline.budget import UNLIMITED, Budget
@@ -24,6 +25,8 @@ _SAVE_EVERY = 128  # images
 
 @dataclass(frozen=True)
 class Embedder:
+    """A backbone with its feature cache. Of several processes, only rank 0 uses the cache."""
+
     network: Network
     precision: Precision = "auto"
     device: str = "cpu"
@@ -41,19 +44,11 @@ class Embedder:
     def embed(
         self, samples: Sequence[Sample], budget: Budget = UNLIMITED, at_least: int = 0
     ) -> np.ndarray:
-        """(N, D) for surveyed samples.
+        """Return the features (N, D) of surveyed samples.
 
         Once the budget is spent, it gives only the leading rows, but `at_least`.
         """
-        features = np.empty((len(samples), self.network.width), np.float32)
-        missing = []
-        for rows in batched(range(len(samples)), 4096):
-            known = self._table.get([samples[row].surveyed.digest for row in rows])
-            for row in rows:
-                if stored := known.get(samples[row].surveyed.digest):
-                    features[row] = np.frombuffer(stored, np.float32)
-                else:
-                    missing.append(row)
+        features, missing = self._read(samples)
         # So a second call, with no time left, gives the rows that the first one gave.
         if missing and missing[0] >= max(1, at_least) and budget.is_spent:
             return features[: missing[0]]
@@ -73,9 +68,27 @@ class Embedder:
                 if row + 1 >= at_least and budget.is_spent:
                     return features[: row + 1]
                 if len(fresh) == _SAVE_EVERY:
-                    self._table.put(fresh)
+                    self._write(fresh)
                     fresh.clear()
         finally:
             if fresh:
-                self._table.put(fresh)
+                self._write(fresh)
         return features
+
+    @from_rank_zero
+    def _read(self, samples: Sequence[Sample]) -> tuple[np.ndarray, list[int]]:
+        """Return the features that the cache holds, and the rows that are still to be filled."""
+        features = np.empty((len(samples), self.network.width), np.float32)
+        missing = []
+        for rows in batched(range(len(samples)), 4096):
+            known = self._table.get([samples[row].surveyed.digest for row in rows])
+            for row in rows:
+                if stored := known.get(samples[row].surveyed.digest):
+                    features[row] = np.frombuffer(stored, np.float32)
+                else:
+                    missing.append(row)
+        return features, missing
+
+    def _write(self, features: dict[str, bytes]) -> None:
+        if rank() == 0:
+            self._table.put(features)

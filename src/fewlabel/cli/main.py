@@ -4,20 +4,25 @@ import atexit
 import errno
 import gc
 import io
+import os
 import sys
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fewlabel import __version__
 from fewlabel.cli.interrupts import interruptible
+from fewlabel.distributed import broadcast, process_group
+from fewlabel.distributed.launcher import read_launch
 from fewlabel.errors import FewlabelError
-from fewlabel.processes.launch import is_helper, is_launched
 
 if TYPE_CHECKING:
     import typer
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_DISTRIBUTED_COMMANDS = {"train", "distill", "predict", "evaluate", "suggest"}
+_INTERRUPTED = 130  # typer's status after Ctrl-C
 _AGAIN = "Run the same command again to go on where it stopped."
 _NO_ROOM = {
     errno.ENOSPC: "the disk is full",
@@ -65,46 +70,58 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    farewell = "" if is_helper() else f"Interrupted. {_advice(sys.argv[1:])}".strip()
+    rank = read_launch().rank
+    if not set(sys.argv[1:2]) & _DISTRIBUTED_COMMANDS:
+        if rank:
+            return
+        if "WORLD_SIZE" in os.environ:  # `demo` trains, and must not wait for the others
+            os.environ["WORLD_SIZE"] = "1"
+    farewell = "" if rank else f"Interrupted. {_advice(sys.argv[1:])}".strip()
     try:
         # Ctrl-C is how `label` is meant to end.
-        with nullcontext() if sys.argv[1:2] == ["label"] else interruptible(farewell):
-            if is_launched():
-                from fewlabel.processes.joining import together
-
-                status = together(_run)
-            else:
-                status = _run()
+        signals = nullcontext() if sys.argv[1:2] == ["label"] else interruptible(farewell)
+        with signals, process_group(), _silenced() if rank else nullcontext():
+            status = broadcast(_run())
     except (FewlabelError, OSError) as error:
-        status = _complain(error)
+        # Rank 0 gets the others' errors too, unless the connection is lost.
+        status = _complain(error) if rank == 0 or isinstance(error, ConnectionError) else 1
     sys.exit(status)
 
 
+@contextmanager
+def _silenced() -> Iterator[None]:
+    with (
+        Path(os.devnull).open("w", errors="ignore") as sink,
+        redirect_stdout(sink),
+        redirect_stderr(sink),
+    ):
+        yield
+
+
 def _run() -> int | str | None:
-    """The exit status."""
+    """Run the command, and return its exit status."""
     try:
         return build_app()()
     except SystemExit as stop:
+        if stop.code == _INTERRUPTED:  # the other processes are at another step
+            raise
         return stop.code
-    except (FewlabelError, OSError) as error:
-        return _complain(error)
     finally:
         with suppress(OSError):  # a launcher ends the rest as soon as one process has failed
             sys.stdout.flush()
 
 
 def _complain(error: Exception) -> int:
+    """Print an error, and return the exit status."""
     text = str(error)
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
         from fewlabel.cache.entries import cache_root
 
         place = f"cannot use {error.filename}: " if error.filename else ""
-        in_cache = Path(error.filename or "").is_relative_to(cache_root())
-        text = (
-            f"{place}{_NO_ROOM[error.errno]}.\n"
-            f"Make room{', or set FEWLABEL_CACHE to a folder on another disk,' * in_cache} "
-            "and run the same command again."
-        )
+        fix = "Make room"
+        if Path(error.filename or "").is_relative_to(cache_root()):
+            fix += ", or set FEWLABEL_CACHE to a folder on another disk,"
+        text = f"{place}{_NO_ROOM[error.errno]}.\n{fix} and run the same command again."
     print(f"error: {text}", file=sys.stderr)
     return 1
 

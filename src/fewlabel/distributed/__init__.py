@@ -15,6 +15,7 @@ from fewlabel.distributed.collectives import (
     rank,
     shard,
     sharded_map,
+    single_process,
     world_size,
 )
 
@@ -27,5 +28,6 @@ __all__ = [
     "rank",
     "shard",
     "sharded_map",
+    "single_process",
     "world_size",
 ]

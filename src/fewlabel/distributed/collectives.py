@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial, wraps
 from itertools import islice
 from pathlib import Path
@@ -82,6 +82,11 @@ def process_group() -> Iterator[None]:
         _state.is_in_group = False
 
 
+def single_process() -> AbstractContextManager[None]:
+    """Run a block in which no other process takes part."""
+    return _running_as(Launch())
+
+
 @contextmanager
 def _running_as(launch: Launch) -> Iterator[None]:
     before, _state.launch = _state.launch, launch
@@ -134,7 +139,7 @@ def from_rank_zero(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def wrapper(*arguments: P.args, **options: P.kwargs) -> R:
-        return on_rank_zero(partial(function, *arguments, **options))
+        return on_rank_zero(wraps(function)(partial(function, *arguments, **options)))
 
     return wrapper
 
@@ -147,7 +152,7 @@ def broadcast(value: T) -> T:
 def _run_alone(work: Callable[[], Any]) -> tuple[Any, Exception | None]:
     """Return the result and the error of work in which no other process takes part."""
     try:
-        with _running_as(Launch()):
+        with single_process():
             return work(), None
     except _USER_ERRORS as error:
         return None, error

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+from fewlabel.distributed import all_gather
+
 clock: Callable[[], float] = time.monotonic  # tests replace it
 
 
 def now() -> float:
-    """Return the clock's time in seconds."""
-    return clock()
+    """Return the clock's time in seconds. In a process group, all get rank 0's."""
+    return all_gather(clock(), "clock")[0]
 
 
 @dataclass(frozen=True)

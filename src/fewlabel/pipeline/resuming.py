@@ -9,6 +9,7 @@ from fewlabel.cache.entries import RUNS
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import attempt
 from fewlabel.data.survey import content_digest
+from fewlabel.distributed import from_rank_zero
 from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.plan import Plan
 from fewlabel.pipeline.splits import Splits
@@ -20,7 +21,7 @@ _VERSION = "3"  # a change to what a checkpoint holds needs a new one
 def run_folder(
     splits: Splits, config: Config, base: Model | None, output: Path | None
 ) -> CacheEntry:
-    """Name the folder, so that any change to an image, a label, a group or an option gives another."""
+    """Return the run's folder. A changed image, label, group or option gives another."""
     backbone = config.backbone.backbone
     parts = [
         _VERSION,
@@ -35,18 +36,27 @@ def run_folder(
 
 
 def _unlabeled_key(sample: Sample) -> str:
-    """Files are not read here, since a run may use few of a large pool."""
+    """Identify an image without reading its file, since a run may use few of a large pool."""
     source = sample.source
     return file_stamp(source) if isinstance(source, Path) else str(attempt(content_digest, source))
 
 
 def stored_plan(folder: Path, make: Callable[[], Plan]) -> Plan:
-    """A budget makes a plan depend on the machine's pace, so a resumed run must not plan again."""
+    """Return the folder's plan, or make and store one. A budget makes plans differ between runs."""
     path = folder / "plan.json"
+    return _read_plan(path) or _write_plan(path, make())
+
+
+@from_rank_zero
+def _read_plan(path: Path) -> Plan | None:
     try:
         return Plan.model_validate_json(path.read_bytes())
     except (OSError, ValueError):
-        plan = make()
+        return None
+
+
+@from_rank_zero
+def _write_plan(path: Path, plan: Plan) -> Plan:
     with replacing(path) as draft:
         draft.write_text(plan.model_dump_json())
     return plan

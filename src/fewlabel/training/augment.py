@@ -43,13 +43,15 @@ _RECOLOURINGS: list[Change] = [
 
 
 class Augmentation(Record):
+    """The random changes that training makes to an image."""
+
     flips: bool = True
     colour: bool = True
     strong: bool = False  # RandAugment
     reasons: tuple[str, ...] = ()  # why the data turned a change off
 
     def apply(self, image: Image.Image, size: Size, random: np.random.Generator) -> np.ndarray:
-        """(H, W, 3) uint8."""
+        """Return a random view, as (H, W, 3) uint8."""
         # Half of the views are whole, since what decides may lie at an edge.
         box = _crop(image.size, random) if random.random() < 0.5 else None
         image = image.resize(size, Image.Resampling.BICUBIC, box)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -11,25 +10,17 @@ from torch import Tensor
 from fewlabel.devices import copy_to, ready_for
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import cores, thread_map
-from fewlabel.processes.joining import Agreed
+from fewlabel.training.data_parallel import own_rows
 from fewlabel.training.objective import Objective
 from fewlabel.training.schedule import Schedule
 from fewlabel.training.workers import forked_map, worker_count
 
-if TYPE_CHECKING:
-    from fewlabel.processes.team import Team
-
 
 def batches(
-    task: Objective,
-    schedule: Schedule,
-    first_step: int,
-    device: str,
-    team: "Team | None" = None,
-    may_fork: bool = False,
+    objective: Objective, schedule: Schedule, first_step: int, device: str, may_fork: bool = False
 ) -> Iterator[list[Tensor]]:
-    """Every batch is full: one that reaches the end of an epoch goes on into the next."""
-    epoch, size = task.epoch, schedule.batch_size
+    """Yield this process's rows of each batch. One that ends an epoch goes on into the next."""
+    epoch, rows = objective.epoch, own_rows(schedule.batch_size, device)
 
     @lru_cache(maxsize=4)
     def order(number: int) -> np.ndarray:
@@ -38,30 +29,26 @@ def batches(
     def example(position: int) -> tuple[np.ndarray, ...]:
         number, offset = divmod(position, len(epoch))
         random = np.random.default_rng([schedule.seed, 1, position])
-        return task.example(int(order(number)[offset]), random)
+        return objective.example(int(order(number)[offset]), random)
 
-    def batch(step: int) -> list[np.ndarray] | Agreed:
+    def batch(step: int) -> list[np.ndarray] | FewlabelError:
         try:
-            examples = [example(position) for position in range(step * size, (step + 1) * size)]
+            examples = [example(step * schedule.batch_size + row) for row in rows]
         except FewlabelError as error:
-            return Agreed(str(error))
+            return error  # raised in a worker, it would get a traceback for a message
         return [np.stack(column) for column in zip(*examples, strict=True)]
 
-    def staged(made: list[np.ndarray] | Agreed) -> list[Tensor]:
-        if isinstance(made, Agreed):
+    def staged(made: list[np.ndarray] | FewlabelError) -> list[Tensor]:
+        if isinstance(made, FewlabelError):
             raise made
         return [ready_for(device, torch.as_tensor(column)) for column in made]
 
     steps = range(first_step, schedule.steps)
-    threads = 1 if device == "cpu" else cores()  # on a CPU, the network needs the cores
-    forks = may_fork and device != "cpu" and team is None
-    if forks and (workers := worker_count(size * sum(part.nbytes for part in example(0)))):
+    forks = may_fork and device != "cpu"
+    if forks and (workers := worker_count(len(rows) * sum(part.nbytes for part in example(0)))):
         ready = thread_map(staged, forked_map(batch, steps, workers), 1)
-    elif team is None:
+    else:
+        threads = 1 if device == "cpu" else cores()  # on a CPU, the network needs the cores
         ready = thread_map(lambda step: staged(batch(step)), steps, threads)
-    else:  # the processes take turns
-        own = thread_map(batch, steps[team.rank :: team.size], threads)
-        makers = (turn % team.size for turn in range(len(steps)))
-        ready = (staged(team.told(next(own) if by == team.rank else None, by)) for by in makers)
     for tensors in ready:
         yield [copy_to(device, tensor) for tensor in tensors]

@@ -9,22 +9,40 @@ import torch
 
 from fewlabel.atomic_write import replacing
 from fewlabel.cache import digest, file_digest
+from fewlabel.distributed import from_rank_zero
+from fewlabel.training.objective import Learner
+from fewlabel.training.optimizers import Optimizers
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The newest saved state of one training. Of several processes, only rank 0 has the file."""
+
     folder: Path  # named after the data, the options and the starting weights
 
+    @from_rank_zero
     def load(self) -> dict[str, Any] | None:
+        """Return the newest state that is undamaged."""
         for path in sorted(self._saved(), reverse=True):
             if path.stem.endswith(file_digest(path)):
                 return torch.load(path, map_location="cpu", weights_only=True)
         return None
 
-    def save(self, step: int, state: dict[str, Any]) -> None:
+    @from_rank_zero
+    def save(
+        self,
+        learner: Learner,
+        losses: list[float],
+        steps: int,
+        optimizers: Optimizers | None = None,
+    ) -> None:
+        """Save the state after `len(losses)` of so many steps, and delete older ones."""
+        state = {"learner": learner.state_dict(), "losses": losses, "steps": steps}
+        if optimizers:
+            state["optimizers"] = optimizers.state_dict()
         content = io.BytesIO()  # written by Python, a full disk is an OSError like any other
         torch.save(state, content)
-        newest = self.folder / f"{step:09}-{digest(content.getbuffer())}.pt"
+        newest = self.folder / f"{len(losses):09}-{digest(content.getbuffer())}.pt"
         with replacing(newest) as draft:
             draft.write_bytes(content.getbuffer())
         for path in self._saved():

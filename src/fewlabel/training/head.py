@@ -44,6 +44,7 @@ class TrainableHead(nn.Module):
         return features
 
     def plain(self) -> Head:
+        """Return it as a NumPy `Head`, with the standardisation folded in."""
         arrays = [parameter.detach().numpy().copy() for parameter in self.parameters()]
         arrays[0] /= self.spread.numpy()
         arrays[1] -= arrays[0] @ self.mean.numpy()
@@ -51,7 +52,7 @@ class TrainableHead(nn.Module):
 
 
 def fresh_head(widths: list[int], seed: int) -> Head:
-    """Small random layers from `widths[0]` features to `widths[-1]` classes."""
+    """Return small random layers from `widths[0]` features to `widths[-1]` classes."""
     random = np.random.default_rng(seed)
     return Head(
         tuple(

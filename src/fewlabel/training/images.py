@@ -2,7 +2,6 @@
 
 import mmap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,7 +14,7 @@ MEMORY = 1 << 30  # bytes
 
 
 class TrainingImages:
-    """Processes that are forked from this one share the memory, and what each has decoded."""
+    """Decoded images by index. Forked workers share the memory, and what each has decoded."""
 
     def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
         self._samples, self._preprocessing = samples, preprocessing
@@ -33,12 +32,9 @@ class TrainingImages:
             row["pixels"], row["is_kept"] = pixels, True
         return Image.fromarray(pixels)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TrainingImages, (self._samples, self._preprocessing)
-
 
 def training_image(sample: Sample, preprocessing: Preprocessing) -> np.ndarray:
-    """(H, W, 3) uint8, of a sample that the survey could read."""
+    """Return the pixels (H, W, 3) uint8 of a sample that the survey could read."""
     try:
         pixels = prepare(sample.source, preprocessing).pixels
     except UnreadableImage as error:

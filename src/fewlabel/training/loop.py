@@ -2,39 +2,35 @@
 
 import math
 from collections import deque
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from fewlabel.devices import autocast, own_device
+from fewlabel.distributed import all_gather, broadcast, rank, world_size
+from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import UNLIMITED, Budget, now
-from fewlabel.processes.joining import Agreed, everywhere
 from fewlabel.progress import log, track
 from fewlabel.training.batches import batches
 from fewlabel.training.checkpoint import Checkpoint
+from fewlabel.training.data_parallel import parallel_loss
 from fewlabel.training.objective import Learner, Objective
 from fewlabel.training.optimizers import Optimizers
 from fewlabel.training.schedule import Schedule
-from fewlabel.training.sharding import average_gradients, sharded
-
-if TYPE_CHECKING:
-    from fewlabel.processes.team import Team
 
 CHECKPOINT_SECONDS = 5.0
 _QUICK_SAVE = 0.1  # seconds; a slower save makes the wait for the next as many times longer
-_UNREAD_ON_GPU = 50  # steps' losses; reading one makes the processor wait for the card
+_UNREAD_ON_GPU = 50  # steps' losses; reading one makes the processor wait for the GPU
 
 
-class Diverged(Agreed):
-    pass
+class Diverged(FewlabelError):
+    """The loss or the weights are no longer finite."""
 
 
 def train(
     learner: Learner,
-    task: Objective,
+    objective: Objective,
     schedule: Schedule,
     *,
     device: str = "cpu",
@@ -43,116 +39,105 @@ def train(
     budget: Budget = UNLIMITED,
     may_fork: bool = False,
 ) -> list[float]:
-    """Train in place, and give each step's loss.
+    """Train in place, and return each step's loss.
 
     If the steps would overrun the budget, the schedule shrinks to fit.
-    `may_fork` says that forked copies of the task share what it keeps in memory.
+    `may_fork` says that forked copies of the objective share what it keeps in memory.
     """
-    state = (checkpoint and checkpoint.load()) or {"losses": [], "steps": schedule.steps}
-    losses: list[float] = state["losses"]
+    state: dict[str, Any] = (checkpoint and checkpoint.load()) or {}
+    losses: list[float] = state.get("losses", [])
+    steps, first = state.get("steps", schedule.steps), len(losses)
     if losses:
         learner.load_state_dict(state.pop("learner"))
-        log.info(f"Resuming at step {len(losses):,} of {state['steps']:,}.")
-    if len(losses) < state["steps"]:
-        losses = everywhere(
-            _Run(
-                learner, task, schedule, device, bf16, state, checkpoint, budget.deadline, may_fork
-            )
-        )
-        weights = learner.cpu().state_dict()
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise Diverged("the weights are not finite after training. Lower --lr.")
+        log.info(f"Resuming at step {first:,} of {steps:,}.")
+    if first < steps:
+        device = own_device(device)
+        _set_training_mode(learner.to(device), schedule)
+        optimizers = Optimizers(learner, schedule, device, bf16)
+        if "optimizers" in state:
+            optimizers.load_state_dict(state.pop("optimizers"))
+        stream = batches(objective, schedule, first, device, may_fork)
+        unread: list[Tensor] = []
+        timer = _StepTimer()
+        with (
+            torch.random.fork_rng([device] if device.startswith("cuda") else []),
+            parallel_loss(learner, objective, schedule.batch_size, device) as loss_of,
+        ):
+            for step, batch in enumerate(track(stream, "Training", steps - first, "steps"), first):
+                all_gather(None, (step, steps))  # a process that could not make its rows says so
+                torch.manual_seed(schedule.seed * 1_000_003 + step + (rank() << 32))  # for dropout
+                with autocast(device, bf16):
+                    loss = loss_of(*batch)
+                optimizers.backward(loss)
+                unread.append(loss.detach() + optimizers.step(schedule.rate_factor(step, steps)))
+
+                timer.end_step()
+                steps = step + 1 + timer.steps_that_fit(steps - step - 1, budget)
+                is_last, saves = step + 1 == steps, timer.is_checkpoint_due
+                if device == "cpu" or saves or is_last or len(unread) == _UNREAD_ON_GPU:
+                    _read_losses(unread, losses)
+                if is_last:
+                    break
+                if saves and checkpoint:
+                    checkpoint.save(learner, losses, steps, optimizers)
+                if saves:
+                    timer.end_checkpoint()
+        _settle_weights(learner.cpu())
         if checkpoint:
-            checkpoint.save(
-                len(losses), {"learner": weights, "losses": losses, "steps": len(losses)}
-            )
-    if len(losses) < 0.9 * schedule.steps:
-        log.warning(f"The budget had room for {len(losses):,} of {schedule.steps:,} steps.")
+            checkpoint.save(learner, losses, steps)
+    if steps < 0.9 * schedule.steps:
+        log.warning(f"The budget had room for {steps:,} of {schedule.steps:,} steps.")
     learner.cpu().eval().zero_grad()
     return losses
 
 
-@dataclass(frozen=True)
-class _Run:
-    """The steps that are left. Of several processes, the first keeps the time and saves."""
-
-    learner: Learner
-    task: Objective
-    schedule: Schedule
-    device: str
-    bf16: bool
-    state: dict[str, Any]
-    checkpoint: Checkpoint | None
-    deadline: float
-    may_fork: bool
-
-    def __call__(self, team: "Team | None") -> list[float]:
-        learner, schedule = self.learner, self.schedule
-        device = own_device(self.device, shared=team is not None)
-        checkpoint = None if team and team.rank else self.checkpoint
-        optimizers = self._prepared(device)
-        losses, steps = list(self.state["losses"]), self.state["steps"]
-        first = len(losses)
-        stream = batches(self.task, schedule, first, device, team, self.may_fork)
-        unread: list[Tensor] = []
-        ends: deque[float] = deque(maxlen=20)
-        due = now() + CHECKPOINT_SECONDS
-        cards = [torch.device(device)] if device.startswith("cuda") else []
-        with torch.random.fork_rng(cards), sharded(learner, team) if team else nullcontext():
-            for step, batch in enumerate(track(stream, "Training", steps - first, "steps"), first):
-                torch.manual_seed(schedule.seed * 1_000_003 + step)  # for dropout
-                with autocast(device, self.bf16):
-                    loss = self.task.loss(learner, *batch)
-                optimizers.backward(loss)
-                if team:
-                    average_gradients(learner, team)
-                unread.append(loss.detach() + optimizers.step(schedule.rate_factor(step, steps)))
-
-                ends.append(ended := now())
-                steps, saves = _fitted(steps, step, ends, self.deadline), ended > due
-                if team:
-                    steps, saves = team.told((steps, saves))
-                last = step + 1 >= steps
-                if device == "cpu" or saves or last or len(unread) == _UNREAD_ON_GPU:
-                    _read(unread, losses)
-                if last:
-                    break
-                if saves:
-                    if checkpoint:
-                        parts = {"learner": learner.state_dict(), "optimizers": optimizers.state()}
-                        checkpoint.save(step + 1, parts | {"losses": losses, "steps": steps})
-                    due = _next_save(began=ended)
-        return losses
-
-    def _prepared(self, device: str) -> Optimizers:
-        self.learner.to(device).train()
-        if self.schedule.frozen_statistics:
-            for layer in self.learner.backbone.modules():
-                if getattr(layer, "running_mean", None) is not None:
-                    layer.eval()
-        optimizers = Optimizers(self.learner, self.schedule, device, self.bf16)
-        if states := self.state.pop("optimizers", None):
-            optimizers.restore(states)
-        return optimizers
+def _set_training_mode(learner: Learner, schedule: Schedule) -> None:
+    learner.train()
+    if schedule.frozen_statistics:
+        for layer in learner.backbone.modules():
+            if getattr(layer, "running_mean", None) is not None:
+                layer.eval()
 
 
-def _fitted(steps: int, step: int, ends: deque[float], deadline: float) -> int:
-    """As many steps as the pace of the last ones allows."""
-    latest = ends[-1]
-    pace = (latest - ends[0]) / max(1, len(ends) - 1)
-    if latest + pace * (steps - step) <= deadline:
-        return steps
-    return min(steps, step + 1 + max(0, int((deadline - latest) / (pace or math.inf))))
+class _StepTimer:
+    """Measures the pace of the last steps, and says when a checkpoint is due."""
+
+    def __init__(self) -> None:
+        self._ends: deque[float] = deque(maxlen=20)
+        self._due = now() + CHECKPOINT_SECONDS
+
+    def end_step(self) -> None:
+        self._ends.append(now())
+
+    def steps_that_fit(self, wanted: int, budget: Budget) -> int:
+        """Return how many of the wanted steps the budget has room for."""
+        pace = (self._ends[-1] - self._ends[0]) / max(1, len(self._ends) - 1)
+        seconds = budget.seconds_left
+        if pace * (wanted + 1) <= seconds:
+            return wanted
+        return min(wanted, max(0, int(seconds / (pace or math.inf))))
+
+    @property
+    def is_checkpoint_due(self) -> bool:
+        return self._ends[-1] > self._due
+
+    def end_checkpoint(self) -> None:
+        saved = now()
+        self._due = saved + CHECKPOINT_SECONDS * max(1, (saved - self._ends[-1]) / _QUICK_SAVE)
 
 
-def _next_save(began: float) -> float:
-    saved = now()
-    return saved + CHECKPOINT_SECONDS * max(1, (saved - began) / _QUICK_SAVE)
-
-
-def _read(unread: list[Tensor], losses: list[float]) -> None:
-    for loss in torch.stack(unread).tolist():
-        if not math.isfinite(loss):
+def _read_losses(unread: list[Tensor], losses: list[float]) -> None:
+    """Move the unread losses to `losses`, as means over the processes."""
+    for parts in zip(*all_gather(torch.stack(unread).tolist(), "losses"), strict=True):
+        if not math.isfinite(loss := sum(parts) / len(parts)):
             raise Diverged(f"the loss is not finite at step {len(losses) + 1}. Lower --lr.")
         losses.append(loss)
     unread.clear()
+
+
+def _settle_weights(learner: Learner) -> None:
+    """Give every process rank 0's weights and statistics, and check that they are finite."""
+    if world_size() > 1:
+        learner.load_state_dict(broadcast(learner.state_dict()))
+    if not all(tensor.isfinite().all() for tensor in learner.state_dict().values()):
+        raise Diverged("the weights are not finite after training. Lower --lr.")

@@ -10,7 +10,7 @@ _MOMENTUM = 0.9
 
 
 class Muon(torch.optim.Optimizer):
-    """For kernels, which torch's own does not take. A small head learns in far fewer steps."""
+    """Muon for convolution kernels, which torch's own does not take."""
 
     def __init__(self, groups: Iterable[dict[str, Any]]) -> None:
         super().__init__(groups, {})
@@ -27,7 +27,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """Newton-Schulz steps, with the paper's coefficients."""
+    """Orthogonalise a matrix by Newton-Schulz steps, with the paper's coefficients."""
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(4):
         square = matrix @ matrix.T

@@ -18,12 +18,17 @@ class Learner(nn.Module):
 
 
 class Objective(Protocol):
+    """A dataset and its loss."""
+
     @property
     def epoch(self) -> np.ndarray:
-        """The indices of one pass over the data. A rare example may appear several times."""
+        """Return the indices of one pass over the data. A rare example may appear several times."""
 
     def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """One augmented example. All chance comes from `random`, so that a run repeats."""
+        """Return one augmented example. All chance comes from `random`, so that a run repeats."""
 
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
-        """`batch` holds each array of `example`, stacked."""
+        """Return the mean loss of `batch`, which holds each array of `example`, stacked.
+
+        With several processes it holds a part of the rows; see `data_parallel`.
+        """

@@ -1,4 +1,4 @@
-"""From a loss to new weights."""
+"""The optimizers that update a learner from its loss."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ _MUON_RATE = 4  # times the rate of the other weights
 
 
 class Optimizers:
+    """A learner's optimizers, with gradient clipping and loss scaling."""
+
     def __init__(self, learner: Learner, schedule: Schedule, device: str, bf16: bool) -> None:
         self._learner, self._weights = learner, list(learner.parameters())
         self._optimizers = _optimizers(learner, schedule)
@@ -28,7 +30,7 @@ class Optimizers:
         self._scaler.scale(loss).backward()
 
     def step(self, rate_factor: float) -> Tensor | float:
-        """Gives 0, or NaN if a gradient was not finite, without waiting for the device."""
+        """Update the weights. Return 0, or NaN for a bad gradient, without waiting for a GPU."""
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
         norm = nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM)
@@ -43,17 +45,17 @@ class Optimizers:
         self._scaler.update()
         return 0 if scaled else 0 * norm  # the scaler skips a step that overflows
 
-    def state(self) -> list[dict[str, Any]]:
+    def state_dict(self) -> list[dict[str, Any]]:
         return [part.state_dict() for part in self._parts]
 
-    def restore(self, states: list[dict[str, Any]]) -> None:
+    def load_state_dict(self, states: list[dict[str, Any]]) -> None:
         for part, state in zip(self._parts, states, strict=True):
             if state:
                 part.load_state_dict(state)
 
 
 def _optimizers(learner: Learner, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Muon takes the head's hidden kernels, and leaves its output layers and the rest to AdamW."""
+    """Make the optimizers. Muon takes only the head's hidden kernels, and AdamW the rest."""
     hidden = [
         w for name, w in learner.head.named_parameters() if w.ndim > 1 and "output" not in name
     ]

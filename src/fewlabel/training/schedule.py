@@ -9,6 +9,8 @@ Optimizer = Literal["adamw", "sgd"]
 
 
 class Schedule(Record):
+    """The number of steps, the batch size and the optimizer's settings."""
+
     steps: int
     batch_size: int
     lr: float
@@ -25,6 +27,6 @@ class Schedule(Record):
         return self.model_copy(update={"steps": steps, **rates})
 
     def rate_factor(self, step: int, steps: int) -> float:
-        """A linear rise, then a cosine fall. A deadline may have cut `steps`."""
+        """Return the factor of a linear warm-up and a cosine decay over `steps`."""
         rise = (step + 1) / (1 + self.warmup * steps)
         return min(1, rise) * (1 + math.cos(math.pi * step / steps)) / 2

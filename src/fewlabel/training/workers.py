@@ -19,7 +19,7 @@ _BATCHES_EACH = 4  # that a worker may have in shared memory
 
 
 def worker_count(batch_bytes: int) -> int:
-    """0 where forking is unsafe, or a container leaves too little shared memory."""
+    """Return how many workers to fork: 0 where that is unsafe, or shared memory is short."""
     if sys.platform != "linux" or multiprocessing.current_process().daemon:
         return 0
     try:
@@ -31,7 +31,7 @@ def worker_count(batch_bytes: int) -> int:
 
 
 def forked_map(work: Callable[[Any], Any], items: Sequence[Any], workers: int) -> Iterator[Any]:
-    """Like `map`. Arrays come back as tensors."""
+    """Map `work` in forked workers, in order. Arrays come back as tensors."""
     yield from DataLoader(
         items,  # type: ignore[arg-type]
         batch_size=None,

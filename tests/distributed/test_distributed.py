@@ -57,50 +57,53 @@ def test_the_loop_matches_one_process_and_a_failure_stops_all(tmp_path):
     assert "another process of this job has stopped" in complaint.splitlines()[-1]
 
     script = runpy.run_path(str(SCRIPT))
-    alone = script["results"]()
+    alone = script["losses_and_shards"]()
     for rank in "01":
         shared = np.load(tmp_path / f"{rank}.npz")
-        for name in ("contrast", "detector"):
+        for name in ("uneven", "one_row", "detector"):
             np.testing.assert_allclose(shared[name], alone[name], rtol=1e-4, atol=1e-4)
-        assert (shared["unreadable"], shared["hurried"]) == ("an image is gone", 1)
+        assert (shared["hurried"], shared["in_time"], shared["rows"]) == (1, 6, 2 + int(rank))
+        assert shared["unreadable"] == "an image is gone"
+        assert shared["rank_zero"] == "only rank 0 looked"
+        assert "different steps" in str(shared["out_of_step"])
         assert "not finite" in str(shared["diverged"])
         items, owners = shared["owners"].T
         assert items.tolist() == list(range(100))
         assert np.unique(owners, return_counts=True)[1].min() > 40
 
-    checkpoint, rest = Checkpoint(tmp_path / "checkpoint"), script["Contrast"]()
+    checkpoint, rest = Checkpoint(tmp_path / "checkpoint"), script["Positives"]()
     resumed = script["trained"](script["network"](), rest, checkpoint=checkpoint)
     assert rest.calls == 3
-    np.testing.assert_allclose(resumed, alone["contrast"], rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(resumed, alone["uneven"], rtol=1e-4, atol=1e-4)
 
 
-def assert_two_machines_match_one(name, inputs, options, folder):
+def on_two_machines(name, inputs, options, folder):
     flags = [f"--{option}={value}" for option, value in options.items()]
     command = ["-m", "fewlabel", name, *inputs, "-o", folder / "two", *flags]
-    leader, helper = ended(two_machines(command, folder))
-    assert (leader[2], helper) == (0, ("", "", 0)), leader[1]
-    assert "cannot be sent" not in leader[1]
-    assert list((folder / "1/graphs").glob("*.onnx"))  # it ran the network on its share
+    first, second = ended(two_machines(command, folder))
+    assert (first[2], second) == (0, ("", "", 0)), first[1]
+    assert list((folder / "1/graphs").glob("*.onnx"))  # it ran the network on its part
+    assert not list(folder.glob("[01]/runs/*"))
 
-    getattr(fewlabel, name)(*inputs, folder / "one", **options)
+
+def test_train_on_two_machines_matches_one(colours, tmp_path):
+    options = {"method": "finetune", "backbone": MODELS / "darknet-classifier", "epochs": 2}
+    options |= {"precision": "float32", "optimizer": "sgd"}
+    on_two_machines("train", [colours], options, tmp_path)
+    fewlabel.train(colours, tmp_path / "one", **options)
     one, two = (
-        safetensors.numpy.load_file(folder / each / "model.safetensors") for each in ("one", "two")
+        safetensors.numpy.load_file(tmp_path / each / "model.safetensors")
+        for each in ("one", "two")
     )
     for key in one:
         np.testing.assert_allclose(two[key], one[key], rtol=1e-3, atol=1e-4)
 
 
-def test_train_on_two_machines(colours, tmp_path):
-    options = {"method": "finetune", "backbone": MODELS / "darknet-classifier", "epochs": 2}
-    options |= {"precision": "float32", "optimizer": "sgd"}
-    assert_two_machines_match_one("train", [colours], options, tmp_path)
-
-
-def test_distill_a_detector_on_two_machines(tmp_path):
+def test_distill_a_detector_on_two_machines_within_a_budget(tmp_path):
     images = write_scenes(tmp_path / "images", range(20), classes=())
     options = {"student": MODELS / "darknet-classifier", "size": 96, "epochs": 0.05}
-    options |= {"precision": "float32", "lr": 0.001}
-    assert_two_machines_match_one("distill", [MODELS / "yolo", images], options, tmp_path)
+    on_two_machines("distill", [MODELS / "yolo", images], options | {"budget": "1h"}, tmp_path)
+    assert fewlabel.load(tmp_path / "two").classes == fewlabel.load(MODELS / "yolo").classes
 
 
 def test_predict_under_torchrun(colours, tmp_path):
