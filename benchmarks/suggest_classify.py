@@ -74,15 +74,15 @@ def rounds(x, y, parts, batch):
     space.add(x)
     vectors = space.vectors()
     while len(rows) < len(y):
-        doubts = None
+        uncertainty = None
         if len(set(y[rows])) > 1:
             classes, head = probe(x[rows], y[rows], parts)
-            opinions = MarginUncertainty(classes)
-            opinions.add(head.probabilities(x))
-            doubts, _ = opinions.weights()
+            margins = MarginUncertainty(classes, lambda _, x, head=head: head.probabilities(x))
+            margins.add_images((), x)
+            uncertainty, _ = margins.weights()
         labeled = np.isin(np.arange(len(y)), rows)
         rows = rows + [
-            pick.row for pick in select_batch(vectors, batch, labeled, uncertainty=doubts)
+            pick.row for pick in select_batch(vectors, batch, labeled, uncertainty=uncertainty)
         ]
         yield rows
 

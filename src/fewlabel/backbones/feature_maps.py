@@ -8,6 +8,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 
+from fewlabel.backbones.layers import forward_hooks
 from fewlabel.errors import FewlabelError
 
 
@@ -28,12 +29,9 @@ def find_maps(net: nn.Module, channels: int, strides: Sequence[int]) -> tuple[st
         is_map = 1 < rows < columns and abs(columns - rows * width / height) < 2
         calls.append((names[module], 2 ** round(math.log2(height / rows)) if is_map else None))
 
-    hooks = [module.register_forward_hook(record) for module in names]
     # A head of fixed size may fail, but by then the maps are in.
-    with suppress(RuntimeError, AssertionError), torch.no_grad():
+    with suppress(RuntimeError, AssertionError), forward_hooks(names, record), torch.no_grad():
         net.eval()(torch.zeros(1, channels, height, width))
-    for hook in hooks:
-        hook.remove()
     uses = Counter(name for name, _ in calls)
     last: dict[int, str] = {}
     for name, stride in calls:
@@ -57,11 +55,6 @@ def read_maps(net: nn.Module, names: Sequence[str], images: Tensor) -> list[Tens
         if module is modules[-1]:
             raise _StopForward
 
-    hooks = [module.register_forward_hook(keep) for module in modules]
-    try:
-        with suppress(_StopForward):
-            net(images)
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with forward_hooks(modules, keep), suppress(_StopForward):
+        net(images)
     return [maps[module] for module in modules]

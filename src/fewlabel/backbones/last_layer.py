@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from fewlabel.backbones.layers import forward_hooks
 from fewlabel.errors import FewlabelError
 
 
@@ -19,18 +20,14 @@ def find_last_layer(net: nn.Module, example: Tensor) -> tuple[str | None, tuple[
         if isinstance(output, Tensor):
             calls.append((module, output.clone()))  # an in-place activation may follow
 
-    hooks = [module.register_forward_hook(record) for module in weighted]
     try:
-        with torch.no_grad():
+        with forward_hooks(weighted, record), torch.no_grad():
             answer = net.eval()(example + torch.linspace(-1, 1, example.shape[-1]))
     except (RuntimeError, AssertionError, ValueError) as error:
         raise FewlabelError(
             f"the backbone does not run on images of shape {tuple(example.shape[1:])}; "
             f"set the size that it needs. It says: {str(error).splitlines()[0]}"
         ) from error
-    finally:
-        for hook in hooks:
-            hook.remove()
     if not calls or not isinstance(answer, Tensor):
         return None, ()
     layer, output = calls[-1]

@@ -1,8 +1,8 @@
 """A network's layers, with their shapes, parameters and multiply-adds."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -24,6 +24,15 @@ class Layer:
     shape: tuple[int, ...]  # of the output, without the batch
     parameters: int
     multiply_adds: int
+
+
+@contextmanager
+def forward_hooks(modules: Iterable[nn.Module], hook: Callable[..., None]) -> Iterator[None]:
+    """Call `hook` after the forward pass of each module, inside the block."""
+    with ExitStack() as handles:
+        for module in modules:
+            handles.enter_context(module.register_forward_hook(hook))
+        yield
 
 
 @contextmanager
