@@ -1,6 +1,5 @@
 """What the writers of labels are given, and what they share."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
-from fewlabel.data.files import is_image_name
+from fewlabel.data.files import is_image_name, relative_name
 from fewlabel.data.images.decode import Size
 from fewlabel.data.layout.image_locator import name_key
 
@@ -39,9 +38,7 @@ class LabeledImage:
 
     def path_from(self, folder: Path) -> str:
         """Return the image's path from a label file's folder, so that both can move together."""
-        path, start = self.path.parent.resolve() / self.path.name, folder.resolve()
-        way = Path(os.path.relpath(path, start)) if path.anchor == start.anchor else path
-        return way.as_posix()
+        return relative_name(self.path.parent.resolve() / self.path.name, folder.resolve())
 
 
 def copy_images(

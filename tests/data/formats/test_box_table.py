@@ -72,3 +72,15 @@ def test_a_folder_of_negatives_as_data_of_its_own(tree, table, negatives):
     dataset = read_dataset(sources, ReadOptions(missing_labels="background"))
     assert boxes(dataset) == [(("c",), [BOX])] * 2 + [((), [])] * 2
     assert [s.source.name for s in dataset.unlabeled] == ["3.jpg"]
+
+
+def test_labels_settle_the_task_of_merged_data(tree):
+    root = tree("pets/cat/1.jpg", "pets/dog/2.jpg", "boxes/3.jpg", "pool/4.jpg")
+    table = root / "boxes/labels.csv"
+    table.write_text("file,label,x1,y1,x2,y2\n3.jpg,DELETE_WHEN_CHECKED,0,0,9,9\n")
+    assert read_dataset([root / "pool", table]).task == "detect"
+    merged = read_dataset([table, root / "pets"])
+    assert (merged.task, merged.classes) == ("classify", ["cat", "dog"])
+    table.write_text("file,label,x1,y1,x2,y2\n3.jpg,cat,0,0,9,9\n")
+    with pytest.raises(FewlabelError, match=r"has a class for each image, but .* has boxes"):
+        read_dataset([root / "pets", table])
