@@ -58,8 +58,3 @@ def flush(path: Path) -> None:
     """Wait until a file is on the disk."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
-
-
-def inert(text: str) -> str:
-    """Return a CSV cell that a spreadsheet shows as text and does not run as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from fewlabel.atomic_write import inert
 from fewlabel.data.files import is_image_name
 from fewlabel.data.layout.split_names import split_named
 from fewlabel.data.tables.json_lines import read_json_lines
@@ -90,8 +89,8 @@ def column_key(name: str) -> str:
 
 def _inert_cell(text: str) -> str:
     """Escape a formula. What already looks escaped gets another quote, so reading is exact."""
-    bare = text.lstrip("'")
-    return text if inert(bare) == bare else f"'{text}"
+    is_formula = text.lstrip("'").lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
 
 
 def unescape_formulas(sheet: Sheet) -> Sheet:
