@@ -88,7 +88,7 @@ def _run_kernels(device: str) -> None:
     (torch.nn.functional.conv2d(ones, ones, padding=1)[0, 0] @ ones[0, 0, :3]).sum().item()
 
 
-def own_device(device: str) -> str:
+def indexed_device(device: str) -> str:
     """Return the device with its GPU's number, which other threads need."""
     if device != "cuda":
         return device
@@ -97,7 +97,7 @@ def own_device(device: str) -> str:
     return f"cuda:{torch.cuda.current_device()}"
 
 
-def ready_for(device: str, tensor: "Tensor") -> "Tensor":
+def pinned_for(device: str, tensor: "Tensor") -> "Tensor":
     """Return the tensor in pinned memory for a GPU, which then copies it while it works."""
     if not device.startswith("cuda"):
         return tensor

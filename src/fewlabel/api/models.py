@@ -64,7 +64,7 @@ class Predictor:
         return self.answers(sources_of(images), threshold)
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
-        """For single images. Under a launcher's command, each process answers for a share."""
+        """Yield a prediction for each single image. In a process group, each computes a part."""
         work = partial(predictions, self.model, self.engine, threshold=threshold)
         return sharded_map(work, sources)
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor, sources_of
-from fewlabel.api.resuming import Journal
+from fewlabel.api.resuming import PredictionJournal
 from fewlabel.data.images.decode import Source
 from fewlabel.distributed import on_rank_zero, process_group, rank
 from fewlabel.errors import FewlabelError
@@ -31,7 +31,7 @@ def predict_to(
     with process_group():
         predictor, target = as_predictor(model), as_path(output)
         paths = on_rank_zero(lambda: list(dict.fromkeys(map(_file, sources_of(images)))))
-        journal = Journal(predictor, threshold, target)
+        journal = PredictionJournal(predictor, threshold, target)
         done = on_rank_zero(lambda: journal.find_saved(paths))
         if rank():  # it computes its part, and rank 0 writes all
             missing = (path for path, is_done in zip(paths, done, strict=True) if not is_done)

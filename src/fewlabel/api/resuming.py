@@ -20,7 +20,7 @@ SAVE_SECONDS = 1.0
 _CHUNK = 500  # answers read back at once
 
 
-class Journal:
+class PredictionJournal:
     """The saved answers of one model, options and output, each under its file's stamp."""
 
     def __init__(self, predictor: Predictor, threshold: float | None, output: Path) -> None:

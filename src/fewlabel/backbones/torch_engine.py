@@ -12,9 +12,9 @@ from fewlabel.data.images.preprocess import PreparedImage, Preprocessing
 from fewlabel.devices import (
     autocast,
     copy_to,
+    indexed_device,
     needs_loss_scaling,
-    own_device,
-    ready_for,
+    pinned_for,
     trains_in_bf16,
 )
 from fewlabel.parallel import batched, thread_map
@@ -37,7 +37,7 @@ class TorchEngine:
         precision: Precision,
         device: str,
     ) -> None:
-        self._device = device = own_device(device)
+        self._device = device = indexed_device(device)
         self._module = module.to(device)
         room = _BATCH_PIXELS // (4 if device == "cpu" else 1)
         self._batch = max(1, room // (preprocessing.width * preprocessing.height))
@@ -60,7 +60,7 @@ class TorchEngine:
         ) -> tuple[Loaded[T], Tensor]:
             loaded, images = load_batch(batch, load)
             pixels = torch.from_numpy(np.stack(images)) if images else torch.zeros(0)
-            return loaded, ready_for(self._device, pixels)
+            return loaded, pinned_for(self._device, pixels)
 
         def answered(
             stage: tuple[Loaded[T], Tensor],

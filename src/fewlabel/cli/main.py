@@ -65,17 +65,17 @@ def _version(wanted: bool) -> None:
 
 
 def main() -> None:
+    """Run the command line, alone or as one of a launcher's processes."""
     # Imports and lists of samples make many objects and little garbage.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    rank = read_launch().rank
-    if not set(sys.argv[1:2]) & _DISTRIBUTED_COMMANDS:
+    rank, world_size, *_ = read_launch()
+    if world_size > 1 and not set(sys.argv[1:2]) & _DISTRIBUTED_COMMANDS:
         if rank:
             return
-        if "WORLD_SIZE" in os.environ:  # `demo` trains, and must not wait for the others
-            os.environ["WORLD_SIZE"] = "1"
+        os.environ["WORLD_SIZE"] = "1"  # `demo` trains, and must not wait for the others
     farewell = "" if rank else f"Interrupted. {_advice(sys.argv[1:])}".strip()
     try:
         # Ctrl-C is how `label` is meant to end.
@@ -127,6 +127,7 @@ def _complain(error: Exception) -> int:
 
 
 def _advice(arguments: list[str]) -> str:
+    """Return what to tell a user who has interrupted this command."""
     if arguments[:1] == ["predict"]:
         writes = any(argument.startswith(("-o", "--output")) for argument in arguments)
         return _AGAIN if writes else "With -o, predict can go on where it stopped."

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fewlabel.devices import copy_to, ready_for
+from fewlabel.devices import copy_to, pinned_for
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import cores, thread_map
 from fewlabel.training.data_parallel import own_rows
@@ -41,7 +41,7 @@ def batches(
     def staged(made: list[np.ndarray] | FewlabelError) -> list[Tensor]:
         if isinstance(made, FewlabelError):
             raise made
-        return [ready_for(device, torch.as_tensor(column)) for column in made]
+        return [pinned_for(device, torch.as_tensor(column)) for column in made]
 
     steps = range(first_step, schedule.steps)
     forks = may_fork and device != "cpu"

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fewlabel.devices import autocast, own_device
+from fewlabel.devices import autocast, indexed_device
 from fewlabel.distributed import all_gather, broadcast, rank, world_size
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import UNLIMITED, Budget, now
@@ -51,7 +51,7 @@ def train(
         learner.load_state_dict(state.pop("learner"))
         log.info(f"Resuming at step {first:,} of {steps:,}.")
     if first < steps:
-        device = own_device(device)
+        device = indexed_device(device)
         _set_training_mode(learner.to(device), schedule)
         optimizers = Optimizers(learner, schedule, device, bf16)
         if "optimizers" in state:
