@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import fewlabel
 from fewlabel.cli.main import build_app
+from fewlabel.data.dataset import Dataset
 from fewlabel.errors import FewlabelError
 
 
@@ -74,6 +75,17 @@ def test_images_in_memory(colour_model):
 
 def test_a_spent_budget_samples_the_pool_and_says_so(pool, colour_model, notes):
     assert len(fewlabel.suggest(pool, 2, backbone=colour_model, budget=1e-6)) == 2
+    assert any("a random 16 of the 18" in line for line in notes)
+
+
+def test_the_budget_includes_reading_the_labels(pool, colour_model, notes, monkeypatch):
+    def slow_reading(*arguments):
+        monkeypatch.setattr("fewlabel.pipeline.budget.clock", lambda: 60)
+        return Dataset()
+
+    monkeypatch.setattr("fewlabel.pipeline.budget.clock", lambda: 0)
+    monkeypatch.setattr("fewlabel.api.suggesting.read_given_labels", slow_reading)
+    fewlabel.suggest(pool, 2, backbone=colour_model, budget=60)
     assert any("a random 16 of the 18" in line for line in notes)
 
 

@@ -10,13 +10,13 @@ import fewlabel
 from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.cli.summaries import data_text
 from fewlabel.errors import DownloadError
-from fewlabel.pipeline import data_checks
+from fewlabel.tasks.classify import checks as class_checks
 
 
 @pytest.fixture
 def faulty(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        data_checks, "_FEW", (BackboneRequest("test_resnet", 32, pretrained=False), 100)
+        class_checks, "_FEW", (BackboneRequest("test_resnet", 32, pretrained=False), 100)
     )
     train = write_classes(tmp_path / "data/train", 12)
     test = write_classes(tmp_path / "data/test", 3, first_seed=100)
@@ -51,7 +51,7 @@ def test_without_a_backbone_the_rest_is_still_checked(faulty, monkeypatch, most,
     def offline(*_):
         raise DownloadError("cannot download it.", "Give --weights.")
 
-    monkeypatch.setattr(data_checks, "load_backbone", offline)
+    monkeypatch.setattr(class_checks, "load_backbone", offline)
     checks = fewlabel.inspect(faulty, check_images=most).checks
     assert (len(checks.leaks), checks.wrong_labels, checks.outliers) == (1, None, None)
     assert why in checks.notes[0] and "--weights" not in checks.notes[0]
