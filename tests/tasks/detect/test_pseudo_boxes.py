@@ -10,9 +10,11 @@ from fewlabel.boxes.detections import Detections
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
 from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.pipeline.subset import Subset
 from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
+from fewlabel.tasks.detect.methods.distill import pool_holdout
 from fewlabel.tasks.detect.metrics.detector_metrics import ap_with_weights, measure
 from fewlabel.tasks.detect.pseudo_labels.box_fusion import fuse_boxes
 from fewlabel.tasks.detect.pseudo_labels.label_coverage import coverage_of
@@ -91,3 +93,11 @@ def test_a_folder_says_which_classes_its_images_cover():
     ]
     covered = coverage_of(samples, ["cat", "dog", "fox", "owl"], known=2)
     assert list(covered.values()) == [{0}, {2, 3}, {2, 3}, {2, 3}, {0, 3}, {2, 3}]
+
+
+@pytest.mark.parametrize(
+    ("images", "groups", "held"), [(0, 1, 0), (30, 30, 3), (70, 70, 7), (960, 960, 60), (40, 2, 0)]
+)
+def test_a_tenth_of_a_pool_is_held_out_unless_it_has_few_groups(images, groups, held):
+    pool = Subset([Sample(None, str(n), None) for n in range(images)], np.arange(images) % groups)
+    assert pool_holdout(pool, seed=0).sum() == held

@@ -40,9 +40,7 @@ def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
         raise FewlabelError("there is no readable image to learn from, apart from the test images.")
     is_labeled, validation = bool(run.validation), run.validation
     if not is_labeled:
-        most = min(_MOST_HELD, len(pool) / (_POOL_FOLDS + 0.5))  # the half survives rounding down
-        few_groups = len(np.unique(pool.groups)) < FOLDS  # one would be too much to give up
-        held = holdout_mask(pool, np.zeros(len(pool)), run.seed, most, few_groups)
+        held = pool_holdout(pool, run.seed)
         blank = [replace(sample, target=BACKGROUND) for sample in pool[held].samples]
         pool, validation = pool[~held], Subset(blank, pool[held].groups)
     run = replace(
@@ -76,6 +74,13 @@ def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
     return TrainingResult(
         model, new, distillation=distillation, pseudo_labels=strategy.pseudo_labels
     )
+
+
+def pool_holdout(pool: Subset, seed: int) -> np.ndarray:
+    """Choose a tenth of the pool, or less of a large one, and none if it has only a few groups."""
+    most = min(_MOST_HELD, len(pool) / (_POOL_FOLDS + 0.5))  # folds are counted by rounding down
+    few_groups = len(np.unique(pool.groups)) < FOLDS
+    return holdout_mask(pool, np.zeros(len(pool)), seed, most, few_groups)
 
 
 def _is_tiny_yolo(model: Model) -> bool:

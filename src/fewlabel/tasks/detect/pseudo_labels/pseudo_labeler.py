@@ -98,7 +98,7 @@ class PseudoLabeler:
                 as_annotation(unsure, classes, ignored=True),
             )
             sample = replace(image.sample, target=joined(given, *added))
-            labels = (*image.pseudo_labels, *_as_pseudo_labels(image.sample, sure))
+            labels = (*image.pseudo_labels, *_as_pseudo_labels(sample, sure))
             filled[row] = PartlyLabeledImage(sample, image.missing - known, labels, image.holdout)
         return [image for image in filled if not image.missing & known]
 

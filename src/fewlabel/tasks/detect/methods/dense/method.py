@@ -54,7 +54,7 @@ class DenseMethod(DetectorMethod):
         self._headless = headless_network(run, self._geometry)
         assert isinstance(self._headless.architecture, DenseDetector)
         self._architecture = self._headless.architecture
-        # Kept for students: the views of `train` and `holdout`, and how they were standardised.
+        # Kept for students: the views of `labeled` and `holdout`, and how they were standardised.
         self._labeled: list[list[ViewFeatures]] = []
         self._statistics: Tensors = {}
 
@@ -155,15 +155,7 @@ class DenseMethod(DetectorMethod):
         width, height = geometry.view
         rule = rule.model_copy(update={"width": width, "height": height})
         made = thread_map(make, range(count), threads=1 if run.device == "cpu" else 0)
-        results = embed_views(
-            made,
-            FeatureMaps(headless, rule),
-            head,
-            geometry.stride,
-            run.device,
-            run.bf16,
-            set_statistics,
-        )
+        results = embed_views(made, FeatureMaps(headless, rule), head, run, set_statistics)
         embedded: list[list[ViewFeatures]] = [[] for _ in parts]
         for number, view in enumerate(track(results, "Embedding", count, "views")):
             embedded[bool(order[number] >= first)].append(view)

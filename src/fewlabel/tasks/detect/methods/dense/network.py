@@ -54,8 +54,8 @@ class FeatureMaps(nn.Module):
     def __init__(self, network: Network, preprocessing: Preprocessing) -> None:
         super().__init__()
         assert isinstance(network.architecture, DenseDetector)
-        size, stride = (preprocessing.width, preprocessing.height), network.architecture.stride
-        self._grid = (size[1] // stride, size[0] // stride)
+        size, self.stride = (preprocessing.width, preprocessing.height), network.architecture.stride
+        self._grid = (size[1] // self.stride, size[0] // self.stride)
         self.normalize = Normalize(preprocessing)
         self.towers = nn.ModuleList(
             BackboneMaps(

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fewlabel.devices import autocast
 from fewlabel.parallel import batched
+from fewlabel.pipeline.run import RunContext
 from fewlabel.tasks.detect.augmented_views import CLASS, OBJECT, STATE
 from fewlabel.tasks.detect.methods.dense.head import DenseHead, Standardize
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
@@ -33,19 +34,17 @@ def embed_views(
     views: Iterable[tuple[np.ndarray, np.ndarray]],
     maps: FeatureMaps,
     head: DenseHead,
-    stride: int,
-    device: str,
-    bf16: bool,
-    set_statistics: bool = True,
+    run: RunContext,
+    set_statistics: bool,
 ) -> Iterable[ViewFeatures]:
     """Yield each view's maps. The first may set the statistics by which `head` scales them."""
-    maps.to(device).eval()
+    maps.to(run.device).eval()
     for number, group in enumerate(batched(views, _VIEWS_FOR_STATISTICS)):
-        with torch.no_grad(), autocast(device, bf16):
+        with torch.no_grad(), autocast(run.device, run.bf16):
             batches = (
                 np.stack([pixels for pixels, _ in batch]) for batch in batched(group, _BATCH)
             )
-            outputs = [maps(torch.from_numpy(pixels).to(device)) for pixels in batches]
+            outputs = [maps(torch.from_numpy(pixels).to(run.device)) for pixels in batches]
         levels = []
         for norm, parts in zip(head.standardize, zip(*outputs, strict=True), strict=True):
             level = torch.cat(parts).float().cpu()
@@ -55,7 +54,7 @@ def embed_views(
                 norm(level).clamp(-1e4, 1e4).permute(0, 2, 3, 1).half().contiguous().numpy()
             )
         for row, (_, targets) in enumerate(group):
-            in_cells = targets / np.array([stride] * 4 + [1, 1, 1], np.float32)
+            in_cells = targets / np.array([maps.stride] * 4 + [1, 1, 1], np.float32)
             yield ViewFeatures([level[row] for level in levels], in_cells)
 
 

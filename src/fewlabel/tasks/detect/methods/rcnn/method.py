@@ -60,8 +60,7 @@ class RcnnMethod(DetectorMethod):
         return plan_rcnn(self.run, self._samples, self._start)
 
     def models(self, stage: Stage) -> Iterator[Model]:
-        run = self.run
-        work = RcnnSettings.of(stage)
+        run, work = self.run, RcnnSettings.model_validate(stage.settings)
         regions = RegionProposals(
             proposals=work.proposals,
             side=work.side,
@@ -75,7 +74,7 @@ class RcnnMethod(DetectorMethod):
         searches = thread_map(dataset.proposals, range(len(learned)))
         for _ in track(searches, "Proposing regions", len(learned)):
             pass
-        network, tuned = self._finetune(stage, dataset, len(learned))
+        network, tuned = self._finetune(stage, dataset, work)
 
         engine = open_engine(network, run.config.run.prediction_precision, run.device)
         # The held-out images join the linear models, which are quick to fit again.
@@ -94,16 +93,16 @@ class RcnnMethod(DetectorMethod):
             yield run.model(network, postprocess, {}, head)
 
     def _finetune(
-        self, stage: Stage, dataset: ProposalDataset, images: int
+        self, stage: Stage, dataset: ProposalDataset, work: RcnnSettings
     ) -> tuple[Network, Head]:
-        run, work = self.run, RcnnSettings.of(stage)
+        run = self.run
         trunk = build_trunk(self._start).requires_grad_()
         outputs = len(run.classes) + 1 + 4
         head = TrainableHead(fresh_head([self._start.width, outputs], run.seed))
         assert stage.schedule
         batch_size, budget = stage.schedule.batch_size, run.budget.reserving(work.after_training)
         objective = RegionObjective(
-            dataset, np.arange(images), batch_size, run.augmentation.choose()
+            dataset, np.arange(work.images), batch_size, run.augmentation.choose()
         )
         schedule = stage.schedule.model_copy(update={"batch_size": 1})  # an example is a batch
         self.run.train_network(Learner(trunk, head), objective, schedule, self._start.key, budget)

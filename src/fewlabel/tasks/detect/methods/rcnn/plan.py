@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
@@ -39,10 +38,6 @@ class RcnnSettings(Record):
     each: int  # regions of an embedded image
     after_training: float  # seconds to leave
     after_embedding: float
-
-    @classmethod
-    def of(cls, stage: Stage) -> Self:
-        return cls.model_validate(stage.settings)
 
 
 def plan_rcnn(run: DetectorRun, train: Sequence[Sample], network: Network) -> Stage:
