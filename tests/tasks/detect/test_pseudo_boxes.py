@@ -75,7 +75,8 @@ def test_a_weight_counts_an_image_that_many_times(seed):
 def test_perfect_images_still_leave_doubt():
     truths, found = [Annotation([[0, 0, 9, 9]], ["a"])], [Detections([[0, 0, 9, 9]], [0.9], [0])]
     interval = measure(truths * 10, found * 10, ["a"], threshold=0.5).ap50_interval
-    assert interval == pytest.approx((0.6915, 1), abs=1e-4)  # the exact one for 10 of 10
+    # The exact bound for 10 of 10, less what COCO's mean of 101 points can lose of an area.
+    assert interval == pytest.approx((0.6915 * 100 / 101, 1), abs=1e-4)
 
 
 def test_a_folder_says_which_classes_its_images_cover():

@@ -1,7 +1,8 @@
 """A teacher's detections as the annotation that a student learns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -25,8 +26,8 @@ class SoftAnnotation(Annotation):
         return digest(super().key, self.uncertainties.tobytes())
 
     def __getitem__(self, which: slice | list[int] | np.ndarray) -> "SoftAnnotation":
-        selected = vars(super().__getitem__(which))
-        return SoftAnnotation(**selected | {"uncertainties": self.uncertainties[which]})
+        selected = cast(SoftAnnotation, super().__getitem__(which))
+        return replace(selected, uncertainties=self.uncertainties[which])
 
 
 def uncertainties_of(boxes: Annotation) -> np.ndarray:
