@@ -21,7 +21,7 @@ def test_a_prediction_has_the_fields_of_every_task(output):
 
 def test_results_can_be_pickled(colours):
     trained = fewlabel.train(colours, **QUICK)
-    images = [picture(colour, 7) for colour in COLOURS.values()]
+    images = [picture(colour, 700) for colour in COLOURS.values()]
     predictions = trained.model.predict(images)
     assert pickle.loads(pickle.dumps(trained)).model.predict(images) == predictions
     assert [p.label for p in pickle.loads(pickle.dumps(predictions))] == list(COLOURS)
