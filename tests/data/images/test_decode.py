@@ -159,9 +159,8 @@ def test_the_callers_image_is_left_alone(picture):
 
 
 def test_no_heavy_library_is_imported():
-    modules = (
-        "images.preprocess read survey channel_statistics duplicates.related_images splits".split()
-    )  # noqa: SIM905
+    modules = ["images.preprocess", "read", "survey", "channel_statistics", "splits"]
+    modules.append("duplicates.related_images")
     imports = "; ".join(f"import fewlabel.data.{name}" for name in modules)
     code = f"import sys; {imports}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
