@@ -20,7 +20,7 @@ def digest(*parts: str | bytes | memoryview) -> str:
 def file_digest(path: Path) -> str:
     """Hash a file's content, read in pieces."""
     with path.open("rb", buffering=0) as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def file_stamp(path: Path) -> str:
