@@ -125,7 +125,7 @@ def test_shots_of_a_few_boards_whose_labels_differ_stay_distinct():
     def groups(step):
         boxes = [Annotation([[step * i, 0, step * i + 4, 9]], ["flaw"]) for i in range(24)]
         pairs = zip(samples, boxes, strict=True)
-        return find_related([replace(s, label=None, annotation=box) for s, box in pairs]).tolist()
+        return find_related([replace(s, target=box) for s, box in pairs]).tolist()
 
     assert groups(step=4) == list(range(24))
     assert groups(step=0) == 4 * list(range(6))
