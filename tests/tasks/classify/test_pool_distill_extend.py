@@ -296,7 +296,7 @@ def test_a_recall_threshold_decides_in_predict_and_in_onnx(tmp_path):
 
 
 def test_the_example_distills_a_cnn_into_a_better_mlp(shared):
-    example = Path(__file__).parents[2] / "examples/distill_mlp.py"
+    example = Path(__file__).parents[3] / "examples/distill_mlp.py"
     command = [sys.executable, example, shared / "datasets/mnist"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     cnn, alone, distilled = (float(line.split()[-1][:-1]) for line in printed.splitlines())
