@@ -14,7 +14,6 @@ import weakref
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -91,9 +90,6 @@ class CacheEntry:
         """Delete it, unless another run is using it too."""
         self._release()
         remove(self.path)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CacheEntry, (self.path.parent.name, self.path.name)  # in the receiver's own cache
 
 
 def files_of(path: Path) -> list[Path]:

@@ -23,9 +23,6 @@ class Table(CacheEntry):
     def __init__(self, part: str, name: str) -> None:
         super().__init__(part, f"{name}.sqlite")
 
-    def __reduce__(self) -> tuple[type["Table"], tuple[str, str]]:
-        return Table, (self.path.parent.name, self.path.stem)
-
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         """Return the entries that exist and are intact."""
 
