@@ -52,7 +52,8 @@ def suggest(
     overwrite: Overwrite = False,
 ) -> None:
     """Say which images to label next."""
-    keywords = forwarded(locals(), "count", "as_json") | {"labeled": labeled or ()}
+    keywords = forwarded(locals(), "count", "as_json")
+    keywords["labeled"] = labeled or ()
     from fewlabel.text import shown
 
     for one in fewlabel.suggest(n=count, **keywords):
@@ -76,7 +77,8 @@ def label(
     browser: Annotated[bool, Option(help="Open the page, or only print its address.")] = True,
 ) -> None:
     """Label the suggested images in the browser, one key each."""
-    keywords = forwarded(locals(), "browser") | {"labeled": labeled or ()}
+    keywords = forwarded(locals(), "browser")
+    keywords["labeled"] = labeled or ()
     from fewlabel.api.labeling import label, open_page
     from fewlabel.labeling.background_embedder import THREAD
     from fewlabel.text import shown, table
