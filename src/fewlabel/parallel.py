@@ -5,7 +5,6 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
@@ -84,6 +83,8 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 def thread_map(work: Callable[[T], R], items: Iterable[T], threads: int = 0) -> Iterator[R]:
     """Map `work` on threads, in order, never more than a few items ahead of the consumer."""
+    from concurrent.futures import Future, ThreadPoolExecutor  # here, so that `--help` is quick
+
     threads = threads or cores()
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)

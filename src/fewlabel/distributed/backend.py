@@ -1,6 +1,7 @@
 """The connections between the processes, over torch.distributed."""
 
 import atexit
+import logging
 import os
 from datetime import timedelta
 from functools import cache
@@ -23,6 +24,8 @@ _groups: dict[str | None, Any] = {}  # by use; the key None marks a default grou
 def connect() -> None:
     """Join the other processes, once. The user's script may have a default group already."""
     launch = read_launch()
+    if launch.rank:
+        log.setLevel(logging.ERROR)
     log.info(f"Working in {launch.world_size} processes.")
     if not distributed.is_initialized():
         if gpus := torch.cuda.device_count():

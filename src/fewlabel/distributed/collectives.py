@@ -1,6 +1,5 @@
 """Entering the process group, and the calls that all of its processes make together."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +12,6 @@ from typing import Any, ParamSpec, TypeVar
 from fewlabel.distributed.launcher import Launch, read_launch
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import sharing_cores
-from fewlabel.progress import log
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -56,8 +54,6 @@ def process_group() -> Iterator[None]:
         return
     from fewlabel.distributed import backend
 
-    if launch.rank:
-        log.setLevel(logging.ERROR)
     backend.connect()
     _state.is_in_group = True
     try:
