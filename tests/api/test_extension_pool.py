@@ -15,7 +15,7 @@ def test_an_extension_is_compared_with_one_from_the_labels_alone(colour_model, t
     trained = fewlabel.train(data, extend=colour_model, unlabeled=POOL)
     pool = trained.pool
     assert (pool.offered, pool.used, pool.kept, pool.with_pool.images) == (24, 24, True, 32)
-    assert pool.evidence.gain == pytest.approx(0, abs=0.1) and pool.labels_only.value > 0.9
+    assert pool.comparison.gain == pytest.approx(0, abs=0.1) and pool.labels_only.value > 0.9
     assert "from the labels only" in trained.summary(tmp_path)
 
 

@@ -75,7 +75,7 @@ def _subject(run: RunContext, result: TrainingResult, labels: int) -> str:
     if images:
         noun = "new labeled image" if result.extension else "labeled image"
         subject += f", from {counted(images, noun)}"
-    if images and labels != images:
+    if images and run.task.label_noun[0] != "image":
         subject += f" with {counted(labels, *run.task.label_noun)}"
     return subject
 
