@@ -51,10 +51,12 @@ def evaluate(
     """
     report = None if output is None else report_path(as_path(output), overwrite)
     predictor = as_predictor(model)
-    reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding)
+    loaded, task = predictor.model, predictor.model.task
+    reading = ReadOptions(
+        group, missing_labels, label_column, label_pattern, encoding, loaded.manifest.task
+    )
     dataset = read_dataset(as_sources(data), reading)
     split, samples = held_out_samples(dataset)
-    loaded, task = predictor.model, predictor.model.task
     if get_task(dataset.task) is not task:
         raise FewlabelError(f"this model is scored on data that has {task.label_phrase}.")
     if threshold is not None:

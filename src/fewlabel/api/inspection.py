@@ -16,6 +16,7 @@ from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.task_choice import check_task
 from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.store.folder import is_model
@@ -76,6 +77,7 @@ def inspect(
     subject: Predictor | Data | Sequence[Data],
     output: PathLike | None = None,
     *,
+    task: str | None = None,
     check_images: int | None = None,
     group: str | None = None,
     missing_labels: MissingLabels = "unlabeled",
@@ -100,8 +102,10 @@ def inspect(
 
             model_page(model.manifest, model.layers).write(report, overwrite)
         return model
-    reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding)
-    surveyed = survey(read_dataset(as_sources(subject), reading))
+    reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding, task)
+    dataset = read_dataset(as_sources(subject), reading)
+    check_task(dataset, task)
+    surveyed = survey(dataset)
     data = _inspect_data(surveyed, check_images)
     if report:
         from fewlabel.report.data_page import data_page

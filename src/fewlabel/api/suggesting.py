@@ -84,7 +84,12 @@ def suggest(
     samples = samples_of(images)
     if output is not None:
         _check_output(as_path(output), [sample.source for sample in samples], overwrite)
-    reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
+    reading = ReadOptions(
+        label_column=label_column,
+        label_pattern=label_pattern,
+        encoding=encoding,
+        task=guide.manifest.task if guide else None,
+    )
     own, inside = read_given_labels(as_sources(labeled), samples, reading), Dataset()
     if isinstance(images, str | os.PathLike) and as_path(images).is_dir():
         inside = read_labels_in_folder(as_path(images), guide, reading)

@@ -18,6 +18,7 @@ from fewlabel.api.training_job import TrainingJob, given_options
 from fewlabel.data.files import is_image_name
 from fewlabel.data.read import Data, as_sources
 from fewlabel.data.read_options import MissingLabels, ReadOptions
+from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.config import (
     AugmentationConfig,
     BackboneConfig,
@@ -39,6 +40,7 @@ def train(
     *,
     unlabeled: Images | None = None,
     test: Data | None = None,
+    task: str | None = None,
     method: str = "auto",
     pool: bool = True,
     rounds: int | None = None,
@@ -69,13 +71,19 @@ def train(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Trained:
-    """Train a classifier or a detector, and save it to `output` if that is given.
+    """Train a model, and save it to `output` if that is given.
 
-    The options are those of the command; see docs/classify.md and docs/detect.md.
+    The data tells the task unless `task` does. The options are those of the command; see the
+    guide to each task in docs/.
     """
     job = TrainingJob(output, overwrite, paths_among(data, test, extend, backbone, weights))
+    extended = None if extend is None else as_predictor(extend).model
+    if extended:
+        if task not in (None, extended.manifest.task):
+            raise FewlabelError("--extend keeps the task of its model. Leave --task out.")
+        task = extended.manifest.task
     config = Config(
-        ReadOptions(group, missing_labels, label_column, label_pattern, encoding),
+        ReadOptions(group, missing_labels, label_column, label_pattern, encoding, task),
         BackboneConfig.checked(
             backbone=as_backbone(backbone),
             weights=weights,
@@ -104,7 +112,6 @@ def train(
             head=None if head == "linear" else head, recall=recall or None, scorer=scorer
         ),
     )
-    extended = None if extend is None else as_predictor(extend).model
     extra = None if unlabeled is None else samples_of(unlabeled)
     return job.run(as_sources(data), test, extra, config, extended=extended)
 
@@ -146,7 +153,9 @@ def distill(
     job = TrainingJob(output, overwrite, paths_among(model, images, test, student, weights))
     teacher = as_predictor(model).model
     config = Config(
-        ReadOptions(group, missing_labels, label_column, label_pattern, encoding),
+        ReadOptions(
+            group, missing_labels, label_column, label_pattern, encoding, teacher.manifest.task
+        ),
         BackboneConfig.checked(
             backbone=as_backbone(student), weights=weights, pretrained=pretrained, size=size
         ),

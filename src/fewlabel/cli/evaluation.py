@@ -20,6 +20,7 @@ from fewlabel.cli.parameters import (
     Model,
     Overwrite,
     Precision,
+    Task,
     forwarded,
 )
 
@@ -59,6 +60,7 @@ def inspect(
     subject: Annotated[list[Path], Argument(help="Data, or a model folder.", metavar="DATA|MODEL")],
     output: Report = None,
     as_json: Json = False,
+    task: Task = None,
     check_images: Annotated[
         int | None,
         Option(help="The most images to check for wrong labels and outliers; 0 skips that."),

@@ -6,11 +6,16 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from fewlabel.tasks import TASKS
+
 Model = Annotated[Path, Argument(help="A model folder.", metavar="MODEL")]
 NewModel = Annotated[Path, Option("-o", "--output", help="The model folder to write.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace an earlier output, if it is unchanged.")
+]
+Task = Annotated[
+    str | None, Option(help=f"One of {', '.join(TASKS)}. By default, the data decides.")
 ]
 Group = Annotated[
     str | None,

@@ -18,6 +18,7 @@ from fewlabel.cli.parameters import (
     NewModel,
     Overwrite,
     Precisions,
+    Task,
 )
 
 commands = typer.Typer()
@@ -46,6 +47,7 @@ def train(
     output: NewModel,
     unlabeled: Unlabeled = None,
     test: Test = None,
+    task: Task = None,
     method: Annotated[
         str, Option(help="One of the task's methods, such as probe, finetune, self-train or yolo.")
     ] = "auto",

@@ -46,6 +46,7 @@ def read_dataset(
     """Read folders, label files and mappings of class to images, and merge them by class name.
 
     The `pool` is not added, but the images of an export that comes without them are sought in it.
+    Labels that cannot serve `options.task` keep their own task, for the caller to refuse.
     """
     options = options or ReadOptions()
     if not sources:
@@ -59,7 +60,10 @@ def read_dataset(
     if options.missing_labels == "background":
         _add_negatives(parts, places, sizes)
     _refuse_mixed_tasks(parts)
-    return merge(parts, places)
+    dataset = merge(parts, places)
+    if options.task and not dataset.labeled:
+        dataset.task = options.task
+    return dataset
 
 
 def _read_one(source: Data, options: ReadOptions, given: set[Path]) -> Dataset:

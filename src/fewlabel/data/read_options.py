@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from fewlabel.errors import FewlabelError
+from fewlabel.tasks import check_task_name
 
 MissingLabels = Literal["unlabeled", "background"]
 NO_GROUPS = "none"  # as the group: no column groups the images
@@ -20,8 +21,11 @@ class ReadOptions:
     label_column: str | None = None
     label_pattern: str | None = None  # a regular expression that finds the class in a file name
     encoding: str | None = None  # of text files that do not declare theirs
+    task: str | None = None  # what the labels are read for, where they could serve several tasks
 
     def __post_init__(self) -> None:
+        if self.task is not None:
+            check_task_name(self.task)
         if self.missing_labels not in get_args(MissingLabels):
             raise FewlabelError(
                 f"missing labels are unlabeled or background, not '{self.missing_labels}'."

@@ -18,6 +18,7 @@ from fewlabel.pipeline.classes import check_classes, fit_to_teacher, same_spelli
 from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.image_hashes import image_hashes, seen_by_backbone
 from fewlabel.pipeline.subset import Subset
+from fewlabel.pipeline.task_choice import announce_task, check_task
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.tasks import get_task
@@ -73,6 +74,7 @@ def load_splits(
         return check_classes(get_task(dataset.task).classes(dataset, samples, old, when))
 
     classes_of(dataset.train)  # unfit data is refused before the search for copies
+    announce_task(dataset.task, config.data.task)
     samples = list(dataset.samples())
     related = find_related(samples)
     train, val, held, leaked = _without_leaks(dataset, related, needs_labels=not teacher)
@@ -119,9 +121,10 @@ def _read(
     task = get_task(dataset.task)
     if extended and extended.task is not task:
         raise FewlabelError(f"the labels that go with this model are {extended.task.label_phrase}.")
+    check_task(dataset, config.data.task)
     config.check(task, "distill" if teacher else "extend" if extended else None)
     if test is not None:
-        _use_as_test(dataset, read_dataset([test], config.data))
+        _use_as_test(dataset, read_dataset([test], replace(config.data, task=dataset.task)))
     return dataset
 
 

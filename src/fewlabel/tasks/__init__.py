@@ -16,9 +16,14 @@ TASKS = {
 }
 
 
+def check_task_name(name: str) -> None:
+    """Refuse a name that is not in the table."""
+    if name not in TASKS:
+        raise FewlabelError(f"'{name}' is not a task. The tasks are {', '.join(TASKS)}.")
+
+
 @cache
 def get_task(name: str) -> "Task":
     """Return the task of this name."""
-    if name not in TASKS:
-        raise FewlabelError(f"'{name}' is not a task. The tasks are {', '.join(TASKS)}.")
+    check_task_name(name)
     return resolve_name(TASKS[name])()
