@@ -2,16 +2,8 @@
 
 from typing import Literal
 
-from fewlabel.runtime.manifest import Architecture, Record, Tower
-
-
-class MapSource(Record):
-    """A backbone, and where its feature maps are read."""
-
-    tower: Tower
-    modules: tuple[str, ...] = ()  # whose outputs are read; none for a transformer
-    block: int = -1  # at which a transformer is read
-    scale: float = 1  # of the image that a transformer sees
+from fewlabel.backbones.map_source import MapSource
+from fewlabel.runtime.manifest import Architecture, Tower
 
 
 class DenseDetector(Architecture):

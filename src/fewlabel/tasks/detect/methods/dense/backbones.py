@@ -9,11 +9,12 @@ import torch
 from fewlabel.backbones.feature_maps import find_maps
 from fewlabel.backbones.layers import multiply_adds
 from fewlabel.backbones.loading import load_backbone
+from fewlabel.backbones.map_source import MapSource
 from fewlabel.backbones.trunk import build_trunk
 from fewlabel.pipeline.costs import DINO, MOBILENET
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network
-from fewlabel.tasks.detect.architecture import DenseDetector, MapSource
+from fewlabel.tasks.detect.architecture import DenseDetector
 from fewlabel.tasks.detect.methods.dense.input_geometry import InputGeometry
 from fewlabel.tasks.detect.methods.dense.network import FeatureMaps
 from fewlabel.tasks.detect.run import DetectorRun

@@ -1,51 +1,17 @@
 """The default detector as a torch module: frozen backbones, and the head on their maps."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fewlabel.backbones.feature_maps import read_maps
-from fewlabel.backbones.trunk import Normalize, TowerModule, load_tensors, untrained, with_channels
-from fewlabel.data.images.decode import Size
+from fewlabel.backbones.backbone_maps import BackboneMaps
+from fewlabel.backbones.trunk import Normalize, load_tensors
 from fewlabel.data.images.preprocess import Preprocessing
-from fewlabel.runtime.network import Network, Tensors, under
-from fewlabel.tasks.detect.architecture import DenseDetector, MapSource
+from fewlabel.runtime.network import Network, under
+from fewlabel.tasks.detect.architecture import DenseDetector
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
-
-
-class BackboneMaps(nn.Module):
-    """Normalised images of one `size` to a backbone's maps."""
-
-    def __init__(
-        self, source: MapSource, tensors: Tensors, size: Size, own: nn.Module | None
-    ) -> None:
-        super().__init__()
-        tower = source.tower
-        net: Any = TowerModule(tower, untrained(tower, own)).net
-        self.net = net
-        load_tensors(self.net, tensors)
-        self._source = source
-        if not source.modules:
-            patch = net.patch_embed.patch_size[0]
-            self._shape = tuple(patch * max(2, round(n * source.scale / patch)) for n in size[::-1])
-            net.set_input_size(self._shape)
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        if self._source.modules:
-            return read_maps(
-                self.net, self._source.modules, with_channels(images, self._source.tower.channels)
-            )
-        smaller = functional.interpolate(images, self._shape, mode="bilinear")
-        return self.net.forward_intermediates(
-            smaller,
-            indices=[self._source.block],
-            stop_early=True,
-            norm=True,
-            intermediates_only=True,
-        )
 
 
 class FeatureMaps(nn.Module):
