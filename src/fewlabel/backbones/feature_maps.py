@@ -1,4 +1,4 @@
-"""Feature maps from any backbone, for detectors."""
+"""Feature maps from any backbone, for detectors and segmenters."""
 
 import math
 from collections import Counter
@@ -58,3 +58,23 @@ def read_maps(net: nn.Module, names: Sequence[str], images: Tensor) -> list[Tens
     with forward_hooks(modules, keep), suppress(_StopForward):
         net(images)
     return [maps[module] for module in modules]
+
+
+class Standardize(nn.Module):
+    """Standardises each channel, since some are a hundred times larger than the rest."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(1, channels, 1, 1))
+        self.register_buffer("scale", torch.ones(1, channels, 1, 1))
+
+    def fit(self, maps: Tensor) -> None:
+        variance, self.mean = torch.var_mean(maps, (0, 2, 3), correction=0, keepdim=True)
+        floor = 0.1 * variance.mean().clamp(max=10 * variance.median()) + 1e-8
+        self.scale = (variance + floor).rsqrt()
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return (maps - self.mean) * self.scale

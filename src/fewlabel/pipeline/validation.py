@@ -11,6 +11,8 @@ from fewlabel.pipeline.scoring import ScoreSource
 from fewlabel.pipeline.splits import Splits
 from fewlabel.pipeline.subset import Subset
 
+_POOL_FOLDS, _MOST_HELD = 10, 60  # one fold is held out where no labeled image is
+
 
 @dataclass
 class Validator:
@@ -64,3 +66,10 @@ def holdout_mask(
     learned = {label for sample in subset[~held].samples for label in sample.labels}
     needed = np.array([not learned.issuperset(sample.labels) for sample in subset.samples])
     return held & ~np.isin(subset.groups, subset.groups[barred | needed | held.all()])
+
+
+def pool_holdout(pool: Subset, seed: int) -> np.ndarray:
+    """Choose a tenth of the pool, or less of a large one, and none if it has only a few groups."""
+    most = min(_MOST_HELD, len(pool) / (_POOL_FOLDS + 0.5))  # folds are counted by rounding down
+    few_groups = len(np.unique(pool.groups)) < FOLDS
+    return holdout_mask(pool, np.zeros(len(pool)), seed, most, few_groups)

@@ -11,10 +11,10 @@ from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import ImageInfo, Sample
 from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.pipeline.subset import Subset
+from fewlabel.pipeline.validation import pool_holdout
 from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
-from fewlabel.tasks.detect.methods.distill import pool_holdout
 from fewlabel.tasks.detect.metrics.detector_metrics import ap_with_weights, measure
 from fewlabel.tasks.detect.pseudo_labels.box_fusion import fuse_boxes
 from fewlabel.tasks.detect.pseudo_labels.label_coverage import coverage_of

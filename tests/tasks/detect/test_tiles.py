@@ -5,19 +5,19 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from fewlabel.data.images.preprocess import Preprocessing
+from fewlabel.data.images.tiles import tile_spans
 from fewlabel.runtime.engine import Outputs
 from fewlabel.runtime.manifest import Manifest, Towers
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Tiling
 from fewlabel.tasks.detect.predict import detections
-from fewlabel.tasks.detect.tiles import tile_spans
 
 
 @given(st.integers(1, 3000), st.integers(0, 64), st.floats(0, 1))
 def test_some_tile_answers_for_an_object_and_sees_it_whole(length, overlap, place):
     side = min(overlap, length)
     start = place * (length - side)
-    tiles = tile_spans(length, 128, overlap)
+    tiles = tile_spans(length, 128, overlap, 4)
     owners = [t for t in tiles if t.core_start <= start + side / 2 < t.core_end]
     assert any(t.start - 1 <= start and start + side <= t.start + 129 for t in owners)
 

@@ -1,11 +1,9 @@
 """Detecting in overlapping tiles, where objects would shrink away in the whole image."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -20,30 +18,13 @@ from fewlabel.data.images.preprocess import (
     decode_for,
     fit_image,
 )
+from fewlabel.data.images.tiles import cut_tile, tile_spans
 from fewlabel.parallel import thread_map
 from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Tiling
 
 _SLACK = 4  # px by which cores overlap, since two tiles place one object's centre differently
-
-
-class TileSpan(NamedTuple):
-    """A tile along one axis. It answers for the objects whose centres lie in its core."""
-
-    start: int
-    core_start: float
-    core_end: float
-
-
-def tile_spans(length: int, tile: int, overlap: int) -> list[TileSpan]:
-    """Spread overlapping tiles evenly along one axis."""
-    count = max(1, math.ceil((length - overlap) / (tile - overlap)))
-    starts = np.linspace(0, max(0, length - tile), count).round().astype(int)
-    seams = [-math.inf, *((starts[1:] + starts[:-1] + tile) / 2), math.inf]
-    return [
-        TileSpan(int(s), seams[i] - _SLACK, seams[i + 1] + _SLACK) for i, s in enumerate(starts)
-    ]
 
 
 def propose_in_tiles(
@@ -74,8 +55,11 @@ def _in_tiles(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each tile's own boxes, in pixels of the full image, and their scores."""
     image = decoded.image
-    axes = (tile_spans(n, side, tiling.overlap) for n, side in zip(image.size, tile, strict=True))
-    for (x, y), outputs in engine.run(product(*axes), partial(_cut, image, tile)):
+    axes = (
+        tile_spans(n, side, tiling.overlap, _SLACK)
+        for n, side in zip(image.size, tile, strict=True)
+    )
+    for (x, y), outputs in engine.run(product(*axes), partial(cut_tile, image, tile)):
         assert isinstance(outputs, Outputs)
         boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
         corners = boxes.reshape(-1, 2, 2) * tile + (x.start, y.start)
@@ -97,9 +81,3 @@ def _in_whole(
     boxes = boxes_to_source(boxes, decoded.size, rule)
     large = box_lengths(boxes) > longer_than
     return boxes[large], scores[large]
-
-
-def _cut(image: Image.Image, tile: Size, place: tuple[TileSpan, ...]) -> PreparedImage:
-    canvas = Image.new("RGB", tile, (128, 128, 128))
-    canvas.paste(image, (-place[0].start, -place[1].start))
-    return PreparedImage(np.asarray(canvas), tile)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.data.annotation import BACKGROUND
-from fewlabel.data.splits import FOLDS
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.costs import MOBILENET, Cost, known_cost
 from fewlabel.pipeline.image_hashes import image_hashes
@@ -13,7 +12,7 @@ from fewlabel.pipeline.model_stats import TIMING_SECONDS, measure_model
 from fewlabel.pipeline.records import Distillation
 from fewlabel.pipeline.result import TrainingResult
 from fewlabel.pipeline.subset import Subset
-from fewlabel.pipeline.validation import holdout_mask
+from fewlabel.pipeline.validation import pool_holdout
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
@@ -24,7 +23,6 @@ from fewlabel.tasks.detect.run import DetectorRun
 from fewlabel.text import listed
 
 _MOST_IMAGES = 1000  # or tiles
-_POOL_FOLDS, _MOST_HELD = 10, 60  # one fold is held out where no labeled image is
 
 
 def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
@@ -74,13 +72,6 @@ def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
     return TrainingResult(
         model, new, distillation=distillation, pseudo_labels=strategy.pseudo_labels
     )
-
-
-def pool_holdout(pool: Subset, seed: int) -> np.ndarray:
-    """Choose a tenth of the pool, or less of a large one, and none if it has only a few groups."""
-    most = min(_MOST_HELD, len(pool) / (_POOL_FOLDS + 0.5))  # folds are counted by rounding down
-    few_groups = len(np.unique(pool.groups)) < FOLDS
-    return holdout_mask(pool, np.zeros(len(pool)), seed, most, few_groups)
 
 
 def _is_tiny_yolo(model: Model) -> bool:

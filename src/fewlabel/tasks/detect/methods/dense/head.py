@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fewlabel.backbones.feature_maps import Standardize
+
 _PRIOR = 0.01  # the confidence of an untrained cell
 _DROPOUT = 0.3  # of the backbones' channels
 _SHORTCUT_GAIN = 0.2
@@ -20,26 +22,6 @@ class CellPredictions(NamedTuple):
     rough: Tensor  # (N, cells, 4): x1, y1, x2, y2
     boxes: Tensor  # the same, with each edge snapped to the object's
     logits: Tensor  # (N, cells, classes)
-
-
-class Standardize(nn.Module):
-    """Standardises each channel, since some are a hundred times larger than the rest."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(1, channels, 1, 1))
-        self.register_buffer("scale", torch.ones(1, channels, 1, 1))
-
-    def fit(self, maps: Tensor) -> None:
-        variance, self.mean = torch.var_mean(maps, (0, 2, 3), correction=0, keepdim=True)
-        floor = 0.1 * variance.mean().clamp(max=10 * variance.median()) + 1e-8
-        self.scale = (variance + floor).rsqrt()
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return (maps - self.mean) * self.scale
 
 
 class DenseHead(nn.Module):

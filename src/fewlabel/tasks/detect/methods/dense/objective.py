@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fewlabel.backbones.feature_maps import Standardize
 from fewlabel.devices import autocast
 from fewlabel.parallel import batched
 from fewlabel.pipeline.run import RunContext
 from fewlabel.tasks.detect.augmented_views import CLASS, OBJECT, STATE
-from fewlabel.tasks.detect.methods.dense.head import DenseHead, Standardize
+from fewlabel.tasks.detect.methods.dense.head import DenseHead
 from fewlabel.tasks.detect.methods.dense.loss import dense_loss
 from fewlabel.tasks.detect.methods.dense.network import FeatureMaps
 from fewlabel.training.objective import Learner
