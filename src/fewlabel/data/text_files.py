@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fewlabel.errors import FewlabelError
+from fewlabel.progress import log
 
 JsonObject = dict[str, Any]
 
@@ -59,7 +60,19 @@ def read_text(path: Path, *, quiet: bool = False) -> str:
         raise _wrong_encoding(path, declared) from None
     if "\0" in text and not quiet:  # UTF-16 without its mark is valid UTF-8
         raise _wrong_encoding(path, declared)
+    if not (quiet or declared) and _differs_as_utf8(content, text):
+        log.warning(
+            f"{path} is read as {encoding}, as --encoding says, but it is valid UTF-8 too. If it is "
+            "UTF-8, its accents are misread: save all files as UTF-8, and give no --encoding."
+        )
     return text.replace("\0", "")
+
+
+def _differs_as_utf8(content: bytes, text: str) -> bool:
+    try:
+        return content.decode() != text
+    except UnicodeError:
+        return False
 
 
 def _declared_encoding(content: bytes) -> str | None:

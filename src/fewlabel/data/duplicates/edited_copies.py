@@ -4,8 +4,9 @@ Images form a group if they match one another clearly better than any of them ma
 So the shots of a fixed camera, which all match about equally well, stay distinct.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,10 @@ from fewlabel.data.duplicates.thumbnails import unpack
 from fewlabel.parallel import thread_map
 from fewlabel.progress import track
 
-LARGEST_GROUP = 64  # more images that match are taken for the shots of a fixed camera
-_CLASS_SHARE = 1 / 3  # as are more than this share of a class
+_MANY = 64  # images of several classes that match are the shots of a fixed camera
+_MUCH_OF_CLASS, _WHOLE_CLASS = 1 / 3, 0.9
 
-_TABLE = "edited-copies-4"  # a change to the search, the alignment or the rules needs a new name
+_TABLE = "edited-copies-5"  # a change to the search, the alignment or the rules needs a new name
 # A pair counts only if no outsider matches its group with a mismatch under its clearance.
 _MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4"), ("edited", "?")])
 _BATCH = 64  # pairs
@@ -32,6 +33,11 @@ _MOST_TWO_TONE_MISMATCH = 0.01
 _MOST_ZOOM = 1.45
 _CLEARLY = 2.5  # times the mismatch within a group, which outsiders must exceed
 _EDITED_MARGIN, _UNEDITED_MARGIN = 0.0005, 0.1  # and by how much
+
+
+class _Cluster(NamedTuple):
+    rows: list[int]
+    edited: bool  # most of the pairs that join it show an edit
 
 
 def find_edited_copies(samples: Sequence[Sample]) -> np.ndarray:
@@ -148,34 +154,56 @@ def _similar_colour(colours: np.ndarray) -> np.ndarray:
 
 
 def _groups(matches: np.ndarray, labels: list[str | None]) -> np.ndarray:
-    """Return an id an image: the largest single-linkage clusters that stand clear of the rest.
+    """Return an id an image: the largest clear clusters that are not a fixed camera's shots."""
+    clusters = list(_clear_clusters(matches, len(labels)))
+    class_sizes = Counter(labels)
+    clustered: dict[str | None, set[int]] = defaultdict(set)
+    for cluster in clusters:
+        for row in cluster.rows:
+            clustered[labels[row]].add(row)
+
+    def is_one_picture(cluster: _Cluster) -> bool:
+        counts = Counter(labels[row] for row in cluster.rows)
+        label = max(counts, key=lambda label: (label is not None, counts[label]))
+        share = counts[label] / class_sizes[label]
+        mixed = len(counts.keys() - {None}) > 1
+        if share <= _MUCH_OF_CLASS:
+            return not mixed or len(cluster.rows) <= _MANY
+        if mixed or label is None or share > _WHOLE_CLASS:
+            return False
+        # A class of two photos with their copies, or of two bursts, has a second cluster.
+        return cluster.edited or len(clustered[label]) > counts[label]
+
+    groups = np.arange(len(labels))
+    for cluster in filter(is_one_picture, clusters):
+        groups[cluster.rows] = cluster.rows[0]
+    return groups
+
+
+def _clear_clusters(matches: np.ndarray, count: int) -> Iterator[_Cluster]:
+    """Yield the single-linkage clusters that stand clear of the rest, inner ones first.
 
     `matches` are sorted, best first.
     """
-    class_sizes = Counter(labels)
-    cluster_of, group_of = list(range(len(labels))), list(range(len(labels)))
+    cluster_of = list(range(count))
     members = {row: [row] for row in cluster_of}
-    needed = [0.0] * len(labels)
+    needed, edits = [0.0] * count, [0] * count
 
-    def accept_if_clear(cluster: int, nearest_outsider: float) -> None:
+    def if_clear(cluster: int, nearest_outsider: float) -> Iterator[_Cluster]:
         rows = members[cluster]
-        if 1 < len(rows) <= LARGEST_GROUP and nearest_outsider > needed[cluster]:
-            counts = Counter(labels[row] for row in rows)
-            label = max(counts, key=lambda label: (label is not None, counts[label]))
-            if counts[label] <= _CLASS_SHARE * class_sizes[label]:
-                for row in rows:
-                    group_of[row] = cluster
+        if len(rows) > 1 and nearest_outsider > needed[cluster]:
+            yield _Cluster(list(rows), 2 * edits[cluster] >= len(rows))
 
-    columns = (matches[field].tolist() for field in ("pair", "mismatch", "clearance"))
-    for pair, mismatch, clearance in zip(*columns, strict=True):
+    columns = (matches[field].tolist() for field in ("pair", "mismatch", "clearance", "edited"))
+    for pair, mismatch, clearance, edited in zip(*columns, strict=True):
         small, large = sorted((cluster_of[row] for row in pair), key=lambda c: len(members[c]))
         if small != large:
-            accept_if_clear(small, mismatch)
-            accept_if_clear(large, mismatch)
+            yield from if_clear(small, mismatch)
+            yield from if_clear(large, mismatch)
             for row in members[small]:
                 cluster_of[row] = large
             members[large] += members.pop(small)
             needed[large] = max(needed[large], needed[small], clearance)
+            edits[large] += edits[small] + int(edited)
     for cluster in members:
-        accept_if_clear(cluster, np.inf)
-    return np.array(group_of)
+        yield from if_clear(cluster, np.inf)

@@ -50,7 +50,15 @@ class AnnotatedFolder:
         """Tell whether the labels are no stray files: they cover a folder, or are damaged."""
         if self._labels.damaged:
             return True
-        return self._fills_a_folder(self._labels) and not self._repeats_folders()
+        covers = self._fills_a_folder(self._labels) and not self.files_without_boxes
+        return covers and not self._repeats_folders()
+
+    @property
+    def files_without_boxes(self) -> list[Path]:
+        """Return the label files, if all that they hold is shapes such as points."""
+        labels = self._labels
+        useful = any(labels.annotations.values()) or labels.tags or labels.errors
+        return labels.label_files if labels.skipped and not useful else []
 
     def dataset(self, missing: MissingLabels) -> Dataset:
         """Return the dataset, and name any other format that the folder holds."""

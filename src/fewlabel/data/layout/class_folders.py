@@ -1,10 +1,11 @@
 """A folder per class, with or without folders for the splits."""
 
+import filecmp
 from collections.abc import Iterable
 from pathlib import Path
 
 from fewlabel.data.dataset import Dataset, Sample, Split
-from fewlabel.data.files import Folder
+from fewlabel.data.files import Folder, spaced_sample
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import (
     means_images,
@@ -72,6 +73,7 @@ def _class_rows(parent: Folder, split: Split, root: Path) -> list[SampleRow]:
     """Return the rows of a folder of class folders."""
     pool, rows = [], _rows(parent, [parent], root)
     _refuse_nested_classes(parent.image_folders)
+    _refuse_copied_classes(parent.image_folders)
     for folder in parent.image_folders:
         if split_named(folder.name) == "unlabeled":
             pool += _rows(folder, folder.walk(), root)
@@ -107,6 +109,22 @@ def _refuse_nested_classes(folders: list[Folder]) -> None:
                 f"as '{again[0]}' and '{again[1]}'. If it is a copy, move it away. If it holds "
                 "more images, move it beside the data folder and give both as DATA."
             )
+
+
+def _refuse_copied_classes(folders: list[Folder]) -> None:
+    """Refuse a folder that is named after a class and holds its files, as `cat - Copy` does."""
+    first_with: dict[str, Folder] = {}
+    for folder in sorted((f for f in folders if f.images), key=lambda f: len(f.name)):
+        original = first_with.setdefault(folder.images[0], folder)
+        named = folder.name.startswith(original.name) or "copy" in folder.name.casefold()
+        if original is not folder and named:
+            names = spaced_sample(folder.images, 5)
+            same, *_ = filecmp.cmpfiles(original.path, folder.path, names, shallow=False)
+            if len(same) == len(names) and (folder.path / same[0]).stat().st_size:
+                raise FewlabelError(
+                    f"{folder.path} is a copy of {original.path}, and would become a class of its "
+                    "own. Move it away."
+                )
 
 
 def _rows(

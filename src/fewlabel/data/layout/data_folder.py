@@ -1,7 +1,10 @@
 """Telling how a data folder holds its labels."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from fewlabel.data.annotation import BACKGROUND
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import Folder, scan
 from fewlabel.data.formats.choose_format import AnnotatedFolder
@@ -9,12 +12,18 @@ from fewlabel.data.formats.parsed_labels import ONLY_PREDICTIONS
 from fewlabel.data.layout.class_folders import read_folders
 from fewlabel.data.layout.label_fields import are_batches
 from fewlabel.data.layout.label_patterns import read_by_pattern
-from fewlabel.data.layout.mask_files import without_masks
-from fewlabel.data.layout.tables_in_folder import FolderTables
+from fewlabel.data.layout.mask_files import find_masks, without, without_masks
+from fewlabel.data.layout.sample_rows import SampleRow, as_dataset, rows_of
+from fewlabel.data.layout.split_names import words
+from fewlabel.data.layout.tables_in_folder import USE_FOLDERS, FolderTables
 from fewlabel.data.layout.unread_files import LabelOrigin, check_unread
 from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+
+_NEGATIVE_WORDS = frozenset(
+    {"good", "ok", "normal", "healthy", "negative", "negatives", "no", "background"}
+)
 
 
 def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Dataset:
@@ -22,7 +31,9 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
 
     `given` holds the real paths of all DATA. Label files among them are read on their own.
     """
-    root = without_masks(scan(path))
+    masks = find_masks(scanned := scan(path))
+    doubtful = set() if options.label_column == FOLDER_LABELS else masks.doubtful
+    root = without_masks(scanned, masks.certain | doubtful)
     origin: LabelOrigin = "option"
     if options.label_pattern or options.label_column == FOLDER_LABELS:
         pattern, tables = options.label_pattern, FolderTables(root, options, given)
@@ -30,6 +41,8 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
         dataset.passed_over += tables.passed_over
     else:
         dataset, origin = _read_labels(root, options, given)
+    if doubtful and origin == "folders":
+        _refuse_lost_class(without(scanned, masks.certain), dataset, min(doubtful).parent)
     check_unread(root, dataset, given, origin)
     return dataset
 
@@ -44,7 +57,7 @@ def _read_labels(
     """
     boxes = AnnotatedFolder(root, options)
     if boxes.certain:
-        return boxes.dataset(options.missing_labels), "files"
+        return _with_unboxed_classes(boxes.dataset(options.missing_labels), root, options), "files"
     tables = FolderTables(root, options, given)
 
     def from_files() -> Dataset | None:
@@ -69,5 +82,61 @@ def _read_labels(
             log.warning(f"Not read as labels: {boxes.prediction_files[0]}: {ONLY_PREDICTIONS}")
         elif boxes.possible:
             log.warning(f"The folders in {root.path} are read as classes: few images have boxes.")
+            dataset.passed_over += boxes.files_without_boxes
     dataset.passed_over += [*tables.passed_over, *boxes.prediction_files]
     return dataset, origin
+
+
+def _classes_of_folders(root: Folder) -> list[SampleRow]:
+    """Return the labeled rows that the folders alone would give."""
+    with suppress(FewlabelError):
+        return [row for row in rows_of(read_folders(root)) if row.sample.label]
+    return []
+
+
+def _refuse_lost_class(root: Folder, dataset: Dataset, folder: Path) -> None:
+    """Refuse to leave out a whole class because its images look like masks."""
+    classes = {row.sample.label for row in _classes_of_folders(root)}
+    if folder.name in classes.difference(dataset.classes):
+        raise FewlabelError(
+            f"{folder} lies among the classes, but seems to hold the masks of other images. If it "
+            f"does, name it masks. {USE_FOLDERS}"
+        )
+
+
+def _with_unboxed_classes(dataset: Dataset, root: Folder, options: ReadOptions) -> Dataset:
+    """Settle what a class folder without boxes is, beside class folders that have them.
+
+    Folders are classes if they are named after their boxes, or after having nothing to mark.
+    """
+    if not dataset.unlabeled or not any(sample.annotation for sample in dataset.labeled):
+        return dataset
+    rows = {row.sample.name: row for row in _classes_of_folders(root)}
+    boxed = {rows[s.name].sample.label for s in dataset.labeled if s.name in rows}
+    bare = {row.sample.label or "" for row in rows.values()} - boxed
+    if boxed.isdisjoint(dataset.classes):
+        bare = {name for name in bare if not _NEGATIVE_WORDS.isdisjoint(words(name))}
+    if not (boxed and bare):
+        return dataset
+    if options.missing_labels != "background":
+        raise FewlabelError(
+            f"in {root.path}, some class folders have boxes, but '{min(bare)}' has none. "
+            f"{USE_FOLDERS} To detect, give --missing-labels background if its images show "
+            "nothing to find, or else name it unlabeled."
+        )
+
+    def settled(row: SampleRow) -> SampleRow:
+        own = rows.get(row.sample.name)
+        if own and own.sample.label in bare:
+            return SampleRow(row.place, replace(row.sample, target=BACKGROUND), own.split)
+        return row
+
+    new = as_dataset(map(settled, rows_of(dataset)))
+    return replace(
+        dataset,
+        train=new.train,
+        val=new.val,
+        test=new.test,
+        unlabeled=new.unlabeled,
+        roles=new.roles,
+    )

@@ -1,6 +1,7 @@
 """Telling labels from other data about images, by a field's name and by its values."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -46,6 +47,11 @@ def is_label_field(name: str) -> bool:
     return first in _LABEL_WORDS and set(others) <= {"name", "title", "id"}
 
 
+def mentions_labels(name: str) -> bool:
+    """Tell whether any word of a field's name speaks of classes, as in `Finding Labels`."""
+    return not _LABEL_WORDS.isdisjoint(words(name))
+
+
 def is_label_file(file: Path) -> bool:
     """Tell whether a file's name says that it holds labels."""
     return not _LABEL_FILE_WORDS.isdisjoint(words(file.stem))
@@ -83,10 +89,15 @@ def class_field(records: Iterable[Fields], wanted: str | None) -> str | None:
 
     None means that no field is filled.
     """
-    filled = {name.casefold(): name for fields in records for name in fields if fields[name]}
+    values: dict[str, set[str]] = defaultdict(set)
+    for fields in records:
+        for name, given in fields.items():
+            values[name].update(given)
+    filled = {name.casefold(): name for name in values if values[name]}
     if wanted and wanted.casefold() in filled:
         return filled[wanted.casefold()]
     usual = [filled[name] for name in _USUAL_FIELDS if name in filled]
+    usual = [name for name in usual if len(values[name]) > 1] or usual  # not a tool's default
     return only_field(usual if len(usual) == 1 and not wanted else list(filled.values()))
 
 

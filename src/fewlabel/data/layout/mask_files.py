@@ -5,73 +5,162 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from fewlabel.data.files import Folder, scan, spaced_sample
-from fewlabel.data.layout.split_names import words
+from fewlabel.data.layout.image_locator import index_by
+from fewlabel.data.layout.split_names import means_images, words
 from fewlabel.progress import log
 
 _WORDS = "masks?|seg|segmentations?|gt|ground_?truth|labels?|labelids|annotations?|anno|trimaps?"
-_IN_NAME = re.compile(rf"^(?:{_WORDS})[-_. ]|[-_. ](?:{_WORDS})(?:[-_ ]?\d+)?$", re.IGNORECASE)
-_IN_FOLDER = re.compile(_WORDS, re.IGNORECASE)
+_MASK_WORD = re.compile(_WORDS, re.IGNORECASE)
+_WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z\d])(?=[A-Z])|(?<=\d)(?=[a-z])")
 _LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff")
-_OPENED = 3  # of the likely masks in a folder
 _FLAT = 0.7  # the least share of a mask's pixels that equal their neighbour
+_OPENED = 3  # of the likely masks in a folder, and of the pictures that each may belong to
 
 
-def without_masks(root: Folder) -> Folder:
-    """Return the folder without the images that are named after another and look like masks."""
-    masks: set[Path] = set()
-    for likely in _likely_masks(root).values():
-        opened = spaced_sample(likely, _OPENED)
-        if all(_is_flat(mask) and not (twin and _is_flat(twin)) for mask, twin in opened):
-            masks.update(mask for mask, _ in likely)
+class Masks(NamedTuple):
+    """The masks under a folder."""
+
+    certain: set[Path]
+    doubtful: set[Path]  # they fill a folder whose name could be that of a class of drawings
+
+
+class _Kind(NamedTuple):
+    """What the likely masks that are judged together have in common."""
+
+    folder: Path
+    addition: str | None  # to the name of a picture beside them; None if it is elsewhere
+    named: bool  # the addition or the folder speaks of masks
+
+
+class _Look(NamedTuple):
+    size: tuple[int, int]
+    like_mask: bool
+    few_values: bool  # unlike a photo on a plain ground
+    like_photo: bool
+
+
+def find_masks(root: Folder) -> Masks:
+    """Find the images that are named after a picture, and hold a few flat values."""
+    masks = Masks(set(), set())
+    for kind, likely in _likely_masks(root).items():
+        opened = spaced_sample([mask for mask in likely if likely[mask]], _OPENED)
+        if all(_is_mask(mask, likely[mask], kind) for mask in opened):
+            sure = kind.named or kind.addition is not None
+            (masks.certain if sure else masks.doubtful).update(likely)
+    return masks
+
+
+def without_masks(root: Folder, masks: set[Path]) -> Folder:
+    """Return the folder without these masks, and say so."""
     if not masks:
         return root
     log.warning(
         f"{len(masks):,} of the images, such as {min(masks)}, are segmentation masks and are left "
         "out. Masks are not read as labels: fewlabel learns classes and boxes."
     )
-    return _without(root, masks)
+    return without(root, masks)
 
 
 def find_pictures(path: Path) -> Iterator[Path]:
     """Yield a file as given, or the images under a folder without their masks."""
-    yield from without_masks(scan(path)).all_images() if path.is_dir() else [path]
+    if path.is_dir():
+        yield from without_masks(root := scan(path), find_masks(root).certain).all_images()
+    else:
+        yield path
 
 
-def _likely_masks(root: Folder) -> dict[tuple[Path, str], list[tuple[Path, Path | None]]]:
-    """Gather images by their folder and by the sign in their name.
-
-    Where the only sign is a JPEG of the same stem, as `1.jpg` is for `1.png`, that comes too.
-    """
+def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
+    """Gather the images that are named after others, each with those others."""
     mask_folders = _mask_folders(root)
-    pictures = {_stem(name) for f in root.walk() if f.path not in mask_folders for name in f.images}
-    # In a folder of masks, mask_07.png may belong to image_07.jpg.
-    numbered = {_digits(stem) for stem in pictures} - {""} if mask_folders else set()
-    found: dict[tuple[Path, str], list[tuple[Path, Path | None]]] = defaultdict(list)
+    pictures = [image for image in root.all_images() if image.parent not in mask_folders]
+    by_stem = index_by(lambda image: image.stem, pictures)
+    by_number = index_by(_number, pictures)  # mask_07.png may belong to image_07.jpg
+    found: dict[_Kind, dict[Path, list[Path]]] = defaultdict(dict)
     for folder in root.walk():
-        photos = {_stem(n): n for n in folder.images if n.lower().endswith((".jpg", ".jpeg"))}
-        numbers = (_digits(_stem(name)) for name in folder.images)
-        paired = folder.path in mask_folders and any(number in numbered for number in numbers)
-        for name in folder.images:
-            stem = _stem(name)
-            bare = _IN_NAME.sub("", stem)
-            if paired or (folder.path in mask_folders and bare in pictures):
-                found[folder.path, "folder"].append((folder.path / name, None))
-            elif bare != stem and bare in pictures:
-                found[folder.path, "name"].append((folder.path / name, None))
-            elif stem in photos and name.lower().endswith(_LOSSLESS):
-                found[folder.path, "twin"].append((folder.path / name, folder.path / photos[stem]))
+        images = [folder.path / name for name in folder.images]
+        beside = index_by(lambda image: image.stem, images)
+        in_masks, apart = folder.path in mask_folders, {}
+        for image in images:
+            lossless, elsewhere = image.suffix.lower() in _LOSSLESS, []
+            for stem, addition in _readings(image.stem):
+                named = in_masks or any(map(_MASK_WORD.fullmatch, _spellings(addition)))
+                own = [other for other in beside.get(stem, ()) if other != image]
+                if own and not in_masks and (addition or lossless):
+                    found[_Kind(folder.path, addition, named)][image] = own
+                    break
+                others = [o for o in by_stem.get(stem, ())[: _OPENED + 1] if o != image]
+                if others and named and not in_masks:
+                    found[_Kind(folder.path, addition, named)][image] = others
+                    break
+                elsewhere = elsewhere or others
+            else:
+                numbered = by_number.get(_number(image) or "none", [])[: _OPENED + 1]
+                others = [o for o in elsewhere or numbered if o.parent != folder.path]
+                if others and (lossless or in_masks):
+                    apart[image] = others
+        if apart and (in_masks or 2 * len(apart) > len(images)):
+            found[_Kind(folder.path, None, in_masks)] = {i: apart.get(i, []) for i in images}
     return found
+
+
+def _readings(stem: str) -> Iterator[tuple[str, str]]:
+    """Yield a stem, then each that words were added to, with those words: 1 and mask for 1_mask."""
+    yield stem, ""
+    cuts = [(stem[: gap.start()], stem[gap.end() :]) for gap in _WORD_BREAK.finditer(stem)]
+    for rest, addition in (*reversed(cuts), *((end, start) for start, end in cuts)):
+        if rest and (added := " ".join(words(addition))):
+            yield rest, added
+
+
+def _is_mask(image: Path, pictures: list[Path], kind: _Kind) -> bool:
+    """Tell whether an image looks like a mask and, unless names settle it, has its photograph."""
+    look = _look(image)
+    if look is None or not look.like_mask:
+        return False
+    # A folder named `label` beside `invoice` may be a class.
+    among_classes = kind.addition is None and any(
+        other.parent.parent == kind.folder.parent and not means_images(other.parent.name)
+        for other in pictures
+    )
+    if kind.named and not among_classes:
+        return True
+    looks = filter(None, map(_look, pictures[:_OPENED]))
+    return look.few_values and any(other.like_photo and other.size == look.size for other in looks)
+
+
+def _look(path: Path) -> _Look | None:
+    """Judge an image by some of its rows. The survey reports one that is unreadable."""
+    try:
+        with Image.open(path) as image:
+            size, lossy = image.size, image.format == "JPEG"
+            image.draft(None, (512, 512))
+            rows = np.atleast_3d(np.asarray(image))[:: max(1, image.height // 64)]
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
+    flat = (rows[:, 1:] == rows[:, :-1]).all(axis=2).mean() if rows.shape[1] > 1 else 0
+    # Compression leaves ripples along the edges of black and white.
+    two_tone = lossy and ((rows < 32) | (rows > 223)).all(axis=2).mean() > 0.97 and flat > 0.3
+    like_mask = bool(flat > _FLAT or two_tone)
+    few_values = like_mask and bool(two_tone or _share_of_commonest(rows) > 0.95)
+    return _Look(size, like_mask, few_values, bool(flat < 0.5 and not two_tone))
+
+
+def _share_of_commonest(rows: np.ndarray) -> float:
+    """Return the share of the pixels that have one of the 32 most common values."""
+    counts = np.unique(rows @ 256.0 ** np.arange(rows.shape[2]), return_counts=True)[1]
+    return float(np.sort(counts)[-32:].sum() / counts.sum())
 
 
 def _mask_folders(parent: Folder) -> set[Path]:
     """Find the folders named as masks' are, and those in them. Beside no_mask, mask is a class."""
     children = parent.image_folders
-    named = [child for child in children if any(map(_IN_FOLDER.fullmatch, _spellings(child.name)))]
+    named = [child for child in children if any(map(_MASK_WORD.fullmatch, _spellings(child.name)))]
     if any(not {"no", "not", "non", "without"}.isdisjoint(words(child.name)) for child in named):
         named = []
     if len(named) == len(children) and not parent.images:  # such as seg_train and seg_test
@@ -84,27 +173,14 @@ def _spellings(name: str) -> list[str]:
     return [*words(name), "".join(words(name))]
 
 
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0]
+def _number(image: Path) -> str:
+    """Return the digits of a stem, without those that end a word, as in 21_manual1."""
+    return re.sub(r"\D", "", re.sub(r"(?<=\d)[-_][A-Za-z]+\d$", "", image.stem))
 
 
-def _digits(stem: str) -> str:
-    return re.sub(r"\D", "", stem)
-
-
-def _is_flat(path: Path) -> bool:
-    """Tell whether an image is made of flat regions. The survey reports one that is unreadable."""
-    try:
-        with Image.open(path) as image:
-            step = max(1, image.height // 64)
-            rows = np.atleast_3d(np.asarray(image))[::step]
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return False
-    return rows.shape[1] > 1 and (rows[:, 1:] == rows[:, :-1]).all(axis=2).mean() > _FLAT
-
-
-def _without(folder: Folder, masks: set[Path]) -> Folder:
+def without(folder: Folder, masks: set[Path]) -> Folder:
+    """Return the folder without these images."""
     images = [name for name in folder.images if folder.path / name not in masks]
-    children = [_without(child, masks) for child in folder.children]
+    children = [without(child, masks) for child in folder.children]
     count = len(images) + sum(child.image_count for child in children)
     return replace(folder, images=images, children=children, image_count=count)

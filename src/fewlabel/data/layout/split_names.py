@@ -9,7 +9,7 @@ from fewlabel.data.files import Folder
 _WORDS: dict[Split, str] = {
     "train": "train training trainval trainset",
     "val": "val valid validation validate dev valset",
-    "test": "test testing testset",
+    "test": "test testing testset holdout heldout",
     "unlabeled": "unlabeled unlabelled pred predict prediction",
 }
 _SPLIT_OF = {word: split for split, words in _WORDS.items() for word in words.split()}

@@ -9,19 +9,34 @@ from fewlabel.data.files import Folder, relative_name
 from fewlabel.data.formats.file_pairing import locator_for
 from fewlabel.data.layout.class_folders import unwrap
 from fewlabel.data.layout.image_locator import ImageLocator
-from fewlabel.data.layout.label_fields import are_batches, is_label_file
+from fewlabel.data.layout.label_fields import (
+    are_batches,
+    are_classes,
+    is_label_field,
+    is_label_file,
+    is_metadata,
+    mentions_labels,
+)
 from fewlabel.data.layout.sample_rows import SampleRow, rows_of
 from fewlabel.data.layout.split_names import (
     split_mentioned,
     split_named,
     split_of_path,
     splits_among,
+    words,
 )
 from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
 from fewlabel.data.tables.box_columns import box_columns
 from fewlabel.data.tables.class_table import LabelTable, dataset_of_tables, open_table
 from fewlabel.data.tables.columns import NotLabelsError
-from fewlabel.data.tables.sheet import FILE_COLUMNS, TABLE_SUFFIXES, may_hold_labels, read_sheet
+from fewlabel.data.tables.group_columns import follow_classes
+from fewlabel.data.tables.sheet import (
+    FILE_COLUMNS,
+    TABLE_SUFFIXES,
+    Sheet,
+    may_hold_labels,
+    read_sheet,
+)
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -50,7 +65,7 @@ class FolderTables:
     def overrule(self, folders: Dataset) -> bool:
         """Tell whether the tables' labels take the place of the classes in `folders`.
 
-        They do if they are asked for, or are names that have nothing to do with the folders.
+        They do if they are asked for, or if the folders are batches, such as day1 and day2.
         """
         labeled = [table for table in self._tables if table.columns.labeled]
         if self._options.label_column and self._tables:
@@ -62,19 +77,19 @@ class FolderTables:
         listed = self._rows_beside_folders(labeled)
         pairs = _label_pairs(_rows_by_name(folders), listed)
         names, labels = ({pair[side].casefold() for pair in pairs} for side in (0, 1))
-        if len(labels) < 2 or any(
-            label in name or name in label
-            for name in names
-            for label in labels
-            if not label.isdecimal()
+        if (
+            len(labels) < 2
+            or not are_batches(names)
+            or any(
+                label in name or name in label
+                for name in names
+                for label in labels
+                if not label.isdecimal()
+            )
         ):
             return False
         numbers = all(label.removesuffix(".0").isdecimal() for label in labels)
-        if are_batches(names):
-            overruled = not (numbers and _one_to_one(pairs))
-        else:
-            covers = 2 * len(listed) > len(folders.labeled)
-            overruled = covers and not numbers and not _one_to_one(pairs)
+        overruled = not (numbers and _one_to_one(pairs))
         if overruled:
             log.warning(
                 f"The classes come from {labeled[0].path}, not from the names of the folders."
@@ -164,10 +179,14 @@ class FolderTables:
 
     def _checked(self, table: LabelTable, rows: dict[str, SampleRow]) -> LabelTable:
         """Refuse a table in which some column, and none that repeats the folders, may be labels."""
-        candidates = table.label_candidates
-        if table.columns.labeled or not candidates:
+        if table.columns.labeled:
             return table
-        for column in candidates:
+        sheet, choices = table.columns.sheet, table.columns.label_choices
+        batches = are_batches({row.sample.label for row in rows.values() if row.sample.label})
+        suspects = _suspect_columns(table, batches)
+        for column in choices:
+            if column not in suspects and not _may_be_classes(sheet, column):
+                continue
             with suppress(FewlabelError):
                 own = table.with_label(column).rows(self._root.path)
                 pairs = _label_pairs(rows, list(own.values()))
@@ -175,10 +194,14 @@ class FolderTables:
                     return self._with_likely_label(table, rows) if table.split != "test" else table
                 if len(pairs) > 1 and _one_to_one(pairs):
                     return table.with_label(column)
-        names = table.columns.names(candidates)
+                if not batches and 1 < len(pairs) == len(dict(pairs)):  # one value a folder
+                    suspects = [other for other in suspects if other != column]
+        if not suspects:
+            return table
+        names = table.columns.names(suspects)
         raise FewlabelError(
             f"{table.path} may label the images differently from their folders, in {names}. To "
-            f"use it, give --label-column {table.columns.sheet.name(candidates[0])}. {USE_FOLDERS}"
+            f"use it, give --label-column {sheet.name(suspects[0])}. {USE_FOLDERS}"
         )
 
     def _add_labels(self, tables: list[LabelTable], rows: dict[str, SampleRow]) -> None:
@@ -217,12 +240,22 @@ class FolderTables:
         split = table.split if split_named(table.path.stem) else None
         return LabelTable(table.columns.without_label(), table.locator, split).rows(self._root.path)
 
+    def _with_id_group(self, table: LabelTable, rows: dict[str, SampleRow]) -> LabelTable:
+        """Group by a column of ids that are not just those of the classes in `rows`."""
+        for column in table.columns.group_choices:
+            grouped = replace(table, columns=table.columns.with_group(column))
+            ids = {n: row.sample.group for n, row in self._details(grouped).items() if n in rows}
+            if not follow_classes(list(ids.values()), [rows[name].sample.label for name in ids]):
+                return grouped
+        return table
+
     def _finish(
         self, rows: dict[str, SampleRow], labeled: list[LabelTable], others: list[LabelTable]
     ) -> Dataset:
         """Add the splits and groups that the `others` give, and say what was read."""
         used = list(labeled)
-        for table in others:
+        for other in others:
+            table = self._with_id_group(other, rows)
             columns = table.columns
             gives = columns.labeled or columns.splits or columns.group is not None
             if not (gives or split_named(table.path.stem)):
@@ -238,6 +271,28 @@ class FolderTables:
                     rows[name] = SampleRow(row.place, replace(row.sample, group=group), split)
             used.append(table)
         return dataset_of_tables(rows.values(), used)
+
+
+def _may_be_classes(sheet: Sheet, column: int) -> bool:
+    header = sheet.header[column]
+    return is_label_field(header) or (not is_metadata(header) and are_classes(sheet.values(column)))
+
+
+def _suspect_columns(table: LabelTable, batches: bool) -> list[int]:
+    """Return the columns that may be the labels of images in class folders, or in `batches`."""
+    sheet, choices = table.columns.sheet, table.columns.label_choices
+    if is_label_file(table.path) or (batches and len(choices) == 1):
+        repeating = [i for i in choices if are_classes(sheet.values(i))]
+        return [i for i in choices if _may_be_classes(sheet, i)] or repeating
+    suspects = [i for i in choices if _may_be_classes(sheet, i)]
+    if batches:
+        return suspects
+    # Beside folders that are named as classes are, other data about the images is no conflict.
+    numeric = [i for i in suspects if all(map(str.isdecimal, sheet.top(i)))]
+    other_data = table.columns.group_choices + (numeric if len(numeric) > 2 else [])
+    if len(choices) > 1 and not {"metadata", "meta", "info"}.isdisjoint(words(table.path.stem)):
+        other_data = choices
+    return [i for i in suspects if i not in other_data or mentions_labels(sheet.header[i])]
 
 
 def _may_list_images(path: Path) -> bool:

@@ -21,7 +21,7 @@ from fewlabel.data.layout.label_fields import (
     is_label_file,
     is_metadata,
 )
-from fewlabel.data.layout.split_names import split_mentioned
+from fewlabel.data.layout.split_names import split_mentioned, words
 from fewlabel.data.layout.tables_in_folder import USE_FOLDERS
 from fewlabel.data.tables.sheet import (
     MODEL_LABEL_COLUMN,
@@ -45,11 +45,15 @@ _OURS = re.compile(
 )
 _SHAPE_FIELD = re.compile(
     r"""["<,\s](b?box(es)?|box_?2d|bndbox|bounding_?box(es)?|points|coordinates|polygon|segmentation|x_?min)"""
-    r"""["\s]*[:=>,](?!\s*(\[\s*\]|null))""",
+    r"""["\s]*[:=>,](?!\s*(\[\s*\]|null|\{\s*"l[ao]))"""
+    r"""(?!\s*\[(\s*-?\d+\.\d+\s*,?){2,3}\])""",  # not a place on the map
     re.IGNORECASE,
 )
 _FIELD = re.compile(r"""["<\s]([^"<>\s:=,/]{1,200})"?\s*[:=>][\s\[]*"?([^"<>,{}\[\]\n]+)""")
-_NUMBER_ROW = re.compile(r"^(?:[^\s\d]+[ \t,]+)?(?:-?\d[\d.e-]*[ \t,]+){3}-?\d", re.MULTILINE)
+_NUMBER_ROW = re.compile(
+    r"^(?:[^\s\d]+[ \t,]+)?(?:-?\d[\d.e+-]*[ \t,]+){2}(-?\d[\d.e+-]*)[ \t,]+(-?\d[\d.]*)",
+    re.MULTILINE,
+)
 _LIST_OF_IMAGES = re.compile(
     r'"([^"]{1,200})":\s*\[\s*"[^"]{1,500}\.(?i:jpe?g|png|bmp|tiff?|webp)"'
 )
@@ -85,6 +89,11 @@ def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Label
         for name in folder.other_files
         if real / name not in known and not _is_harmless(name)
     ]
+    # Folders such as day1 and day2 are classes only for want of other labels.
+    batches = origin == "folders" and len(dataset.classes) > 1 and are_batches(dataset.classes)
+    in_classes = origin == "folders" and len(dataset.classes) > 1 and not batches
+    if batches:
+        _refuse_unmatched([*files, *dataset.passed_over], root, dataset.classes)
     if not files:
         return
     index = _ImageIndex(root)
@@ -93,25 +102,59 @@ def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Label
         for s in dataset.labeled
         if isinstance(s.source, Path)
     }
+    if not any(sample.labels for sample in dataset.labeled):  # label files without any box
+        labels = {}
     for unread in _find(files, index):
         text = "\n".join(unread.texts)
-        has_shapes = bool(_SHAPE_FIELD.search(text) or _NUMBER_ROW.search(text))
-        values = _labels_in(unread, index)
+        has_shapes = bool(_SHAPE_FIELD.search(text)) or _has_box_rows(text)
+        values = _labels_in(unread, index, in_classes)
         if _OURS.search(text):
             log.info(f"Not read as labels: {unread}: it holds a model's output.")
         elif has_shapes or values or is_label_file(unread.files[0]):
             found = {image: labels.get(os.path.abspath(image), "") for image in unread.images}  # noqa: PTH100
             classes = [label or "" for label in found.values()]
             affected = [image for image, label in found.items() if label == ""]
-            if origin == "folders" and (has_shapes or not _repeat(values, classes)):
+            if origin == "folders" and (has_shapes or not _repeat(values, classes, unread)):
                 affected = list(found)
             if origin != "option" and index.are_many(affected):
                 raise _refusal(unread, len(affected), has_shapes, any(classes))
             log.warning(f"Not read as labels: {unread}. The labels come from {_ORIGINS[origin]}.")
-        elif split_mentioned(unread.files[0].stem) and not (dataset.val or dataset.test):
+        elif _speaks_of_splits(unread.files[0]) and not (dataset.val or dataset.test):
             log.warning(f"Not read as a split: {unread}. Use folders, or a table's split column.")
         else:
             log.info(f"Not read: {unread}: it is about the images, but no labels were seen in it.")
+
+
+def _refuse_unmatched(files: list[Path], root: Folder, folders: list[str]) -> None:
+    """Refuse a file that is named for labels and has many rows, whichever images they are of."""
+    for file in filter(is_label_file, files):
+        if file.suffix.lower() in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES):
+            text = _text_of(file)
+            rows = max(text.count("\n") + 1, text.count("}, {") + 1)
+            about_images = rows > len(folders) + 1 and 2 * rows >= min(root.image_count, 100)
+            if not about_images or _OURS.search(text) or all(name in text for name in folders):
+                continue
+        elif file.suffix.lower() not in _BINARY_SUFFIXES:
+            continue
+        raise FewlabelError(
+            f"{file} seems to hold labels and is not read, so {folders[0]} and {folders[1]} would "
+            f"be classes. Make it a CSV file with a column of the images' names. {USE_FOLDERS}"
+        )
+
+
+def _is_split_file(file: Path) -> bool:
+    return not {"split", "splits"}.isdisjoint(words(file.stem))
+
+
+def _speaks_of_splits(file: Path) -> bool:
+    return _is_split_file(file) or bool(split_mentioned(file.stem))
+
+
+def _has_box_rows(text: str) -> bool:
+    """Tell whether rows of numbers could be boxes. Those of a camera's matrix end in zeros."""
+    ends = _NUMBER_ROW.findall(text)
+    sized = [row for row in ends if not any(re.fullmatch(r"-?[0.]+(e.*)?", n) for n in row)]
+    return 2 * len(sized) > len(ends)
 
 
 def _refusal(unread: _UnreadFiles, count: int, has_shapes: bool, in_classes: bool) -> FewlabelError:
@@ -152,6 +195,9 @@ class _ImageIndex:
         images = (image for key in found for image in nearest_images(self._by_name[key], file))
         return list(dict.fromkeys(images))
 
+    def has_row_for_most(self, text: str) -> bool:
+        return text.count("\n") + 1 >= min(0.9 * self._count, 1000)
+
     def are_many(self, images: list[Path]) -> bool:
         """Tell whether no stray file explains them."""
         counts = Counter(image.parent for image in images)
@@ -179,6 +225,8 @@ def _find(files: list[Path], index: _ImageIndex) -> Iterator[_UnreadFiles]:
         elif suffix in (*_TEXT_SUFFIXES, *TABLE_SUFFIXES):
             if named := index.named_in(text := _text_of(file), file):
                 lists[file.parent, suffix].append(_UnreadFiles([file], named, [text]))
+            elif _is_split_file(file) or (is_label_file(file) and index.has_row_for_most(text)):
+                yield _UnreadFiles([file], [], [])  # it goes by the images' order or numbers
         elif is_label_file(file) and suffix in _BINARY_SUFFIXES:
             yield _UnreadFiles([file], [], [])
     for pairs in sidecars.values():
@@ -198,23 +246,30 @@ def _find(files: list[Path], index: _ImageIndex) -> Iterator[_UnreadFiles]:
         yield _UnreadFiles([unread.files[0] for unread in found], images, texts)
 
 
-def _labels_in(unread: _UnreadFiles, index: _ImageIndex) -> list[str]:
-    """Return the values that look like classes: by their field's name, or by how they repeat."""
+def _labels_in(unread: _UnreadFiles, index: _ImageIndex, in_classes: bool) -> list[str]:
+    """Return the values that look like classes: by their field's name, or by how they repeat.
+
+    Images `in_classes` have their labels, so a constant or one of many fields is just a detail.
+    """
     fields: dict[str, list[str]] = defaultdict(list)
     for text in unread.texts:
         pairs = _FIELD.findall(f" {text}") if re.match(r"\s*([\[{<]|[^\s,]+:\s)", text) else []
         for key, value in pairs:
-            if value.strip() not in ("", "null"):
+            if value.strip() not in ("", "null") and not is_image_name(value.strip()):
                 fields["" if is_image_name(key) else key].append(value.strip())
         if not pairs:
             fields[""] += _beside_names(text, unread.files[0], index)
         if len(lists := set(_LIST_OF_IMAGES.findall(text))) > 1:
             fields["label"] += [
-                key for key in lists if not (split_mentioned(key) or is_metadata(key))
+                key
+                for key in lists
+                if not (split_mentioned(key) or is_metadata(key) or is_image_name(key))
             ]
     for key, values in fields.items():
-        if values and is_label_field(key):
+        if values and is_label_field(key) and (len(set(values)) > 1 or not in_classes):
             return values
+    if in_classes and unread.files[1:] and sum(not is_metadata(key) for key in fields) > 1:
+        return []
     for key, values in fields.items():
         worded = len(fields) <= _FEW_FIELDS and not is_metadata(key) and values[:1] > ["A"]
         if (worded or not key) and are_classes(values):
@@ -235,8 +290,13 @@ def _beside_names(text: str, file: Path, index: _ImageIndex) -> list[str]:
     return rests
 
 
-def _repeat(values: list[str], classes: list[str]) -> bool:
+def _repeat(values: list[str], classes: list[str], unread: _UnreadFiles) -> bool:
     """Tell whether labels are the `classes` of their images again, by name or by number."""
+    if len(values) == len(unread.texts) > 1 and len(unread.files) == len(classes):
+        # A file for each image, which says the same throughout each class, as a caption may.
+        said = set(zip(classes, values, strict=False))
+        if 1 < len(said) == len(dict(said)) < len(values) and not are_batches(classes):
+            return True
     distinct, names = ({text.casefold() for text in texts} - {""} for texts in (values, classes))
     if not all(value.isdecimal() for value in distinct) or distinct == names:
         return distinct <= names

@@ -8,7 +8,7 @@ from pathlib import Path
 from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import relative_name
 from fewlabel.data.layout.image_locator import ImageLocator
-from fewlabel.data.layout.label_fields import ONE_LABEL, are_classes, is_label_field, is_metadata
+from fewlabel.data.layout.label_fields import ONE_LABEL, are_classes, is_metadata
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import split_named, words
 from fewlabel.data.read_options import ReadOptions
@@ -43,13 +43,6 @@ class LabelTable:
     def path(self) -> Path:
         return self.columns.sheet.path
 
-    @property
-    def label_candidates(self) -> list[int]:
-        """Return the unused columns that divide the images as classes would."""
-        sheet = self.columns.sheet
-        free = [i for i in self.columns.label_choices if not is_metadata(sheet.header[i])]
-        return [i for i in free if is_label_field(sheet.header[i]) or are_classes(sheet.values(i))]
-
     def with_label(self, column: int) -> "LabelTable":
         return replace(self, columns=self.columns.with_label_among([column]))
 
@@ -58,6 +51,8 @@ class LabelTable:
         columns, sheet, free = self.columns, self.columns.sheet, self.columns.label_choices
         if columns.labeled:
             return self
+        if not free and _may_be_classes(columns):
+            return self.with_label(columns.group or 0)
         alone = len(free) == 1 and are_classes(sheet.values(free[0]))
         if not alone and all(is_metadata(sheet.header[i]) for i in free):
             return self
@@ -109,7 +104,8 @@ def open_table(
     if options.label_column:
         return LabelTable(columns, locator, split)
     _refuse_unread_boxes(columns)
-    return LabelTable(with_one_hot(columns), locator, split)
+    columns = with_one_hot(columns)
+    return LabelTable(columns.with_id_group() if columns.one_hot else columns, locator, split)
 
 
 def read_table_file(path: Path, options: ReadOptions) -> Dataset:
@@ -138,6 +134,15 @@ def check_row(cells: list[str], sheet: Sheet, file: int, label: int | None) -> N
         raise FewlabelError("more cells than the header has. Quote a value that holds a comma.")
     if "\n" in cells[file] or (label is not None and "\n" in cells[label]):
         raise FewlabelError("a file name or label runs over several lines. Close its quote.")
+
+
+def _may_be_classes(columns: TableColumns) -> bool:
+    """Tell whether a group column that was not asked for holds words, as `clip` may: present."""
+    if columns.group is None or not columns.seeks_group:
+        return False
+    name, values = words(columns.sheet.header[columns.group]), columns.sheet.values(columns.group)
+    worded = not any(re.search(r"[\d.]", value) for value in values)
+    return len(name) == 1 and name != ["group"] and worded and are_classes(values)
 
 
 def _counted_rows(sheet: Sheet, file: int) -> list[tuple[int, list[str]]]:

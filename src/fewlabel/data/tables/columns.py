@@ -11,6 +11,13 @@ from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import only_field
 from fewlabel.data.layout.split_names import split_mentioned, split_named, words
 from fewlabel.data.read_options import NO_GROUPS, ReadOptions
+from fewlabel.data.tables.group_columns import (
+    NO_GROUP,
+    follow_classes,
+    id_columns,
+    named_group_column,
+    names_groups,
+)
 from fewlabel.data.tables.sheet import (
     FILE_COLUMNS,
     LABEL_COLUMNS,
@@ -25,16 +32,8 @@ from fewlabel.text import listed
 TRUE = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
 _FALSE = frozenset({"0", "0.0", "0,0", "false", "no", "n", ""})
 FLAGS = TRUE | _FALSE
+_FLAG_WORDS = ("is", "in", "for", "use", "used", "flag")  # around the name of a split
 
-# What several images may be of. The words of the second list are groups only with an id.
-_GROUP_WORDS = "group patient participant video clip sequence slide study specimen recording burst"
-_GROUP_ID_WORDS = "subject person case lesion series session scene animal individual exam seq"
-_ID_WORDS = ("id", "uid", "no", "nr", "num", "number")
-_GROUP_COLUMNS = (
-    *(word + end for word in _GROUP_WORDS.split() for end in ("", "name", "file", *_ID_WORDS)),
-    *(word + end for word in _GROUP_ID_WORDS.split() for end in _ID_WORDS),
-)
-_NO_GROUP = frozenset({"", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"})
 LABEL_STUDIO_FIELDS = (
     *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"),
     *("was_cancelled", "agreement"),
@@ -56,6 +55,7 @@ class TableColumns:
     group: int | None
     rest: list[int]  # filled, and taken for nothing
     one_hot: list[int] = field(default_factory=list)  # in place of `label`, one for each class
+    seeks_group: bool = True  # False if --group is given
 
     @property
     def labeled(self) -> bool:
@@ -64,8 +64,18 @@ class TableColumns:
     @property
     def label_choices(self) -> list[int]:
         """Return the unused columns, without those of groups or of other images, such as masks."""
-        rest = [i for i in self.rest if self.sheet.keys[i] not in _GROUP_COLUMNS]
-        return [i for i in rest if not any(map(is_image_name, self.sheet.top(i)))]
+        sheet = self.sheet
+        rest = [i for i in self.rest if not names_groups(sheet.header[i])]
+        if self.group is not None:
+            rest = [i for i in rest if sheet.keys[i] not in ("study", "sequence")]
+        return [i for i in rest if not any(map(is_image_name, sheet.top(i)))]
+
+    @property
+    def group_choices(self) -> list[int]:
+        """Return the unused columns of ids, if no name or option has settled the groups."""
+        if self.group is not None or not self.seeks_group:
+            return []
+        return id_columns(self.sheet, self.rest, self.file, self.splits)
 
     @property
     def _labels(self) -> list[int]:
@@ -79,7 +89,20 @@ class TableColumns:
         with located(self.sheet.path):
             only_field([self.sheet.name(column) for column in columns])
         rest = [column for column in self.rest if column != columns[0]]
-        return replace(self, label=columns[0], rest=rest)
+        group = None if self.group == columns[0] else self.group
+        return replace(self, label=columns[0], group=group, rest=rest)
+
+    def with_group(self, column: int) -> Self:
+        return replace(self, group=column, rest=[i for i in self.rest if i != column])
+
+    def with_id_group(self) -> Self:
+        """Group a table of labels by a column of ids that are not just those of its classes."""
+        for column in self.group_choices:
+            rows = [cells for _, cells in self.sheet.rows if cells[column]]
+            classes = [tuple(cells[i] for i in self._labels) for cells in rows]
+            if not follow_classes([cells[column] for cells in rows], classes):
+                return self.with_group(column)
+        return self
 
     def without_label(self) -> Self:
         return replace(self, label=None, one_hot=[], rest=[*self._labels, *self.rest])
@@ -107,7 +130,7 @@ class TableColumns:
         """Return the group that a row states."""
         if self.group is None:
             return None
-        return None if cells[self.group].lower() in _NO_GROUP else cells[self.group]
+        return None if cells[self.group].lower() in NO_GROUP else cells[self.group]
 
     def describe(self, box: Sequence[int] = ()) -> str:
         """Say which columns were taken for what."""
@@ -144,12 +167,16 @@ def choose_columns(
     if any(sheet.header[i] for i in (*free, *box)):
         free = [i for i in free if sheet.header[i]]  # pandas writes a nameless index
     splits = _split_columns(sheet, free, may_be_classes=label is None and not box)
-    group = _group_column(sheet, [i for i in free if i not in splits], options.group)
+    if options.group:
+        group = None if options.group == NO_GROUPS else sheet.column(options.group)
+    else:
+        group = named_group_column(sheet, [i for i in free if i not in splits])
     taken = {*splits, group, sheet.column(MODEL_LABEL_COLUMN)}
     if is_label_studio(sheet):
         taken.update(map(sheet.column, LABEL_STUDIO_FIELDS))
     rest = [i for i in free if i not in taken]
-    return TableColumns(sheet, file, label, splits, group, rest)
+    columns = TableColumns(sheet, file, label, splits, group, rest, seeks_group=not options.group)
+    return columns.with_id_group() if columns.labeled else columns
 
 
 def is_label_studio(sheet: Sheet) -> bool:
@@ -230,16 +257,19 @@ def _split_columns(sheet: Sheet, free: list[int], may_be_classes: bool) -> list[
     if (named := sheet.column(*SPLIT_COLUMNS)) is not None and named in free:
         return [named]
     flags = list(_split_flags(sheet, free))
-    # A bare `train` may be a one-hot class, and a lone `valid` may say that the image is sound.
-    if may_be_classes or [sheet.keys[i] for i in flags] == ["valid"]:
+    # A bare `train` may be a one-hot class. A lone `valid` that most rows have says they are sound.
+    sound = [sheet.keys[i] for i in flags] == ["valid"] and (
+        2 * sum(cell.lower() in TRUE for cell in sheet.values(flags[0])) > len(sheet.rows)
+    )
+    if may_be_classes or sound:
         flags = [i for i in flags if len(words(sheet.header[i])) > 1]
     return flags or [i for i in free if _are_splits(sheet, i)][:1]
 
 
 def _split_flags(sheet: Sheet, columns: list[int]) -> dict[int, Split]:
     """Return the split of each column of yes and no that is named after one."""
-    names = {i: [w for w in words(sheet.header[i]) if w not in ("is", "in")] for i in columns}
-    splits = {i: split_named(" ".join(name)) for i, name in names.items()}
+    names = {i: [w for w in words(sheet.header[i]) if w not in _FLAG_WORDS] for i in columns}
+    splits = {i: split_named(" ".join(n)) or split_named("".join(n)) for i, n in names.items()}
     return {i: s for i, s in splits.items() if s and s != "unlabeled" and _is_flag(sheet, i)}
 
 
@@ -249,14 +279,3 @@ def _are_splits(sheet: Sheet, column: int) -> bool:
     values = set(sheet.values(column))
     splits = set(map(split_mentioned, values))
     return None not in splits and len(values) < 6 and (len(splits) > 1 or "train" in values)
-
-
-def _group_column(sheet: Sheet, free: list[int], asked: str | None) -> int | None:
-    """Find the column that is asked for, else `group`, else the one with the largest groups."""
-    if asked:
-        return None if asked == NO_GROUPS else sheet.column(asked)
-    if (named := sheet.column("group")) in free:
-        return named
-    counts = {i: len(set(sheet.values(i))) for i in free if sheet.keys[i] in _GROUP_COLUMNS}
-    # One value for the whole table, such as a study's name, divides nothing.
-    return min((i for i in counts if counts[i] > 1), key=counts.__getitem__, default=None)

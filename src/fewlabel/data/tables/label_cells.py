@@ -86,7 +86,10 @@ def refuse_joined_labels(columns: TableColumns, labels: Iterable[str]) -> None:
         uses = Counter(part for found in parts.values() for part in found)
         # Names often hold spaces and commas, so those need every part to be a label of its own.
         enough = any if mark in ";|" else all
-        recurring = tags or (plural and mark in ";|")
+        # A level of a hierarchy, as in animal|cat and animal|dog, keeps its place. A tag moves.
+        places = {(p.strip(), i) for label in distinct for i, p in enumerate(label.split(mark))}
+        moves = sum(part in uses for part, _ in places) > len(uses)
+        recurring = tags or ((plural or moves) and mark in ";|")
         joined = [
             label
             for label, found in parts.items()
