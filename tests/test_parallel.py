@@ -3,6 +3,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from made_up import python
 
 from fewlabel import parallel
 
@@ -40,3 +41,11 @@ def test_threads_follow_the_quota_unless_the_user_chose(monkeypatch, given, thre
         parallel.limit_library_threads()
         assert parallel.cores() == 3
     assert (environment["OMP_NUM_THREADS"], counts[-1]) == (str(threads), threads)
+
+
+@pytest.mark.parametrize(("given", "used"), [(None, "PASSIVE"), ("ACTIVE", "ACTIVE")])
+def test_idle_threads_sleep_unless_the_user_says_otherwise(given, used, monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    if given:
+        monkeypatch.setenv("OMP_WAIT_POLICY", given)
+    assert python("import os, fewlabel; print(os.environ['OMP_WAIT_POLICY'])").strip() == used

@@ -12,6 +12,8 @@ __version__ = "0.4.0"
 os.environ.update(
     ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", HF_HUB_DISABLE_TELEMETRY="1"
 )
+# OpenMP's idle threads otherwise spin, and on a busy machine take the CPU from those that work.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 limit_library_threads()
 
 if TYPE_CHECKING:

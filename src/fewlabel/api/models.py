@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.backbones.engines import open_engine
+from fewlabel.backbones.feature_cache import with_cached_features
 from fewlabel.data.dataset import Sample
 from fewlabel.data.files import find_images
 from fewlabel.data.images.decode import Source
@@ -53,7 +54,8 @@ class Predictor:
     @cached_property
     def engine(self) -> Engine:
         self.model.require_head()
-        return open_engine(self.model.network, self.precision, self.device)
+        engine = open_engine(self.model.network, self.precision, self.device)
+        return with_cached_features(self.model, engine)
 
     def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
         """Return a prediction for each image of files, folders, Pillow images or arrays."""

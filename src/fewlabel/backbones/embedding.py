@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from fewlabel.backbones.engines import open_engine
-from fewlabel.cache import Table, digest
+from fewlabel.backbones.feature_cache import FeatureCache
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import UnreadableImage
 from fewlabel.data.images.preprocess import prepare
@@ -16,7 +16,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched
 from fewlabel.pipeline.budget import UNLIMITED, Budget
 from fewlabel.progress import track
-from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.network import Network
 
@@ -36,10 +36,8 @@ class Embedder:
         return open_engine(self.network, self.precision, self.device)
 
     @cached_property
-    def _table(self) -> Table:
-        network = self.network
-        name = digest(network.key, network.preprocessing.model_dump_json(), self.engine.name)
-        return Table("features", name)
+    def _cache(self) -> FeatureCache:
+        return FeatureCache(self.network, self.engine)
 
     def embed(
         self, samples: Sequence[Sample], budget: Budget = UNLIMITED, at_least: int = 0
@@ -56,7 +54,7 @@ class Embedder:
         load = partial(prepare, preprocessing=self.network.preprocessing)
         answers = self.engine.run((samples[row].source for row in missing), load, repeatable=True)
         results = zip(missing, answers, strict=True)
-        fresh: dict[str, bytes] = {}
+        fresh: dict[str, Outputs] = {}
         try:
             for row, (_, outputs) in track(results, "Embedding", len(missing)):
                 if isinstance(outputs, UnreadableImage):
@@ -64,7 +62,7 @@ class Embedder:
                 features[row] = outputs.arrays[0]
                 if not np.isfinite(features[row]).all():
                     raise FewlabelError(f"the backbone overflows on {samples[row].name}.")
-                fresh[samples[row].surveyed.digest] = features[row].tobytes()
+                fresh[samples[row].surveyed.digest] = outputs
                 if row + 1 >= at_least and budget.is_spent:
                     return features[: row + 1]
                 if len(fresh) == _SAVE_EVERY:
@@ -81,14 +79,14 @@ class Embedder:
         features = np.empty((len(samples), self.network.width), np.float32)
         missing = []
         for rows in batched(range(len(samples)), 4096):
-            known = self._table.get([samples[row].surveyed.digest for row in rows])
+            known = self._cache.features([samples[row].surveyed.digest for row in rows])
             for row in rows:
-                if stored := known.get(samples[row].surveyed.digest):
-                    features[row] = np.frombuffer(stored, np.float32)
+                if (stored := known.get(samples[row].surveyed.digest)) is not None:
+                    features[row] = stored
                 else:
                     missing.append(row)
         return features, missing
 
-    def _write(self, features: dict[str, bytes]) -> None:
+    def _write(self, features: dict[str, Outputs]) -> None:
         if rank() == 0:
-            self._table.put(features)
+            self._cache.put(features)
