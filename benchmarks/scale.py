@@ -116,7 +116,7 @@ def on_vectors(job, count):
     from fewlabel.probing.labels import Labels
     from fewlabel.probing.probe import fit_probe
     from fewlabel.runtime.manifest import Tower
-    from fewlabel.tasks.classify.methods.label_propagation import LabelPropagation
+    from fewlabel.tasks.classify.methods.pseudo_labeling import LeaveOneOutLabeling
 
     vectors, ids = features(LABELS + count)
     parts = feature_blocks([Tower(source="timm", name="made-up", size=(1, 1), widths=(WIDTH,))])
@@ -125,7 +125,7 @@ def on_vectors(job, count):
         known, pool = vectors[:LABELS], vectors[LABELS:]
         labels = Labels(ids[:LABELS], np.arange(LABELS), CLASSES)
         first = fit_probe(known, labels, parts, "linear", 0).head
-        last, _ = self_train(LabelPropagation(known, labels, pool, parts, "linear", 0), first, 2)
+        last, _ = self_train(LeaveOneOutLabeling(known, labels, pool, parts, "linear", 0), first)
         before, after = ((h.logits(pool).argmax(1) == ids[LABELS:]).mean() for h in (first, last))
         outcome = f"accuracy from {before:.1%} to {after:.1%}"
     else:

@@ -132,7 +132,8 @@ def _network(
     for module in modules:
         example = torch.zeros(1, 3, *module.tower.size[::-1])
         try:
-            with torch.no_grad(), multiply_adds() as counted:
+            # Without gradients, torch's counter fails on the learned query of an attention pool.
+            with torch.set_grad_enabled(module.tower.source == "timm"), multiply_adds() as counted:
                 widths = tuple(part.shape[1] for part in module.parts(example))
         except (RuntimeError, AssertionError) as error:
             raise FewlabelError(

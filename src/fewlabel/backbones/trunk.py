@@ -101,8 +101,11 @@ class TowerModule(nn.Module):
         )
         parts = []
         for block, pooling in self.tower.taps:
-            patches, prefixes = outputs[blocks.index(block)]
-            if pooling == "class":
+            output = outputs[blocks.index(block)]
+            patches, prefixes = output if isinstance(output, tuple) else (output, None)
+            if pooling == "class" and prefixes is None:  # SigLIP pools by attention instead
+                parts.append(self.net.get_submodule("attn_pool")(patches))
+            elif pooling == "class":
                 parts.append(prefixes[:, 0])
             else:
                 parts.append(patches.mean(1) if pooling == "mean" else patches.amax(1))

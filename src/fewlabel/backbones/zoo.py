@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from fewlabel.backbones.download_errors import download_error
 from fewlabel.backbones.last_layer import find_last_layer
+from fewlabel.backbones.siglip import SIGLIP, SIGLIP_TAPS, image_weights
 from fewlabel.backbones.skip_init import SkipWeightInit
 from fewlabel.data.channel_statistics import Triple
 from fewlabel.errors import FewlabelError
@@ -123,8 +124,14 @@ def _from_timm(
     if is_transformer:
         patch = outline.patch_embed.patch_size[0]
         size = patch * max(2, round(size / patch))  # or the last pixels would be in no patch
-        if outline.cls_token is not None:
+        if name == SIGLIP:
+            taps = SIGLIP_TAPS
+        elif outline.cls_token is not None:
             taps = tuple((max(0, len(outline.blocks) * q // 4 - 1), way) for q, way in _TAPS)
+    mean, std = settings["mean"], settings["std"]
+    if name == SIGLIP and pretrained and not state:
+        mean, std = IMAGENET_MEAN, IMAGENET_STD
+        state = {key: torch.from_numpy(array) for key, array in image_weights(mean, std).items()}
     if state:
         net = _timm_from_state(name, size, state)
     elif pretrained:
@@ -143,7 +150,7 @@ def _from_timm(
             )
         shape = () if weight is None else tuple(weight.shape)
         tower = tower.model_copy(update={"head_shape": shape})
-    return LoadedBackbone(tower, net, settings["mean"], settings["std"])
+    return LoadedBackbone(tower, net, mean, std)
 
 
 def _timm_from_state(name: str, size: int, state: State) -> nn.Module:

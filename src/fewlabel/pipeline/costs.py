@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from fewlabel.backbones.siglip import SIGLIP
 from fewlabel.data.dataset import Sample
 from fewlabel.distributed import from_rank_zero
 from fewlabel.runtime.network import Network
@@ -22,9 +23,11 @@ CONVNEXT = "convnext_tiny.fb_in22k"
 MOBILENET = "mobilenetv3_large_100.ra_in1k"
 RESNET = "resnet18.a1_in1k"
 PAIR = f"{DINO}+{CONVNEXT}"
+TEXT_PAIR = f"{SIGLIP}+{CONVNEXT}"  # which can also read class names
 
 # Multiply-adds at 224 px, parameters and features, so that planning loads none of them.
 KNOWN = {
+    TEXT_PAIR: (20.0e9, 121e6, 3072),
     PAIR: (8.4e9, 50e6, 3456),
     DINO: (6.1e9, 22e6, 2688),
     CONVNEXT: (4.5e9, 28e6, 768),

@@ -11,6 +11,7 @@ from fewlabel.distributed import from_rank_zero
 from fewlabel.probing.calibration import calibrate
 from fewlabel.probing.feature_weighting import FeatureBlock, Weighting, fit_weighting
 from fewlabel.probing.labels import Labels
+from fewlabel.probing.name_prior import fit_name_prior
 from fewlabel.probing.ridge import fit_ridge
 from fewlabel.runtime.head import Head
 
@@ -33,23 +34,34 @@ class Probe:
 
 @from_rank_zero
 def fit_probe(
-    features: np.ndarray, labels: Labels, blocks: Sequence[FeatureBlock], kind: HeadKind, seed: int
+    features: np.ndarray,
+    labels: Labels,
+    blocks: Sequence[FeatureBlock],
+    kind: HeadKind,
+    seed: int,
+    names: np.ndarray | None = None,
 ) -> Probe:
-    """Fit a calibrated head on frozen features."""
+    """Fit a calibrated head on frozen features.
+
+    A linear one starts from the vectors of the class `names`, as far as the labels agree with them.
+    """
     weighting = fit_weighting(features, labels.ids, blocks, seed)
     scaled = weighting.apply(features)
     folds = labels.folds(seed)
     # More images bring more mislabeled and odd ones, which must not be fitted exactly.
     penalty = float(np.clip(0.15 * (len(labels) / 100) ** 0.25, 0.1, 0.4))
-    ridge = fit_ridge(scaled, labels.ids, labels.classes, penalty, folds)
-    fair = labels.learnable(folds)
-    calibration = calibrate(
-        ridge.out_of_fold[fair], labels.ids[fair], labels.counts, _RIDGE_LOGIT_SCALE
-    )
-    out_of_fold = np.where(fair[:, None], calibration.apply(ridge.out_of_fold), np.nan)
-    linear = (calibration.logit_scale * ridge.weight, calibration.apply(ridge.bias))
-    first, *rest = _hidden_head(scaled, labels, folds, seed) if kind == "hidden" else [linear]
-    return Probe(Head((weighting.fold_into(*first), *rest)), out_of_fold, weighting)
+    name_weight, name_bias = fit_name_prior(names, features, labels, weighting, seed)
+    prior = features @ name_weight.T + name_bias
+    ridge = fit_ridge(scaled, labels.ids, labels.classes, penalty, folds, prior)
+    scores, fair = ridge.out_of_fold + prior, labels.learnable(folds)
+    calibration = calibrate(scores[fair], labels.ids[fair], labels.counts, _RIDGE_LOGIT_SCALE)
+    out_of_fold = np.where(fair[:, None], calibration.apply(scores), np.nan)
+    if kind == "hidden":
+        first, last = _hidden_head(scaled, labels, folds, seed)
+        return Probe(Head((weighting.fold_into(*first), last)), out_of_fold, weighting)
+    weight, bias = weighting.fold_into(ridge.weight, ridge.bias)
+    layer = calibration.logit_scale * (weight + name_weight), calibration.apply(bias + name_bias)
+    return Probe(Head((layer,)), out_of_fold, weighting)
 
 
 @from_rank_zero

@@ -25,15 +25,21 @@ def fit_ridge(
     classes: int,
     penalty: float,
     folds: Sequence[int] | np.ndarray = (),
+    prior: np.ndarray | None = None,
 ) -> Ridge:
-    """Fit centred features of about unit length, with the same total weight for every class."""
+    """Fit centred features of about unit length, with the same total weight for every class.
+
+    Given `prior` scores (N, classes), it learns what they get wrong, and is to be added to them.
+    """
     counts = np.bincount(labels, minlength=classes)
     roots = np.sqrt(np.median(counts[counts > 0]) / counts[labels]).astype(np.float32)
     # A last feature of ones gives the bias.
     rows = np.hstack([features, np.ones((len(labels), 1), np.float32)])
     rows *= roots[:, None]
-    places = (np.arange(len(labels)), labels)
-    targets = scipy.sparse.csr_array((roots, places), shape=(len(labels), classes))
+    targets = (labels[:, None] == np.arange(classes)).astype(np.float32)
+    if prior is not None:
+        targets -= prior
+    targets *= roots[:, None]
     in_dual = len(rows) <= rows.shape[1]
     gram = rows @ rows.T if in_dual else rows.T @ rows
 
@@ -41,7 +47,7 @@ def fit_ridge(
         """Return the (classes, D + 1) solution for the rows in a mask."""
         if in_dual:
             dual = np.zeros((len(rows), classes), np.float32)
-            dual[kept] = solve(gram[kept][:, kept], targets[kept].toarray(), penalty)
+            dual[kept] = solve(gram[kept][:, kept], targets[kept], penalty)
             return dual.T @ rows
         left_out = rows[~kept]
         moments = (targets * kept[:, None]).T @ rows

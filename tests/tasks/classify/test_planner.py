@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from fewlabel import FewlabelError
+from fewlabel.backbones.hub_tensors import HubFile
 from fewlabel.data.dataset import ImageInfo, Sample
 from fewlabel.data.read_options import ReadOptions
+from fewlabel.errors import DownloadError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.config import (
     AugmentationConfig,
@@ -12,7 +14,7 @@ from fewlabel.pipeline.config import (
     OptimizerConfig,
     RunConfig,
 )
-from fewlabel.pipeline.costs import CONVNEXT, PAIR
+from fewlabel.pipeline.costs import CONVNEXT, PAIR, TEXT_PAIR
 from fewlabel.pipeline.splits import Splits
 from fewlabel.pipeline.subset import Subset
 from fewlabel.tasks import get_task
@@ -27,6 +29,8 @@ def reference_machine(monkeypatch, tmp_path):
     # A plan needs no holdout, which is slow to draw from a million images.
     monkeypatch.setattr("fewlabel.tasks.classify.run.classifier_validator", lambda *_: None)
     monkeypatch.setenv("FEWLABEL_CACHE", str(tmp_path))
+    monkeypatch.setattr(HubFile, "local_copy", lambda _: None)
+    monkeypatch.setattr(HubFile, "check_reachable", lambda _: None)
 
 
 def config_of(**settings):
@@ -63,7 +67,21 @@ def steps(made):
 
 
 def test_few_images_get_the_strongest_probe_and_nothing_more():
+    assert steps(plan([10] * 10)) == [("probe", TEXT_PAIR, 224)]
+
+
+def test_without_a_network_the_plan_does_without_siglip_and_says_so(monkeypatch, notes):
+    def refuse(_):
+        raise DownloadError("the network failed.", "Connect.")
+
+    monkeypatch.setattr(HubFile, "check_reachable", refuse)
     assert steps(plan([10] * 10)) == [("probe", PAIR, 224)]
+    assert notes == ["Training without SigLIP and the class names: the network failed."]
+
+
+def test_the_size_of_the_download_is_said_with_the_plan(notes):
+    plan([10] * 10)  # of numbered classes, which need no text tower
+    assert notes == ["The first run downloads SigLIP 2: 372 MB for images."]
 
 
 def test_more_images_get_lighter_backbones_and_bounded_memory():

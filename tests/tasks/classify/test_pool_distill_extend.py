@@ -16,7 +16,7 @@ import fewlabel
 from fewlabel.pipeline import model_stats
 from fewlabel.runtime.head import Head
 from fewlabel.tasks.classify import planner
-from fewlabel.tasks.classify.methods.label_propagation import LabelPropagation
+from fewlabel.tasks.classify.methods.pseudo_labeling import LeaveOneOutLabeling
 from fewlabel.tasks.classify.methods.tuning import tune
 
 OWN = {"backbone": SmallNet(), "size": 32}
@@ -46,12 +46,12 @@ def pseudo_labels(model):
 @pytest.mark.parametrize(
     "settings",
     [{}, {"method": "pseudo-label"}, {"method": "self-train", "epochs": 6, "colour": False}],
-    ids=["spread", "pseudo-label", "self-train"],
+    ids=["leave-one-out", "pseudo-label", "self-train"],
 )
 def test_a_pool_is_labeled_by_the_model_and_never_scored(colours, pool, tmp_path, settings):
     trained = fewlabel.train(colours, tmp_path, unlabeled=pool, **OWN, **settings)
     use, rows = trained.pool, pseudo_labels(tmp_path)
-    assert trained.model.manifest.training["method"] == settings.get("method", "spread")
+    assert trained.model.manifest.training["method"] == settings.get("method", "leave-one-out")
     assert (use.offered, use.used, use.taught, use.kept) == (90, 90, len(rows), True)
     assert use.labels_only.images == use.with_pool.images == trained.score.images == 15
     assert use.verdict == "cannot be told" and "cannot be told" in trained.summary(tmp_path)
@@ -73,13 +73,13 @@ def test_unlabeled_images_inside_the_data_are_used_unless_refused(colours, pool,
 
 
 def test_a_pool_that_hurts_is_named_and_dropped(colours, pool, monkeypatch):
-    honest = LabelPropagation.student
+    honest = LeaveOneOutLabeling.student
 
     def lying(course, targets, number):
         (layer,) = honest(course, targets, number).layers
         return type(honest(course, targets, number))((tuple(np.roll(a, 1, 0) for a in layer),))
 
-    monkeypatch.setattr(LabelPropagation, "student", lying)
+    monkeypatch.setattr(LeaveOneOutLabeling, "student", lying)
     trained = fewlabel.train(colours / "train", unlabeled=pool, **OWN, rounds=1)
     assert (trained.pool.verdict, trained.pool.kept) == ("hurt", False)
     assert trained.score.value == trained.pool.labels_only.value == 1

@@ -45,6 +45,7 @@ class ClassifierCandidate:
     augmentation: Augmentation | None = None
     features: np.ndarray | None = None
     weighting: Weighting | None = None
+    names: np.ndarray | None = None  # the vectors of the class names, among the features
     fit_seconds: float = 0
     out_of_fold: np.ndarray | None = None
     cross_validated: np.ndarray | None = None  # logits, where they came with the work
@@ -72,7 +73,8 @@ class ClassifierCandidate:
         """Fit a probe like this one on some of its features."""
         assert self.features is not None
         kind, labels = kind or self.run.options.head, self.labels[rows]
-        return fit_probe(self.features[rows], labels, self.blocks, kind, self.run.seed).head
+        features = self.features[rows]
+        return fit_probe(features, labels, self.blocks, kind, self.run.seed, self.names).head
 
     def probabilities(
         self, samples: Sequence[Sample], budget: Budget = UNLIMITED, at_least: int = 0

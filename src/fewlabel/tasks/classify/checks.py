@@ -15,8 +15,8 @@ from fewlabel.pipeline.result import CheckedLabels
 from fewlabel.probing.feature_weighting import feature_blocks
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
 
-# A backbone, and the images that it reads in under a minute on the reference machine. Both are
-# among those of a default `train`, which then finds their features in the cache.
+# A backbone, and the images that it reads in under a minute on the reference machine. Neither needs
+# the large download of SigLIP.
 _FEW, _MANY = (BackboneRequest(PAIR, 224), 1200), (BackboneRequest(CONVNEXT, 128), 5000)
 
 

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Annotated, Any
 from unicodedata import normalize
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.loading import load_backbone
 from fewlabel.data.splits import FEWEST_IMAGES
+from fewlabel.distributed.collectives import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.config import OptionGroup, Rate
@@ -20,6 +22,7 @@ from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.splits import Splits
 from fewlabel.pipeline.validation import Validator
 from fewlabel.probing.labels import Labels
+from fewlabel.probing.name_vectors import name_vectors
 from fewlabel.probing.probe import HeadKind
 from fewlabel.runtime.network import Network
 from fewlabel.tasks.classify.held_out import labels_of
@@ -77,6 +80,14 @@ class ClassifierRun(RunContext):
     def network(self, stage: Stage) -> Network:
         request = replace(self.backbone_request, backbone=stage.backbone, size=stage.size)
         return self.chosen_backbone or load_backbone(request, self.splits.window)
+
+    def name_vectors(self, network: Network) -> np.ndarray | None:
+        """Return the class names as directions among the features, if the network can read them."""
+        request = self.backbone_request
+        is_original = request.pretrained and not (request.weights or request.statistics)
+        if not (is_original and isinstance(request.backbone, str | None)):
+            return None
+        return from_rank_zero(name_vectors)(self.classes, network.towers)
 
     def cost(self, backbone: str, size: int) -> Cost:
         """Estimate a backbone's cost, without loading one that the user did not name."""

@@ -31,6 +31,8 @@ class Classification(Task):
     jobs = {"extend": frozenset({"recall", "rounds"}), "distill": _DISTILL}
     method_descriptions = {
         "probe": _ON_FEATURES,
+        "leave-one-out": _ON_FEATURES + ", self-trained on unlabeled images",
+        "zero-shot": _ON_FEATURES + ", from the class names and unlabeled images",
         "spread": _ON_FEATURES + ", with labels propagated to unlabeled images",
         "pseudo-label": _ON_FEATURES + ", with pseudo-labels",
         "finetune": "A fine-tune of {}",
@@ -38,7 +40,7 @@ class Classification(Task):
         "distill": "A student, {}",
         "extend": "An extension of a model on {}",
     }
-    frozen_methods = ("probe", "spread", "pseudo-label", "extend")
+    frozen_methods = ("probe", "leave-one-out", "zero-shot", "spread", "pseudo-label", "extend")
 
     predict = staticmethod(classify)
     options: Any = Imported("run", "classifier_options")

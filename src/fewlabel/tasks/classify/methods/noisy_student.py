@@ -10,8 +10,8 @@ from fewlabel.pipeline.self_training import self_train
 from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.labels import Labels
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
-from fewlabel.tasks.classify.methods.label_propagation import PoolTargets, confident
 from fewlabel.tasks.classify.methods.probe import LinearProbe
+from fewlabel.tasks.classify.methods.pseudo_labeling import PoolTargets, confident
 from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult
 from fewlabel.tasks.classify.methods.student import Student
 from fewlabel.tasks.classify.run import ClassifierRun

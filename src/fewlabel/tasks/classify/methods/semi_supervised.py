@@ -1,9 +1,10 @@
-"""Learning from the pool on frozen features, by label propagation or plain pseudo-labels."""
+"""Learning from the pool on frozen features, by leave-one-out or plain pseudo-labels."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fewlabel.distributed.collectives import from_rank_zero
 from fewlabel.pipeline.costs import Cost
 from fewlabel.pipeline.plan import Stage
 from fewlabel.pipeline.result import PseudoLabel
@@ -12,8 +13,8 @@ from fewlabel.pipeline.subset import Subset
 from fewlabel.progress import log
 from fewlabel.runtime.head import Head
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
-from fewlabel.tasks.classify.methods.label_propagation import (
-    LabelPropagation,
+from fewlabel.tasks.classify.methods.pseudo_labeling import (
+    LeaveOneOutLabeling,
     PoolTargets,
     PseudoLabeling,
 )
@@ -44,11 +45,11 @@ class SelfTrainingResult:
 
 def plan_on_features(run: ClassifierRun, teacher: Stage, images: int) -> Stage:
     """Plan the fitting, without the time that embedding the pool takes."""
-    method, why, rounds = "spread", "Labels propagate between images that look alike.", 2
+    method, why = "leave-one-out", "Each image is labeled by a head fitted on all the others."
     if run.config.run.method == "pseudo-label":
-        method, why, rounds = "pseudo-label", "The confident images join the labels.", 1
+        method, why = "pseudo-label", "The confident images join the labels."
     fitting = 1 + 4e-7 * run.feature_width(teacher.backbone) * min(images + len(run.labels), 8000)
-    settings = {"rounds": run.config.run.rounds or rounds, "fit": fitting}
+    settings = {"rounds": run.config.run.rounds or 1, "fit": fitting}
     changes = {"method": method, "why": why, "seconds": fitting, "settings": settings}
     return teacher.model_copy(update=changes)
 
@@ -65,26 +66,30 @@ def train_on_features(
     if len(unlabeled) < len(pool):
         log.info(f"The budget had room for {len(unlabeled):,} of the unlabeled images.")
     pool = pool[: len(unlabeled)]
-    strategy = LabelPropagation if stage.method == "spread" else PseudoLabeling
+    strategy = PseudoLabeling if stage.method == "pseudo-label" else LeaveOneOutLabeling
     labels, kind = teacher.labels, run.options.head
 
-    def propagate(
+    @from_rank_zero
+    def self_trained(
         head: Head, rows: np.ndarray | slice, unlabeled: np.ndarray
     ) -> tuple[Head, PoolTargets | None]:
         if kind == "hidden":  # on few labels, a linear head is the better teacher
             head = teacher.fit_head(rows, "linear")
-        steps = strategy(features[rows], labels[rows], unlabeled, teacher.blocks, kind, run.seed)
+        steps = strategy(
+            features[rows], labels[rows], unlabeled, teacher.blocks, kind, run.seed, teacher.names
+        )
         return self_train(steps, head, int(stage.settings["rounds"]))
 
-    head, targets = propagate(teacher.head, slice(None), unlabeled)
+    head, targets = self_trained(teacher.head, slice(None), unlabeled)
     if targets is None:
+        log.info("No unlabeled image could be taught, as none is clearly of one of the classes.")
         return SelfTrainingResult(teacher, pool)
     before, after = np.full((2, len(labels), labels.classes), np.nan, np.float32)
     folds = [] if run.validator.val else teacher.folds
     for learned, scored in folds:
         apart = np.flatnonzero(~np.isin(pool.groups, labels.groups[~learned]))[:_MOST_IN_FOLDS]
         first = teacher.fit_head(learned)
-        last = propagate(first, learned, unlabeled[apart])[0] if len(apart) else first
+        last = self_trained(first, learned, unlabeled[apart])[0] if len(apart) else first
         before[scored], after[scored] = (each.logits(features[scored]) for each in (first, last))
         if run.budget.is_spent:
             break
