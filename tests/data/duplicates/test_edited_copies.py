@@ -100,6 +100,21 @@ def test_the_frames_of_a_burst_form_one_group():
     assert related(frames) == np.arange(4).repeat(20).tolist()
 
 
+def test_two_photos_a_class_each_join_their_copies():
+    def versions(seed):
+        return [photo(seed), *(EDITS[i](photo(seed)) for i in (0, 3, 6))]
+
+    classes = [versions(0) + versions(1), versions(2) + versions(3), [*versions(4), photo(5)]]
+    assert related(*classes) == [*np.arange(5).repeat(4).tolist(), 5]
+
+
+def test_long_bursts_form_groups_unless_they_mix_classes():
+    bursts = [[noisy(photo(scene), time) for time in range(70)] for scene in range(4)]
+    assert related(bursts[0] + bursts[1], bursts[2] + bursts[3]) == np.arange(4).repeat(70).tolist()
+    frames = [frame for burst in bursts for frame in burst]
+    assert len(set(related(frames[::2], frames[1::2]))) > 140
+
+
 @pytest.mark.parametrize("count", [2, 12, 100])
 def test_shots_of_one_part_a_class_stay_distinct(count):
     classes = [[noisy(photo(part), seed) for seed in range(count)] for part in range(4)]
@@ -150,6 +165,19 @@ def test_roboflow_names_tie_images_unless_most_share_one(tmp_path):
     names += [f"image_jpg.rf.{number}.jpg" for number in range(5)]
     write(tmp_path, {name: photo(seed) for seed, name in enumerate(names)})
     assert related([tmp_path / name for name in names]) == [0, *range(8)]
+
+
+def test_a_roboflow_name_that_several_classes_use_ties_only_within_a_folder(tmp_path):
+    names = [f"{f}/0_jpg.rf.{n}.jpg" for f in ("train/a", "train/b", "test/a") for n in (1, 2)]
+    write(tmp_path, {name: photo(seed) for seed, name in enumerate(names)})
+    assert find_related(survey(read_dataset([tmp_path])).dataset.labeled).tolist() == [
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+    ]
 
 
 @pytest.fixture

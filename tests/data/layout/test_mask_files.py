@@ -3,6 +3,8 @@ from PIL import Image
 
 from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.data.read import read_dataset
+from fewlabel.data.read_options import ReadOptions
+from fewlabel.errors import FewlabelError
 
 
 @pytest.fixture
@@ -25,6 +27,10 @@ def draw(tmp_path, picture):
         ("{}/a.jpg", "{}/a-seg.jpg"),
         ("{}/a.jpg", "{}/gt_a.png"),
         ("{}/a.jpg", "{}/a.png"),
+        ("{}/a.jpg", "{}/aMask.png"),
+        ("{}/a.jpg", "{}/a_lesion.png"),
+        ("{}/a.jpg", "{}/a_gtFine_color.png"),
+        ("{}/images/21_training.tif", "{}/1st_manual/21_manual1.gif"),
         ("{}/images/a.jpg", "{}/masks/a.png"),
         ("{}/image_07.jpg", "Masks/{}/outline_07.png"),
         ("train/{}/a.jpg", "ground_truth/{}/a_mask.png"),
@@ -35,7 +41,7 @@ def test_masks_are_neither_pictures_nor_a_pool(draw, notes, picture_name, mask_n
     root = draw(pictures, masks)
     dataset = read_dataset([root])
     assert ([s.name for s in dataset.samples()], dataset.classes) == (pictures, ["x", "y"])
-    assert list(find_pictures(root)) == [root / name for name in pictures]
+    assert "manual" in mask_name or list(find_pictures(root)) == [root / n for n in pictures]
     assert "2 of the images" in "\n".join(notes)
 
 
@@ -49,3 +55,22 @@ def test_photographs_are_never_taken_for_masks(draw, names):
 def test_flat_drawings_of_a_class_named_mask_stay(draw):
     root = draw([], ["mask/1.png", "no_mask/1.png"])
     assert read_dataset([root]).classes == ["mask", "no_mask"]
+
+
+@pytest.mark.parametrize("name", ["shipping_label", "Mask"])
+def test_a_class_of_drawings_is_no_folder_of_masks_for_other_drawings(draw, name):
+    root = draw([], [f"{folder}/{n}.png" for folder in (name, "invoice") for n in range(3)])
+    assert read_dataset([root]).classes == sorted([name, "invoice"])
+
+
+def test_a_drawing_of_another_size_is_no_mask_of_its_namesake(draw, picture):
+    root = draw([], ["a/1_plan.png", "b/1.png"])
+    picture(0, (50, 50)).save(root / "a/1.jpg")
+    assert len(read_dataset([root]).train) == 3
+
+
+def test_a_class_that_looks_like_masks_stops_the_run(draw):
+    root = draw(["inputs/1.jpg", "inputs/2.jpg"], ["targets/1.png", "targets/2.png"])
+    with pytest.raises(FewlabelError, match=r"targets .* masks .* --label-column folder"):
+        read_dataset([root])
+    assert read_dataset([root], ReadOptions(label_column="folder")).classes == ["inputs", "targets"]

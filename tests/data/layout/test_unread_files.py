@@ -58,6 +58,17 @@ HARMLESS = {
         name: lines('{"path": "STEM.jpg", "label": "PET", "class_id": 0, "unsure": false}')
         for name in ("out.jsonl", "out.json")
     },
+    "a constant": beside(".jpg.json", '{"category": "flickr", "id": "STEM"}'),
+    "settings": beside(".json", '{"sampler": "PET", "seed": 7}'),
+    "a place": beside(".json", '{"location": {"coordinates": [4.1, 52.0]}}'),
+    "a matrix": beside(".txt", "500.0 0.0 50.0 0.0\n0 500 40 0\n0 0 1 0"),
+    "short captions": {f"{f}/{stem}.txt": f"looking {f}ward" for stem, f in FOLDERS.items()},
+    "lookalikes": {"a.json": json.dumps({"img1.jpg": ["img2.jpg"], "img3.jpg": ["img4.jpg"]})},
+    "details": {"metadata.csv": "file,keeper,age\n" + lines("STEM.jpg,PET,3")},
+    "features": {
+        "a.csv": "file,r,g,b\n"
+        + lines("STEM.jpg,PET,PET,PET", {s: str(i % 2) for i, s in enumerate(PETS)})
+    },
     "a stray": {"north/img1.json": '{"label": "cat"}'},
 }
 
@@ -111,3 +122,43 @@ def test_short_stems_count_in_a_file_that_is_named_for_labels(make):
 def test_binary_files_are_named(make, notes):
     read_dataset([make({"labels.parquet": "PAR1\x01", **beside(".mat", "\x01")})])
     assert all(name in "\n".join(notes) for name in ("labels.parquet", "img1.mat"))
+
+
+BATCHES = [name.replace("north", "day1").replace("south", "day2") for name in IMAGES]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", "file,make\n" + lines("STEM.jpg,PET")),
+        ("cars.csv", "file,make\n" + lines("STEM.jpg,PET")),
+        ("labels.csv", "file,label\n" + lines("STEM.CR2,PET")),
+        ("labels.txt", lines("PET")),
+        ("labels.parquet", "PAR1\x01"),
+    ],
+)
+def test_batches_are_no_classes_beside_unused_labels(make, name, text):
+    root = make({name: text}, BATCHES)
+    with pytest.raises(FewlabelError, match=f"{name} .*--label-column folder"):
+        read_dataset([root])
+    assert read_dataset([root], ReadOptions(label_column="folder")).classes == ["day1", "day2"]
+
+
+def test_a_list_of_the_classes_is_harmless_beside_numbered_folders(make):
+    assert read_dataset([make({"labels.txt": "day1\nday2"}, BATCHES)]).classes == ["day1", "day2"]
+
+
+def test_a_table_replaces_only_batches(make):
+    root = make({"stock.csv": "file,category\n" + lines("STEM.jpg,PET")})
+    with pytest.raises(FewlabelError, match=r"--label-column category.*--label-column folder"):
+        read_dataset([root])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("train_test_split.txt", "1 0\n2 1"), ("splits.json", '{"test": ["img1.jpg", "img4.jpg"]}')],
+)
+def test_an_unread_split_is_named(make, notes, name, text):
+    root = make({name: text})
+    read_dataset([root])
+    assert f"Not read as a split: {root / name}" in "\n".join(notes)
