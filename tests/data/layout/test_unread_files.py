@@ -67,7 +67,7 @@ HARMLESS = {
     "details": {"metadata.csv": "file,keeper,age\n" + lines("STEM.jpg,PET,3")},
     "features": {
         "a.csv": "file,r,g,b\n"
-        + lines("STEM.jpg,PET,PET,PET", {s: str(i % 2) for i, s in enumerate(PETS)})
+        + lines("STEM.jpg,PET,PET,PET", {s: str(90 + i % 2) for i, s in enumerate(PETS)})
     },
     "a stray": {"north/img1.json": '{"label": "cat"}'},
 }

@@ -20,7 +20,8 @@ _MASK_WORD = re.compile(_WORDS, re.IGNORECASE)
 _WORD_BREAK = re.compile(r"[-_. ]+|(?<=[a-z\d])(?=[A-Z])|(?<=\d)(?=[a-z])")
 _LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff")
 _FLAT = 0.7  # the least share of a mask's pixels that equal their neighbour
-_OPENED = 3  # of the likely masks in a folder, and of the pictures that each may belong to
+_OPENED = 3  # of the likely masks in a folder
+_NAMESAKES = 4  # in other folders, among which the picture of a mask is sought
 
 
 class Masks(NamedTuple):
@@ -94,14 +95,14 @@ def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
                 if own and not in_masks and (addition or lossless):
                     found[_Kind(folder.path, addition, named)][image] = own
                     break
-                others = [o for o in by_stem.get(stem, ())[: _OPENED + 1] if o != image]
+                others = [o for o in by_stem.get(stem, ())[:_NAMESAKES] if o != image]
                 if others and named and not in_masks:
                     found[_Kind(folder.path, addition, named)][image] = others
                     break
                 elsewhere = elsewhere or others
             else:
-                numbered = by_number.get(_number(image) or "none", [])[: _OPENED + 1]
-                others = [o for o in elsewhere or numbered if o.parent != folder.path]
+                numbered = by_number.get(_number(image) or "none", [])[:_NAMESAKES]
+                others = [o for o in (*elsewhere, *numbered) if o.parent != folder.path]
                 if others and (lossless or in_masks):
                     apart[image] = others
         if apart and (in_masks or 2 * len(apart) > len(images)):
@@ -130,7 +131,7 @@ def _is_mask(image: Path, pictures: list[Path], kind: _Kind) -> bool:
     )
     if kind.named and not among_classes:
         return True
-    looks = filter(None, map(_look, pictures[:_OPENED]))
+    looks = filter(None, map(_look, dict.fromkeys(pictures)))
     return look.few_values and any(other.like_photo and other.size == look.size for other in looks)
 
 
