@@ -86,7 +86,6 @@ def test_names_of_classes(case, name, classes):
     [
         ("labels_beside_folders", ["labels.csv", "--label-column"]),
         ("coco_truncated_val", ["val.json", "not valid JSON"]),
-        ("csv_tags", ["several"]),
         ("notes_disagree", ["notes.json", "classes.txt"]),
         ("csv_cp1252", ["labels.csv", "encoding", "--encoding"]),
     ],

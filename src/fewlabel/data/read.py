@@ -12,6 +12,7 @@ from fewlabel.data.annotation import BACKGROUND, Annotation
 from fewlabel.data.dataset import Dataset, Sample, Target
 from fewlabel.data.formats.choose_format import read_annotation_file
 from fewlabel.data.images.decode import Source
+from fewlabel.data.label_set import MULTILABEL, LabelSet, as_multilabel, has_label_sets
 from fewlabel.data.layout.data_folder import read_data_folder
 from fewlabel.data.layout.groups import assign_groups
 from fewlabel.data.layout.mask_files import find_pictures
@@ -28,8 +29,12 @@ from fewlabel.errors import FewlabelError
 Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
 
 # By the type of a sample's target: what messages call it, and that of an image with nothing in it.
-_TARGET_NAMES: dict[type, str] = {Annotation: "boxes", str: "a class for each image"}
-_EMPTY_TARGETS: dict[type, Target] = {Annotation: BACKGROUND}
+_TARGET_NAMES: dict[type, str] = {
+    LabelSet: "labels of whole images",
+    Annotation: "boxes",
+    str: "a class for each image",
+}
+_EMPTY_TARGETS: dict[type, Target] = {LabelSet: LabelSet(), Annotation: BACKGROUND}
 _ADVICE = {
     (".numbers", ".parquet"): "Save it as CSV.",
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",
@@ -55,6 +60,8 @@ def read_dataset(
     given = {place.resolve() for place in places if place}
     with text_encoding(options.encoding):
         parts = [_read_one(source, options, given) for source in sources]
+    if options.task == MULTILABEL or any(has_label_sets(part.labeled) for part in parts):
+        parts = list(map(as_multilabel, parts))
     sizes = [len(part.unlabeled) for part in parts]
     _reconcile(parts, places, pool)
     if options.missing_labels == "background":
@@ -162,7 +169,7 @@ def _reconcile(parts: list[Dataset], places: list[Path | None], pool: Sequence[S
     for part, place in zip(parts, places, strict=True):
         # A table's few missing images are not swapped for namesakes.
         in_table = any(may_hold_labels(file.name) for file in part.label_files)
-        enough = all if in_table and _target_type(part) is str else any
+        enough = all if in_table and _target_type(part) in (str, LabelSet) else any
         if place and part.label_files and enough(map(is_missing, part.samples())):
             _drop_from_pool(part, find_missing_images(part, place, unlabeled))
     if len(parts) > 1 or parts[0].label_files:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from unicodedata import normalize
 
 from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.label_set import divided_into
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 from fewlabel.text import listed
@@ -20,7 +21,8 @@ def same_spelling(samples: list[Sample], classes: Sequence[str]) -> list[Sample]
     def spelled(label: str) -> str:
         return spelling.get(normalize("NFC", label), label)
 
-    return [sample.relabeled(tuple(map(spelled, sample.labels))) for sample in samples]
+    known = set(classes)
+    return [divided_into(s.relabeled(tuple(map(spelled, s.labels))), known) for s in samples]
 
 
 def unknown_classes(samples: Sequence[Sample], classes: Sequence[str]) -> dict[str, int]:

@@ -161,8 +161,8 @@ def test_the_field_of_the_class_is_never_guessed(make, notes):
     assert any("not from mood" in note for note in notes)
     with pytest.raises(FewlabelError, match=r"pet, mood.*--label-column"):
         labels(root)
-    with pytest.raises(FewlabelError, match=r"a\.jpg has several labels: calm, fed"):
-        labels(root, label_column="mood")
+    moods = read_dataset([root], ReadOptions(label_column="mood"))
+    assert (moods.task, moods.train[0].labels) == ("multilabel", ("calm", "fed"))
 
 
 PLAIN = {"x": 10, "y": 10, "width": 20, "height": 30, "rectanglelabels": ["cat"]}

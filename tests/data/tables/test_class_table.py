@@ -65,7 +65,7 @@ def test_any_label_survives(tmp_path_factory, labels, delimiter):
     (root / "0.jpg").touch()
     with (root / "a.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([("file", "label"), *rows])
-    samples = read_dataset([root / "a.csv"]).samples()
+    samples = read_dataset([root / "a.csv"], ReadOptions(task="classify")).samples()
     assert sorted((sample.name, sample.label or "") for sample in samples) == rows
 
 
@@ -243,32 +243,10 @@ def test_a_workbook_as_people_lay_it_out(tree, read):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "file,tags\n1,bolt\n2,nut\n3,bolt nut",
-        "file,tags\n1,clear water\n2,haze water\n3,clear road\n4,haze road",
-        "file,label\n1,a\n2,b\n3,a b\n4,b a",
-        "file,label\n1,sea\n2,sea;sunset",
-        "file,label\n1,sea\n2,trees|sea",
-        'file,label\n1,a\n2,b\n3,"a, b"',
-        "file,label\n1,\"['a', 'b']\"",
-        'file,choice\n1,"{""choices"": [""a"", ""b""]}"',
-        "file,label\n1,a\n1,b",
-        "file,a,b\n1,1,1\n2,0,1",
-        "file,a,b\n1,1,0\n2,0,0",
-    ],
-)
-def test_several_labels_an_image_are_refused(tree, table, read, text):
-    tree("1.jpg", "2.jpg", "3.jpg", "4.jpg")
-    with pytest.raises(FewlabelError, match="Several labels an image"):
-        read(table(text))
-
-
-@pytest.mark.parametrize(
     "names",
     [
         ["red apple", "green apple", "red pepper", "green pepper"],
-        ["dog", "hot dog", "sea", "lion", "sea lion"],
+        ["dog", "hot dog", "lion", "sea lion"],
         ["bolt, large", "bolt, small", "nut, large", "bolt"],
         ["[unknown]", "{other}"],
     ],

@@ -10,7 +10,8 @@ from fewlabel.data.annotation import BACKGROUND, Annotation
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split, Target
 from fewlabel.data.files import relative_name
 from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION, UNCHECKED_CLASS, ParsedLabels
-from fewlabel.data.layout.label_fields import ONE_LABEL, class_field, only_class
+from fewlabel.data.label_set import LabelSet, target_of
+from fewlabel.data.layout.label_fields import class_field
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import split_mentioned, split_named, split_of_path
 from fewlabel.data.read_options import MissingLabels
@@ -32,7 +33,7 @@ def to_dataset(
     by_folder = _folder_splits({name.rpartition("/")[0] for name in names.values()})
     targets: Mapping[Path, str | Target]
     if labels.classifies:
-        tag_field, targets = _image_classes(labels)
+        tag_field, targets = _image_classes(labels, missing)
         place = f"{root} ({labels.format}, {tag_field})"
     else:
         targets = _usable_annotations(labels, images, missing)
@@ -53,8 +54,10 @@ def to_dataset(
     return replace(dataset, task="detect", declared=declared, category_ids=ids)
 
 
-def _image_classes(labels: ParsedLabels) -> tuple[str, dict[Path, str]]:
-    """Return the field that holds the classes, and the class of each image that has one."""
+def _image_classes(
+    labels: ParsedLabels, missing: MissingLabels
+) -> tuple[str, dict[Path, str | LabelSet]]:
+    """Return the field that holds the classes, and the classes of each image that has some."""
     with located(labels.origins[next(iter(labels.tags))]):
         chosen = class_field(labels.tags.values(), labels.label_column) or ""
     if unused := sorted({name for fields in labels.tags.values() for name in fields} - {chosen}):
@@ -62,11 +65,9 @@ def _image_classes(labels: ParsedLabels) -> tuple[str, dict[Path, str]]:
             f"The classes come from the field '{chosen}', and not from {', '.join(unused)}. "
             "--label-column picks another."
         )
-    classes = {}
-    for image, fields in labels.tags.items():
-        if fields.get(chosen):
-            with located(labels.origins[image]):
-                classes[image] = only_class(fields[chosen], image.name, ONE_LABEL)
+    classes = {i: target_of(tags[chosen]) for i, tags in labels.tags.items() if tags.get(chosen)}
+    if missing == "background" and any(isinstance(each, LabelSet) for each in classes.values()):
+        classes = dict.fromkeys(labels.origins, LabelSet()) | classes
     return chosen, classes
 
 

@@ -11,8 +11,6 @@ from fewlabel.text import listed
 
 Fields = Mapping[str, Sequence[str]]  # the values that are ticked or typed in each field
 
-ONE_LABEL = "Several labels an image cannot be trained: a classifier learns one class an image."
-
 _USUAL_FIELDS = ("label", "labels", "class", "class_name", "category", "choice", "name", "type")
 # A field is metadata if any word of its name is one of these.
 _METADATA = """

@@ -7,6 +7,7 @@ from pathlib import Path
 from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import Folder, relative_name
 from fewlabel.data.formats.file_pairing import locator_for
+from fewlabel.data.label_set import MULTILABEL, has_label_sets
 from fewlabel.data.layout.class_folders import unwrap
 from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import (
@@ -75,6 +76,8 @@ class FolderTables:
         if not labeled:
             return False
         listed = self._rows_beside_folders(labeled)
+        if has_label_sets(row.sample for row in listed):  # which no folder can give
+            return True
         pairs = _label_pairs(_rows_by_name(folders), listed)
         names, labels = ({pair[side].casefold() for pair in pairs} for side in (0, 1))
         if (
@@ -106,6 +109,8 @@ class FolderTables:
             if not table.columns.labeled:
                 others.append(table)
                 continue
+            if has_label_sets(row.sample for row in rows.values()):
+                table = replace(table, options=replace(table.options, task=MULTILABEL))
             for name, row in table.rows(self._root.path).items():
                 rows[name] = _joined(rows.get(name), row)
             labeled.append(table)
@@ -160,7 +165,7 @@ class FolderTables:
 
     def _with_likely_label(self, table: LabelTable, rows: dict[str, SampleRow]) -> LabelTable:
         """Find the label of a table that does not name it, given the `rows` of other tables."""
-        classes = {row.sample.label for row in rows.values()} - {None}
+        classes = {label for row in rows.values() for label in row.sample.labels}
         if not classes:
             return table.with_inferred_label()
         sheet = table.columns.sheet
@@ -171,7 +176,7 @@ class FolderTables:
             return table
         # Beside a table that names its label, another one of the same images says something else.
         if any(other.columns.labeled for other in self._tables) and any(
-            name in rows and rows[name].sample.label for name in self._details(table)
+            name in rows and rows[name].sample.target for name in self._details(table)
         ):
             return table
         known = [i for i in table.columns.rest if classes.issuperset(sheet.values(i))]
@@ -310,14 +315,14 @@ def _rows_by_name(dataset: Dataset) -> dict[str, SampleRow]:
 
 def _joined(first: SampleRow | None, second: SampleRow) -> SampleRow:
     """Choose between two tables' rows for one image. The one that holds it out wins."""
-    if first is None or first.sample.label is None:
+    if first is None or first.sample.target is None:
         return second
-    if second.sample.label not in (None, first.sample.label):
+    if second.sample.target not in (None, first.sample.target):
         raise FewlabelError(
             f"both {first.place} and {second.place} hold labels, and they differ for "
             f"{first.sample.name}. Give the right one as DATA."
         )
-    return second if second.sample.label and second.split in ("val", "test") else first
+    return second if second.sample.target and second.split in ("val", "test") else first
 
 
 def _label_pairs(by_folder: dict[str, SampleRow], listed: list[SampleRow]) -> set[tuple[str, str]]:

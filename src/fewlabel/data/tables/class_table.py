@@ -1,14 +1,16 @@
 """A table of images and labels, with optional columns for the split and the group."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import relative_name
+from fewlabel.data.label_set import LabelSet
 from fewlabel.data.layout.image_locator import ImageLocator
-from fewlabel.data.layout.label_fields import ONE_LABEL, are_classes, is_metadata
+from fewlabel.data.layout.label_fields import are_classes, is_metadata
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import split_named, words
 from fewlabel.data.read_options import ReadOptions
@@ -21,7 +23,8 @@ from fewlabel.data.tables.columns import (
     refuse_model_labels,
     refuse_predictions,
 )
-from fewlabel.data.tables.label_cells import label_in, refuse_joined_labels, with_one_hot
+from fewlabel.data.tables.label_cells import names_in, with_one_hot
+from fewlabel.data.tables.row_targets import image_targets, takes_sets
 from fewlabel.data.tables.sheet import Sheet, read_sheet, unescape_formulas
 from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
@@ -38,6 +41,7 @@ class LabelTable:
     columns: TableColumns
     locator: ImageLocator
     split: Split | None = None  # of rows that give none
+    options: ReadOptions = field(default_factory=ReadOptions)
 
     @property
     def path(self) -> Path:
@@ -62,23 +66,24 @@ class LabelTable:
         """Read a row for each image, by its name relative to `root`."""
         columns, sheet = self.columns, self.columns.sheet
         rows: dict[str, SampleRow] = {}
-        lines: dict[str, int] = {}
+        given: dict[str, dict[int, str | list[str]]] = defaultdict(dict)  # by image and line
         for line, cells in _counted_rows(sheet, columns.file):
             with located(f"{sheet.path}, line {line}"):
-                row = self._read_row(cells, root)
+                row, names = self._read_row(cells, root), names_in(columns, cells)
                 first = rows.setdefault(name := row.sample.name, row)
-                if first.sample.label is None:
+                if name not in given:
                     rows[name] = row
-                elif row.sample.label not in (None, first.sample.label):
+                elif names is not None and row.split != first.split:
                     raise FewlabelError(
-                        f"{name} has another label on line {lines[name]}. {ONE_LABEL}"
+                        f"{name} has another split on line {max(given[name])}. Keep one."
                     )
-                elif row.sample.label and row.split != first.split:
-                    raise FewlabelError(
-                        f"{name} has another split on line {lines[name]}. Keep one."
-                    )
-                lines[name] = line
-        refuse_joined_labels(columns, filter(None, (row.sample.label for row in rows.values())))
+                if names is not None:
+                    given[name][line] = names
+        targets = image_targets(given, columns, self.options)
+        if self.options.missing_labels == "background" and takes_sets(targets, self.options):
+            targets = dict.fromkeys(rows, LabelSet()) | targets
+        for name, target in targets.items():
+            rows[name] = rows[name]._replace(sample=replace(rows[name].sample, target=target))
         # Without a word on splits, rows follow their images into train/ and test/.
         if not columns.splits and self.split is None and "train" in map(_top_folder, rows):
             return {name: row._replace(split=_top_folder(name)) for name, row in rows.items()}
@@ -87,9 +92,9 @@ class LabelTable:
     def _read_row(self, cells: list[str], root: Path) -> SampleRow:
         columns, sheet = self.columns, self.columns.sheet
         check_row(cells, sheet, columns.file, columns.label)
-        split, label = columns.split_in(cells) or self.split, label_in(columns, cells)
+        split = columns.split_in(cells) or self.split
         image = self.locator.locate(cells[columns.file], split, folder_names=cells)
-        sample = Sample(image, relative_name(image, root), label, columns.group_in(cells))
+        sample = Sample(image, relative_name(image, root), None, columns.group_in(cells))
         labels = "one-hot columns" if columns.label is None else sheet.name(columns.label)
         return SampleRow(f"{sheet.path} ({labels})", sample, split)
 
@@ -102,10 +107,12 @@ def open_table(
     refuse_predictions(sheet)
     columns = choose_columns(sheet, locator, options)
     if options.label_column:
-        return LabelTable(columns, locator, split)
+        return LabelTable(columns, locator, split, options)
     _refuse_unread_boxes(columns)
     columns = with_one_hot(columns)
-    return LabelTable(columns.with_id_group() if columns.one_hot else columns, locator, split)
+    return LabelTable(
+        columns.with_id_group() if columns.one_hot else columns, locator, split, options
+    )
 
 
 def read_table_file(path: Path, options: ReadOptions) -> Dataset:

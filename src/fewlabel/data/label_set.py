@@ -1,0 +1,62 @@
+"""Any number of classes for one image."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from fewlabel.data.dataset import Dataset, Sample
+
+MULTILABEL = "multilabel"  # the task that learns such labels
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """The classes that an image shows, sorted. Every other class is absent from it."""
+
+    labels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, labels: Iterable[str]) -> Self:
+        return cls(tuple(sorted(set(labels))))
+
+    @property
+    def key(self) -> str:
+        return ascii(self.labels)
+
+    def renamed(self, labels: tuple[str, ...]) -> Self:
+        return self.of(labels)
+
+    def __str__(self) -> str:
+        return ", ".join(self.labels) or "none"
+
+
+def target_of(names: Collection[str]) -> str | LabelSet:
+    """Return one name as a class, and any other number of them as a set."""
+    return next(iter(names)) if len(names) == 1 else LabelSet.of(names)
+
+
+def has_label_sets(samples: Iterable[Sample]) -> bool:
+    return any(isinstance(sample.target, LabelSet) for sample in samples)
+
+
+def as_multilabel(dataset: Dataset) -> Dataset:
+    """Make each image's one class a set, unless the labels are for a task such as detection."""
+    if dataset.task != Dataset.task:
+        return dataset
+
+    def as_sets(samples: list[Sample]) -> list[Sample]:
+        return [replace(s, target=LabelSet(s.labels)) for s in samples]
+
+    train, val, test = map(as_sets, (dataset.train, dataset.val, dataset.test))
+    return replace(dataset, train=train, val=val, test=test, task=MULTILABEL)
+
+
+def divided_into(sample: Sample, classes: Collection[str]) -> Sample:
+    """Divide a label whose words are all among `classes`. A few test rows may not have shown it."""
+    if not isinstance(sample.target, LabelSet):
+        return sample
+    labels: list[str] = []
+    for label in sample.labels:
+        is_joined = label not in classes and all(word in classes for word in label.split())
+        labels += label.split() if is_joined else [label]
+    return replace(sample, target=LabelSet.of(labels))
