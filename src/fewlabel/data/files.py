@@ -130,11 +130,11 @@ def _scan(path: Path, above: tuple[Path, ...], links: int, reached: dict[Path, P
 
 def is_our_output(folder: Path) -> bool:
     """Tell whether a folder is a model, or other output of fewlabel."""
+    return os.path.lexists(folder / OUTPUT_MARKER) or is_model_folder(folder)
 
-    def holds(name: str) -> bool:
-        return os.path.lexists(folder / name)
 
-    return holds(OUTPUT_MARKER) or (holds("model.json") and holds("model.safetensors"))
+def is_model_folder(folder: Path) -> bool:
+    return all(os.path.lexists(folder / name) for name in ("model.json", "model.safetensors"))
 
 
 def spaced_sample(items: Sequence[T], count: int = 20) -> Sequence[T]:

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
+from fewlabel.data.files import is_model_folder
 from fewlabel.data.writing.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
 from fewlabel.report.charts import Chart
@@ -168,6 +169,11 @@ def report_path(path: Path, overwrite: bool) -> Path:
     """Return `path`, or refuse it before the work is done, not after."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise FewlabelError(f"a report is one HTML file. End its name in .html, not {path.name}.")
+    if is_model_folder(path.parent):
+        raise FewlabelError(
+            f"a report shows your images, and {path.parent} is a model folder, which may be "
+            "handed on. Write the report elsewhere."
+        )
     check_files(path, overwrite=overwrite)
     return path
 

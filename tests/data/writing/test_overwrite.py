@@ -98,6 +98,13 @@ def test_our_file_is_known_without_the_cache_or_without_fine_times(images, tmp_p
     assert len(output.read_text().splitlines()) == 4
 
 
+@pytest.mark.parametrize("write", [inspecting, evaluating])
+def test_no_report_with_pictures_goes_into_a_model_folder(images, tmp_path, write):
+    saving(None, tmp_path / "model")
+    with pytest.raises(FewlabelError, match="is a model folder"):
+        write(images, tmp_path / "model/report.html", overwrite=True)
+
+
 def test_the_users_weights_are_not_taken_for_our_equal_export(tmp_path):
     exporting(None, tmp_path / "ours.weights")
     theirs = shutil.copyfile(tmp_path / "ours.weights", tmp_path / "theirs.weights")

@@ -22,7 +22,7 @@ from fewlabel.progress import track
 _MANY = 64  # images of several classes that match are the shots of a fixed camera
 _MUCH_OF_CLASS, _WHOLE_CLASS = 1 / 3, 0.9
 
-_TABLE = "edited-copies-5"  # a change to the search, the alignment or the rules needs a new name
+_TABLE = "edited-copies-6"  # a change to the search, the alignment or the rules needs a new name
 # A pair counts only if no outsider matches its group with a mismatch under its clearance.
 _MATCH = np.dtype([("pair", "i8", 2), ("mismatch", "f4"), ("clearance", "f4"), ("edited", "?")])
 _BATCH = 64  # pairs
@@ -166,13 +166,13 @@ def _groups(matches: np.ndarray, labels: list[str | None]) -> np.ndarray:
         counts = Counter(labels[row] for row in cluster.rows)
         label = max(counts, key=lambda label: (label is not None, counts[label]))
         share = counts[label] / class_sizes[label]
-        mixed = len(counts.keys() - {None}) > 1
+        mixed, few = len(counts.keys() - {None}) > 1, len(cluster.rows) <= _MANY
         if share <= _MUCH_OF_CLASS:
-            return not mixed or len(cluster.rows) <= _MANY
+            return few or not mixed
         if mixed or label is None or share > _WHOLE_CLASS:
             return False
         # A class of two photos with their copies, or of two bursts, has a second cluster.
-        return cluster.edited or len(clustered[label]) > counts[label]
+        return (cluster.edited and few) or len(clustered[label]) > counts[label]
 
     groups = np.arange(len(labels))
     for cluster in filter(is_one_picture, clusters):
