@@ -206,7 +206,7 @@ def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool)
     if len(expected) == 1 or cosine == 0:
         return cosine >= (0.999 if reduced else 0.99999)
     # A detector's scores are nearly all zeros, and most of its boxes mean nothing and may be wild.
-    boxes, scores = (abs(a - b) for a, b in zip(outputs, expected, strict=True))
+    boxes, scores, *_ = (abs(a - b) for a, b in zip(outputs, expected, strict=True))
     slack = 1 if reduced else 0.005
     return bool(np.median(boxes) <= 0.01 * slack and scores.max() <= 0.2 * slack)
 
