@@ -26,7 +26,7 @@ _TO_SEE_DEPTH = 64  # images
 def embedder_for(
     samples: Sequence[Sample], backbone: BackboneConfig, run: RunConfig, model: Model | None
 ) -> Embedder:
-    """Take a model's own backbone, or else that of a default `train`, which reuses the features.
+    """Take a model's own backbone, or else a pair that is quicker than `train`'s default.
 
     The first of the `samples` give the window of deep images.
     """

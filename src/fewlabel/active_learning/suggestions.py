@@ -1,6 +1,6 @@
 """From a pool of images, and perhaps a model, to the ones to label next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +8,16 @@ import numpy as np
 
 from fewlabel.active_learning.candidates import CandidatePool, embedder_for, has_features
 from fewlabel.active_learning.known_labels import find_training_images
+from fewlabel.active_learning.name_uncertainty import NameScores
 from fewlabel.active_learning.selection import SelectedRow, near_copies, select_batch
 from fewlabel.active_learning.uncertainty import Guess, Uncertainty, probe_uncertainty
+from fewlabel.backbones.siglip import announce_download
 from fewlabel.data.dataset import Sample
 from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.devices import choose_device
 from fewlabel.pipeline.budget import Budget, now
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
-from fewlabel.pipeline.costs import Cost
+from fewlabel.pipeline.costs import TEXT_PAIR, Cost
 from fewlabel.pipeline.image_hashes import image_hashes
 from fewlabel.pipeline.pool import sampled
 from fewlabel.progress import log, track
@@ -43,12 +45,20 @@ def suggest_images(
     backbone: BackboneConfig,
     options: RunConfig,
     started: float,
+    classes: Mapping[str, str] | None = None,
 ) -> list[SuggestedImage]:
-    """Choose up to `count` of the `pool`, best first. The budget counts from `started`."""
+    """Choose up to `count` of the `pool`, best first. The budget counts from `started`.
+
+    `classes` are names with their descriptions, which guide the choice where no model does.
+    """
     seconds = options.budget or _LONGEST_SECONDS
     uncertainty = model.task.uncertainty(model, choose_device(options.device)) if model else None
     pool = sampled(pool, len(pool), options.seed)
+    if classes and backbone.backbone is None:
+        announce_download(with_text=True)
+        backbone = backbone.model_copy(update={"backbone": TEXT_PAIR})
     candidates = CandidatePool(embedder_for(pool, backbone, options, model))
+    by_name = NameScores(classes, candidates.embedder.network) if classes else None
     affordable = _EMBEDDING_SECONDS / Cost.of(candidates.embedder.network).embed
     most = len(pool) if options.budget else max(int(affordable), 2 * count)
     hashes = set(model.learned.tolist()) if model else set()
@@ -68,6 +78,8 @@ def suggest_images(
             features = candidates.add(readable)
             if uncertainty:
                 uncertainty.add_images(readable, features)
+            if by_name:
+                by_name.add(features)
             yield from batch
             start, size = start + size, min(2048, size * (2 if now() - began < 1 else 1))
 
@@ -87,7 +99,9 @@ def suggest_images(
             "A longer --budget, or a lighter --backbone, takes in more."
         )
     candidates.check_any()
-    return _select(candidates, known, labeled[known:], count, model, uncertainty, options.seed)
+    return _select(
+        candidates, known, labeled[known:], count, model, uncertainty, by_name, options.seed
+    )
 
 
 def _select(
@@ -97,6 +111,7 @@ def _select(
     count: int,
     model: Model | None,
     uncertainty: Uncertainty | None,
+    by_name: NameScores | None,
     seed: int,
 ) -> list[SuggestedImage]:
     """Select among the candidates, of which the first `known` are labeled."""
@@ -110,6 +125,8 @@ def _select(
     vectors = candidates.space.vectors()
     barred |= near_copies(vectors[:size], vectors[size:])
     names = {row: s.label for row, s in enumerate(samples[:known]) if s.label is not None}
+    if by_name:
+        uncertainty = by_name.uncertainty(vectors, names)
     uncertainty = uncertainty or probe_uncertainty(vectors, names)
     return select_images(samples, vectors, count, labeled, copies[:size], uncertainty, seed, barred)
 

@@ -90,10 +90,24 @@ def probe_uncertainty(vectors: np.ndarray, labels: Mapping[int, str]) -> MarginU
     classes, ids = np.unique(np.array(list(labels.values()), object), return_inverse=True)
     if len(classes) < 2:
         return None
-    ridge = fit_ridge(unit(vectors[list(labels)]), ids, len(classes), _PENALTY)
-    uncertainty = MarginUncertainty(
-        classes.tolist(), lambda _, block: softmax(_LOGIT_SCALE * ridge.scores(unit(block)))
-    )
-    for block in np.array_split(vectors, 1 + len(vectors) * len(classes) // _BLOCK):
-        uncertainty.add_images((), block)
+    return ridge_uncertainty(classes.tolist(), vectors, np.array(list(labels)), ids)
+
+
+def ridge_uncertainty(
+    classes: Sequence[str],
+    vectors: np.ndarray,
+    rows: np.ndarray | None = None,
+    ids: np.ndarray | None = None,
+    prior: np.ndarray | None = None,
+) -> MarginUncertainty:
+    """Predict all vectors by any `prior` scores, plus a ridge fitted on any labeled `rows`."""
+    if prior is None:
+        prior = np.broadcast_to(np.float32(0), (len(vectors), len(classes)))
+    ridge = None
+    if rows is not None and ids is not None:
+        ridge = fit_ridge(unit(vectors[rows]), ids, len(classes), _PENALTY, prior=prior[rows])
+    uncertainty = MarginUncertainty(classes, lambda _, scores: softmax(_LOGIT_SCALE * scores))
+    count = 1 + len(vectors) * len(classes) // _BLOCK
+    for block, scores in zip(*(np.array_split(a, count) for a in (vectors, prior)), strict=True):
+        uncertainty.add_images((), scores + ridge.scores(unit(block)) if ridge else scores)
     return uncertainty

@@ -13,23 +13,25 @@ from fewlabel.api.trained import Trained
 from fewlabel.api.training import train
 from fewlabel.data.files import OUTPUT_MARKER
 from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.costs import CONVNEXT
 from fewlabel.report.text import prediction_line
 from fewlabel.store.private_folder import REPORT
 
-_SPLITS = {"digits/train": 5, "digits/test": 20}  # images of each digit
-_UNLABELED = 40
-_BUDGET = "100s"
+_SPLITS = {"digits/train": 3, "digits/test": 50}  # images of each digit
+_UNLABELED = 80
+_SIZE = 96  # with a light backbone, so that the demo is quick and its download small
 
 
 def demo(folder: PathLike | None = None, say: Callable[[str], object] = print) -> Trained:
-    """Train on 5 labeled and 40 unlabeled images of each digit, in `folder` or a temporary one."""
+    """Train on 3 labeled and 80 unlabeled images of each digit, in `folder` or a temporary one."""
     root = as_path(folder) if folder else Path(tempfile.mkdtemp(prefix="fewlabel-demo-"))
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise FewlabelError(f"{root} is not empty. Give a new folder for the demo.")
     _write_digits(root)
     say("Handwritten digits by Alpaydin and Kaynak (UCI, CC BY 4.0), from scikit-learn.")
-    say(f"\n$ cd {shlex.quote(str(root))}\n$ fewlabel train digits -o model --budget {_BUDGET}")
-    trained = train(root / "digits", root / "model", budget=_BUDGET)
+    say(f"\n$ cd {shlex.quote(str(root))}")
+    say(f"$ fewlabel train digits -o model --backbone {CONVNEXT} --size {_SIZE}")
+    trained = train(root / "digits", root / "model", backbone=CONVNEXT, size=_SIZE)
     say(trained.summary(Path("model")))
     say(f"Open {root / 'model' / REPORT} for the evidence.")
     say("\n$ fewlabel predict model new")

@@ -30,6 +30,7 @@ from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import now
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
+from fewlabel.pipeline.named_classes import ClassNames, read_class_names
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.tasks import TASKS, get_task
@@ -57,6 +58,7 @@ def suggest(
     n: int,
     *,
     model: PathLike | Predictor | None = None,
+    classes: ClassNames | None = None,
     labeled: Data | Sequence[Data] = (),
     label_column: str | None = None,
     label_pattern: str | None = None,
@@ -81,6 +83,9 @@ def suggest(
     guide = None if model is None else as_predictor(model).model
     if guide and has_features(guide) and backbone_config.given:
         raise FewlabelError("this model has its own backbone. Leave --backbone and --size out.")
+    named = None if classes is None else read_class_names(classes)
+    if guide and named:
+        raise FewlabelError("this model has its own classes. Leave --classes out.")
     samples = samples_of(images)
     if output is not None:
         _check_output(as_path(output), [sample.source for sample in samples], overwrite)
@@ -100,7 +105,7 @@ def suggest(
     pool = list(filterfalse(same_file_test(known), samples))
     picked = []
     if pool:
-        picked = suggest_images(pool, known, n, guide, backbone_config, run_config, started)
+        picked = suggest_images(pool, known, n, guide, backbone_config, run_config, started, named)
     if not picked:
         raise FewlabelError("every image is labeled, or a copy of one that is. Give new images.")
     if len(picked) < n:
@@ -108,9 +113,9 @@ def suggest(
 
     if output is not None:
         root = shared_folder(Path(sample.name) for sample in samples)
-        from_rank_zero(write_batch)(
-            as_path(output), picked, root, *_tasks_and_classes(guide, own, inside), overwrite
-        )
+        tasks, names = _tasks_and_classes(guide, own, inside)
+        names = list(dict.fromkeys([*(named or ()), *names]))
+        from_rank_zero(write_batch)(as_path(output), picked, root, tasks, names, overwrite)
     index = {sample.name: row for row, sample in enumerate(samples)}
     return [
         Suggestion(

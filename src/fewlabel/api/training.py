@@ -26,6 +26,7 @@ from fewlabel.pipeline.config import (
     OptimizerConfig,
     RunConfig,
 )
+from fewlabel.pipeline.named_classes import ClassNames, read_class_names
 from fewlabel.probing.probe import HeadKind
 from fewlabel.runtime.manifest import Precision
 from fewlabel.training.schedule import Optimizer
@@ -41,6 +42,7 @@ def train(
     unlabeled: Images | None = None,
     test: Data | None = None,
     task: str | None = None,
+    classes: ClassNames | None = None,
     method: str = "auto",
     pool: bool = True,
     rounds: int | None = None,
@@ -82,6 +84,9 @@ def train(
         if task not in (None, extended.manifest.task):
             raise FewlabelError("--extend keeps the task of its model. Leave --task out.")
         task = extended.manifest.task
+    named = None if classes is None else read_class_names(classes)
+    if named:
+        task = task or "classify"
     config = Config(
         ReadOptions(group, missing_labels, label_column, label_pattern, encoding, task),
         BackboneConfig.checked(
@@ -109,7 +114,10 @@ def train(
             seed=seed,
         ),
         given_options(
-            head=None if head == "linear" else head, recall=recall or None, scorer=scorer
+            head=None if head == "linear" else head,
+            recall=recall or None,
+            scorer=scorer,
+            classes=named,
         ),
     )
     extra = None if unlabeled is None else samples_of(unlabeled)

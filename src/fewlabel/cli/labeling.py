@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 import fewlabel
 from fewlabel.cli.parameters import (
+    Classes,
     Device,
     Encoding,
     Json,
@@ -36,6 +37,7 @@ def suggest(
     images: Images,
     count: Annotated[int, Option("-n", "--count", help="How many images to suggest.")],
     model: Annotated[Path | None, Option(help="The model that the labels should improve.")] = None,
+    classes: Classes = None,
     labeled: Labeled = None,
     label_column: LabelColumn = None,
     label_pattern: LabelPattern = None,

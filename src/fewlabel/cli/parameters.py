@@ -17,6 +17,12 @@ Overwrite = Annotated[
 Task = Annotated[
     str | None, Option(help=f"One of {', '.join(TASKS)}. By default, the data decides.")
 ]
+Classes = Annotated[
+    str | None,
+    Option(
+        help="Class names, as cat,dog or in a file with a 'name' or 'name: description' a line."
+    ),
+]
 Group = Annotated[
     str | None,
     Option(

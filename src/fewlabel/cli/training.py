@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import fewlabel
 from fewlabel.cli.parameters import (
+    Classes,
     Device,
     Encoding,
     Group,
@@ -48,6 +49,7 @@ def train(
     unlabeled: Unlabeled = None,
     test: Test = None,
     task: Task = None,
+    classes: Classes = None,
     method: Annotated[
         str, Option(help="One of the task's methods, such as probe, finetune, self-train or yolo.")
     ] = "auto",

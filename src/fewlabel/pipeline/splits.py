@@ -17,6 +17,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.classes import check_classes, fit_to_teacher, same_spelling, unknown_classes
 from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.image_hashes import image_hashes, seen_by_backbone
+from fewlabel.pipeline.named_classes import unlabel_other_classes
 from fewlabel.pipeline.subset import Subset
 from fewlabel.pipeline.task_choice import announce_task, check_task
 from fewlabel.progress import log
@@ -62,22 +63,26 @@ def load_splits(
     """Read and survey the data. `unlabeled` joins the unlabeled images inside it."""
     base = extended or teacher
     old = base.task.class_names(base) if base else []
+    named = list(config.task.get("classes", ()))  # which need no labels
+    needs_labels = not (teacher or named)
     dataset = _read(data, test, config, extended, teacher)
+    if named:
+        unlabel_other_classes(dataset, named)
     pool = _pool(dataset, unlabeled, config, extends=extended is not None)
     for role in dataset.roles:
         log.info(f"{role} (not used)" if role.role == "unlabeled" and not pool else str(role))
-    dataset, window, unreadable = _readable(dataset, base, needs_labels=not teacher)
+    dataset, window, unreadable = _readable(dataset, base, needs_labels)
 
     def classes_of(samples: list[Sample], when: str = "") -> list[str]:
-        if teacher:
-            return old
+        if not needs_labels:
+            return named or old
         return check_classes(get_task(dataset.task).classes(dataset, samples, old, when))
 
     classes_of(dataset.train)  # unfit data is refused before the search for copies
     announce_task(dataset.task, config.data.task)
     samples = list(dataset.samples())
     related = find_related(samples)
-    train, val, held, leaked = _without_leaks(dataset, related, needs_labels=not teacher)
+    train, val, held, leaked = _without_leaks(dataset, related, needs_labels)
     classes = classes_of(train.samples, ", once copies of the test images are left out")
     val, held = known_only(val, classes, "validation"), known_only(held, classes, "test")
     by_backbone = seen_by_backbone(extended or config.backbone.backbone)

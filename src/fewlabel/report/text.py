@@ -10,10 +10,16 @@ def skipped_text(count: int) -> str:
     return f"Skipped {counted(count, 'unreadable file')}."
 
 
+_ENOUGH_TO_SCORE = 20  # images, whose interval is narrow enough at any accuracy
+
+
 def score_text(score: Score) -> str:
     """Write a score with its interval, its source and the worst class."""
     if score.value is None:
-        return "Score: too few labels to tell. Label more, or give a test set with --test."
+        return (
+            "No score: there are too few labels to tell how good the model is. "
+            f"As few as {_ENOUGH_TO_SCORE} labeled images, given with --test, make a rough one."
+        )
     metric = score.metric[0].upper() + score.metric[1:]
     lines = [
         f"{metric}: {with_interval(score.value, score.interval)}",

@@ -67,6 +67,10 @@ def comparison_facts(result: TrainingResult, unlabeled: int) -> dict[str, str]:
         facts["Old classes"] = _kept_text(result.extension)
     if result.pool:
         facts["Unlabeled images"] = " ".join(pool_text(result.pool).split())
+    elif result.pseudo_labels and not facts:
+        facts["Unlabeled images"] = (
+            f"The model labeled {len(result.pseudo_labels):,} of them, and learned from those."
+        )
     elif not facts:
         text = f"{counted(unlabeled, 'image')} came with the data, but the model used none."
         unused = "None were used. With `--unlabeled DIR` they can raise the score."

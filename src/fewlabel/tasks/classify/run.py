@@ -33,6 +33,7 @@ class ClassifierOptions(OptionGroup):
     """The options that only a classifier has."""
 
     head: HeadKind = "linear"
+    classes: dict[str, str] = {}  # those that were named, with their descriptions
     recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
     temperature: Annotated[float, Field(gt=0, le=100)] = 4.0
     teacher_weight: Rate = 1
@@ -87,7 +88,9 @@ class ClassifierRun(RunContext):
         is_original = request.pretrained and not (request.weights or request.statistics)
         if not (is_original and isinstance(request.backbone, str | None)):
             return None
-        return from_rank_zero(name_vectors)(self.classes, network.towers)
+        return from_rank_zero(name_vectors)(
+            self.classes, network.towers, self.config.task.get("classes")
+        )
 
     def cost(self, backbone: str, size: int) -> Cost:
         """Estimate a backbone's cost, without loading one that the user did not name."""

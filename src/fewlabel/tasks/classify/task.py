@@ -22,7 +22,7 @@ class Classification(Task):
     postprocess = DecisionRule
     output = ClassAnswer
     methods = {
-        "auto": _ON_PIXELS,
+        "auto": _ON_PIXELS | {"classes"},
         "probe": _PROBE,
         "finetune": _ON_PIXELS,
         "pseudo-label": _PROBE,

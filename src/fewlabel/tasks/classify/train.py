@@ -31,6 +31,7 @@ from fewlabel.tasks.classify.methods.finetune import FineTuning
 from fewlabel.tasks.classify.methods.noisy_student import train_noisy_student
 from fewlabel.tasks.classify.methods.probe import LinearProbe
 from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult, train_on_features
+from fewlabel.tasks.classify.methods.zero_shot import train_from_names
 from fewlabel.tasks.classify.planner import plan_classifier
 from fewlabel.tasks.classify.run import ClassifierRun
 
@@ -40,7 +41,9 @@ def train_classifier(context: RunContext) -> TrainingResult:
     run = ClassifierRun(**context.fields())
     if run.teacher:
         return distill_classifier(run, run.teacher)
-    return extend_classifier(run, run.extended) if run.extended else _train_new(run)
+    if run.extended:
+        return extend_classifier(run, run.extended)
+    return _train_new(run) if run.labels.counts.all() else train_from_names(run)
 
 
 def _train_new(run: ClassifierRun) -> TrainingResult:

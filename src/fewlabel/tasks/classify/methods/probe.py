@@ -44,7 +44,7 @@ class LinearProbe(Method):
         stage = self.first_affordable([(TEXT_PAIR, 224), (TEXT_PAIR, 160), *_LIGHTER], why)
         if stage.backbone == TEXT_PAIR and not is_cached(BackboneRequest(TEXT_PAIR, stage.size)):
             try:
-                announce_download(with_text=has_words(self.run.classes))
+                announce_download(with_text=has_words(self.run.classes, self.run.options.classes))
             except DownloadError as error:
                 log.warning(f"Training without SigLIP and the class names: {error.cause}")
                 why = "Two backbones make fewer errors than one."

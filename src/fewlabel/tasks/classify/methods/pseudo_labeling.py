@@ -26,7 +26,7 @@ _TEACHER_BOLDNESS = 1.6
 # images. Then it fades, since the classes of a real pool are uneven.
 _BALANCES = np.linspace(0.7, 0, 20, dtype=np.float32)
 _SIZE_FLOOR = 0.05  # of the mean class, so that a class which the pool lacks is not inflated
-_NAME_SHARE = 0.3  # of each answer that comes from the names alone, where there are no labels
+_NAME_SHARE = 0.3  # of each answer that comes from the names alone, where a class has no label
 _LOGIT_SCALE, _RARITY = 9.0, 0.6
 _BAR, _FLOOR = 0.9, 0.5
 
@@ -43,7 +43,7 @@ class PoolTargets:
 class PseudoLabeling:
     """The confident images join the labels, and the head is fitted again.
 
-    `names` are as for `fit_probe`. Where they are given, `labels` may be empty.
+    `names` are as for `fit_probe`. Where they are given, classes may have no label.
     """
 
     def __init__(
@@ -57,13 +57,12 @@ class PseudoLabeling:
         names: np.ndarray | None = None,
     ) -> None:
         self._labels, self._pool, self._kind, self._seed = labels, pool, kind, seed
-        if len(labels):
+        if labels.counts.all() or names is None:
             self._weighting = fit_weighting(features, labels.ids, blocks, seed)
             self._belongs = near_labels(features, labels, pool, self._weighting, seed)
             self._prior = fit_name_prior(names, features, labels, self._weighting, seed)
             self._penalty, self._name_share = _PENALTY, 0.0
         else:
-            assert names is not None
             self._belongs = matching_names(names, pool)
             sample = _thinned(pool, self._belongs)
             self._weighting = fit_weighting(sample, np.zeros(len(sample), int), blocks, seed)
@@ -99,7 +98,7 @@ class PseudoLabeling:
         goals = np.vstack([self._one_hot(self._labels.ids), targets.probabilities])
         ids, weights = goals.argmax(1), self._weights(targets.taught)
         sizes = np.bincount(ids, weights, self._labels.classes)
-        if not len(self._labels):  # the few images of a rare class may all be wrong
+        if self._name_share:  # the few images of a rare class may all be wrong
             sizes += _SIZE_FLOOR * sizes.mean()
         sizes = np.maximum(sizes, 1)
         weighted = self._points.T * (weights * (sizes.mean() / sizes)[ids]).astype(np.float32)

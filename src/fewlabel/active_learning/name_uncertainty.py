@@ -1,0 +1,49 @@
+"""Guesses and their uncertainty from class names, before there is a model."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fewlabel.active_learning.uncertainty import MarginUncertainty, ridge_uncertainty
+from fewlabel.distributed import from_rank_zero
+from fewlabel.errors import FewlabelError
+from fewlabel.neighbours import unit
+from fewlabel.pipeline.named_classes import check_words
+from fewlabel.probing.feature_weighting import Weighting
+from fewlabel.probing.labels import Labels
+from fewlabel.probing.name_prior import fit_name_prior, zero_shot_prior
+from fewlabel.probing.name_vectors import name_vectors
+from fewlabel.runtime.network import Network
+
+
+class NameScores:
+    """How well each candidate matches each class name."""
+
+    def __init__(self, classes: Mapping[str, str], network: Network) -> None:
+        check_words(classes)
+        self._classes = list(classes)
+        names = from_rank_zero(name_vectors)(self._classes, network.towers, classes)
+        if names is None:
+            raise FewlabelError("this backbone cannot read class names. Leave --backbone out.")
+        self._names = names
+        self._blocks: list[np.ndarray] = []
+
+    def add(self, features: np.ndarray) -> None:
+        self._blocks.append(features @ self._names.T)
+
+    def uncertainty(self, vectors: np.ndarray, labels: Mapping[int, str]) -> MarginUncertainty:
+        """Predict all rows by the names, corrected by the `labels` once every class has one."""
+        scores, count = np.concatenate(self._blocks), len(self._classes)
+        index = {name: class_id for class_id, name in enumerate(self._classes)}
+        rows = np.array([row for row, name in labels.items() if name in index], int)
+        known = Labels(np.array([index[labels[row]] for row in rows], int), rows, count)
+        if not known.counts.all():
+            weight, _ = zero_shot_prior(np.eye(count, dtype=np.float32), scores)
+            return ridge_uncertainty(self._classes, vectors, prior=scores @ weight.T)
+        # The scores join the vectors as features that the names point at, and the kernel ignores.
+        features = np.hstack([scores[rows], unit(vectors[rows])])
+        names = np.eye(count, features.shape[1], dtype=np.float32)
+        weighting = Weighting(np.zeros(features.shape[1], np.float32), 1 - names.sum(0))
+        weight, bias = fit_name_prior(names, features, known, weighting, seed=0)
+        prior = scores @ weight[:, :count].T + bias
+        return ridge_uncertainty(self._classes, vectors, rows, known.ids, prior)

@@ -1,0 +1,71 @@
+"""The classes that `--classes` names, each with its description."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+from unicodedata import normalize
+
+from fewlabel.data.dataset import Dataset
+from fewlabel.data.text_files import read_lines
+from fewlabel.errors import FewlabelError
+from fewlabel.pipeline.classes import check_classes, same_spelling, unknown_classes
+from fewlabel.probing.prompts import prompts_for
+from fewlabel.progress import log
+from fewlabel.text import listed
+
+# Names between commas, a file with one on each line, a list, or names with their descriptions.
+ClassNames: TypeAlias = str | os.PathLike[str] | Sequence[str] | Mapping[str, str]
+
+
+def read_class_names(given: ClassNames) -> dict[str, str]:
+    """Return each name with its description, or "". In text, ": " comes before a description."""
+    if isinstance(given, Mapping):
+        pairs = [(str(name), str(text or "")) for name, text in given.items()]
+    elif isinstance(given, str | os.PathLike):
+        pairs = [line.partition(": ")[::2] for line in _entries(given) if line.strip()]
+    else:
+        pairs = [(str(name), "") for name in given]
+    pairs = [(normalize("NFC", name.strip()), text.strip()) for name, text in pairs]
+    counts = Counter(name for name, _ in pairs)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise FewlabelError(f"--classes has {listed(repeated)} more than once.")
+    if len(counts) < 2 or "" in counts:
+        raise FewlabelError(
+            "--classes needs two names or more, as in cat,dog, or a file with one on each line."
+        )
+    check_classes(list(counts))
+    return dict(pairs)
+
+
+def _entries(given: str | os.PathLike[str]) -> list[str]:
+    # Unlike pathlib's, this test does not fail on a list that is too long for a file's name.
+    if os.path.isfile(path := os.path.expanduser(given)):  # noqa: PTH111, PTH113
+        return read_lines(Path(path))
+    if not isinstance(given, str) or "," not in given:
+        raise FewlabelError(f"--classes {given} is neither a file nor names between commas.")
+    return given.split(",")
+
+
+def unlabel_other_classes(dataset: Dataset, classes: Sequence[str]) -> None:
+    """Move the training images whose label is none of `classes` to the unlabeled ones."""
+    for split in (dataset.train, dataset.val, dataset.test):
+        split[:] = same_spelling(split, classes)
+    if unknown := unknown_classes(dataset.train, classes):
+        log.warning(f"Taken as no label, since --classes lacks them: {listed(list(unknown))}.")
+    dataset.unlabeled += [replace(s, target=None) for s in dataset.train if s.label in unknown]
+    dataset.train[:] = [sample for sample in dataset.train if sample.label not in unknown]
+
+
+def check_words(classes: Mapping[str, str]) -> None:
+    """Refuse classes that cannot be told apart by their words alone."""
+    texts = {name: tuple(prompts_for(name, text)) for name, text in classes.items()}
+    counts = Counter(texts.values())
+    if unclear := [name for name, own in texts.items() if not own or counts[own] > 1]:
+        raise FewlabelError(
+            f"these names have no words of their own to look for: {listed(unclear)}. Describe "
+            f'each in a --classes file, as in "{unclear[0]}: a dented can", or label some images '
+            "of every class."
+        )
