@@ -93,6 +93,7 @@ class RawBoxes:
     size: tuple[int, int]  # of the full upright image
     boxes: np.ndarray  # (N, 4): x1, y1, x2, y2 in its pixels, unclipped
     scores: np.ndarray  # (N, classes)
+    features: np.ndarray | None = None  # of the whole image, if the network gives them
 
 
 def above_threshold(

@@ -17,13 +17,16 @@ _PENALTY = 0.2
 
 @dataclass(frozen=True)
 class LabelCurve:
-    """The score of a probe against the number of labels that it learned."""
+    """The score of a quick model against the number of labels that it learned."""
 
     labels: list[int]  # that each point learned from
-    scores: list[float]  # balanced accuracy, on images of other groups
+    scores: list[float]  # on images of other groups
     errors: list[float]  # half of each score's 95% interval
     gain: float  # of the last doubling
     gain_interval: Interval
+    metric: str = "balanced accuracy"
+    models: str = "Quick probes on frozen features"
+    alternative: str = "try `--method finetune`"  # what may help where more labels do not
 
 
 def label_curve(points: np.ndarray, labels: Labels, seed: int) -> LabelCurve | None:

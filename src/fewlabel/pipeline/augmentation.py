@@ -100,7 +100,9 @@ class AugmentationChoice:
             return [], None
         rows, labels, boxes = map(np.array, zip(*objects, strict=True))
         classes, ids = np.unique(labels, return_inverse=True)
-        crops = thread_map(lambda row: _crops(self.samples[row], chosen[row], self.window), chosen)
+        crops = thread_map(
+            lambda row: object_crops(self.samples[row], chosen[row], self.window), chosen
+        )
         groups = rows if self.groups is None else self.groups[rows]
         offsets = (boxes[:, 0] + boxes[:, 2] - 1) / 2
         return classes.tolist(), InvarianceCheck(np.concatenate(list(crops)), ids, groups, offsets)
@@ -147,7 +149,8 @@ def _objects(sample: Sample) -> list[_Object]:
     return [(label, (x1, y1, x2, y2)) for label, (x1, y1, x2, y2) in pairs if x1 < x2 and y1 < y2]
 
 
-def _crops(sample: Sample, objects: list[_Object], window: Window | None) -> np.ndarray:
+def object_crops(sample: Sample, objects: list[_Object], window: Window | None) -> np.ndarray:
+    """Return the objects' pictures, as (N, SIDE, SIDE, 3) uint8."""
     boxes = np.array([box for _, box in objects], float)
     width, height = np.ceil(SIDE / np.median(boxes[:, 2:] - boxes[:, :2], axis=0)).tolist()
     try:

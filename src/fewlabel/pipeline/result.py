@@ -47,6 +47,7 @@ class TrainingResult:
     pseudo_labels: tuple[PseudoLabel, ...] = ()
     distillation: Distillation | None = None
     extension: Extension | None = None
+    curve: LabelCurve | None = None  # of a method that leaves `checked` to `finish`
     metrics: Metrics | None = None  # set by `finish`
 
 
@@ -71,7 +72,8 @@ def finish(run: RunContext, result: TrainingResult) -> TrainingResult:
     model = replace(model, learned=np.unique(np.concatenate(learned)))
     checked = result.checked or _check_held_out(result.held_out, metrics, len(run.splits.train))
     duplicates = check_duplicates(Dataset(train=run.splits.train.samples)).duplicates
-    checked = replace(checked, checks=replace(checked.checks, duplicates=duplicates))
+    checks = replace(checked.checks, duplicates=duplicates)
+    checked = replace(checked, checks=checks, curve=checked.curve or result.curve)
     return replace(result, model=model, checked=checked, metrics=metrics)
 
 

@@ -79,7 +79,7 @@ def model_step(score: Score, curve: LabelCurve | None) -> str:
     if curve:
         return (
             f"More labels alone may not pay: the last doubling gave {gain_text(curve)}. See under "
-            "Mistakes whether the classes overlap; if not, try `--method finetune`."
+            f"Mistakes whether the classes overlap; if not, {curve.alternative}."
         )
     return "Label more images like those under Mistakes. `fewlabel suggest` picks them."
 

@@ -143,9 +143,9 @@ def label_chart(curve: LabelCurve) -> Chart:
     """Chart the score against the number of labels."""
     return Chart(
         "Score against number of labels",
-        "Quick probes on frozen features, cross-validated on the training images, so the level "
+        f"{curve.models}, cross-validated on the training images, so the level "
         f"may differ from the score. The last doubling gave {gain_text(curve)}.",
         Axis("labels", curve.labels, ",.0f", logarithmic=True),
-        Axis.shares("balanced accuracy", min(np.subtract(curve.scores, curve.errors))),
+        Axis.shares(curve.metric, min(np.subtract(curve.scores, curve.errors))),
         [Series("", curve.labels, curve.scores, "dotted", curve.errors)],
     )

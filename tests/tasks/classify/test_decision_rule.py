@@ -3,9 +3,10 @@ import pytest
 from scipy.special import expit
 from scipy.stats import norm
 
+from fewlabel.checks.distance_limit import max_distance
 from fewlabel.probing.calibration import calibrate
 from fewlabel.probing.labels import Labels
-from fewlabel.tasks.classify.fit_decision_rule import max_distance, recall_targets
+from fewlabel.tasks.classify.fit_decision_rule import recall_targets
 from fewlabel.tasks.classify.postprocess import DecisionRule, RecallTarget
 
 

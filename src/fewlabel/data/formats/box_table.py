@@ -124,14 +124,14 @@ def write_box_table(file: Path, images: Iterable[LabeledImage], classes: Sequenc
     """Write a CSV file with a row for each box, and a row of blanks for an image without any."""
 
     def rows() -> Iterator[list[object]]:
-        yield ["path", "predicted_label", "confidence", "x1", "y1", "x2", "y2", "error"]
+        yield ["path", "predicted_label", "confidence", "x1", "y1", "x2", "y2", "error", "unsure"]
         for image in images:
-            path, error = image.path_from(file.parent), image.error or ""
+            path, remarks = image.path_from(file.parent), _remarks(image)
             for class_id, confidence, box in image.boxes():
                 corners = (f"{value:z.2f}" for value in box)
-                yield [path, classes[class_id], f"{confidence:.4f}", *corners, error]
+                yield [path, classes[class_id], f"{confidence:.4f}", *corners, *remarks]
             if not len(image.detections.class_ids):
-                yield [path, *[""] * 6, error]
+                yield [path, *[""] * 6, *remarks]
 
     with file.open("wb") as stream:
         write_sheet(stream, rows())
@@ -143,7 +143,12 @@ def write_count_table(file: Path, images: Iterable[LabeledImage], classes: Seque
     def row(image: LabeledImage) -> list[object]:
         counts = np.bincount(image.detections.class_ids, minlength=len(classes)).tolist()
         cells = [""] * (len(classes) + 1) if image.error else [*counts, sum(counts)]
-        return [image.path_from(file.parent), *cells, image.error or ""]
+        return [image.path_from(file.parent), *cells, *_remarks(image)]
 
     with file.open("wb") as stream:
-        write_sheet(stream, chain([["path", *classes, "total", "error"]], map(row, images)))
+        header: list[object] = ["path", *classes, "total", "error", "unsure"]
+        write_sheet(stream, chain([header], map(row, images)))
+
+
+def _remarks(image: LabeledImage) -> list[str]:
+    return [image.error or "", "yes" if image.unsure else ""]

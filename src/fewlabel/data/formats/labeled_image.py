@@ -29,6 +29,7 @@ class LabeledImage:
     detections: Detections = field(default_factory=lambda: Detections(*np.zeros((3, 0))))
     error: str | None = None  # why it could not be read
     image_id: int | None = None  # for COCO
+    unsure: bool = False  # the image is unlike those that the model learned
 
     def boxes(self) -> Iterator[tuple[int, float, list[float]]]:
         """Yield the class id, confidence and corners of each detection."""

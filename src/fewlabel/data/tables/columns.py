@@ -219,7 +219,7 @@ def refuse_predictions(sheet: Sheet) -> None:
 
 
 def _holds_counts(sheet: Sheet) -> bool:
-    return sheet.header[:1] + sheet.header[-2:] == ["path", "total", "error"]
+    return sheet.header[:1] == ["path"] and {"total", "error"} <= set(sheet.header[-3:])
 
 
 def _label_column(sheet: Sheet, asked: str | None, more_names: Sequence[str]) -> int | None:

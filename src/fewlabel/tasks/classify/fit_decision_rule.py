@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy  # it loads each part on first use
 
+from fewlabel.checks.distance_limit import max_distance
 from fewlabel.probing.feature_weighting import Weighting, feature_blocks, fit_weighting
 from fewlabel.probing.labels import Labels, interleaved
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.classify.postprocess import DecisionRule, RecallTarget
 
-# Of right answers, the share that each of the two rules may mark.
-_FOR_DISTANCE, _FOR_CONFIDENCE = 0.03, 0.025
+_FOR_CONFIDENCE = 0.025  # the share of right answers that may be marked for it
 _MAX_THRESHOLD = 0.7  # an answer surer than this is never ambiguous
-_FEWEST = 10  # images behind either rule
+_FEWEST = 10  # images behind the least confidence
 _EXEMPLARS = 256
 _RISK = 0.1  # that a promised recall is not met
 MOST_MEASURED = 600  # images whose distance from the exemplars sets the limit
@@ -68,16 +68,6 @@ def with_decision_rule(
 def exemplar_rows(labels: Labels, seed: int) -> np.ndarray:
     """Choose the training images whose features the model keeps."""
     return interleaved(labels.ids, seed)[: max(_EXEMPLARS, min(2 * labels.classes, 4096))]
-
-
-def max_distance(distances: np.ndarray) -> float | None:
-    """Return the out-of-distribution limit, given the distances of usual, new images."""
-    distances = distances[np.isfinite(distances)]
-    if len(distances) < _FEWEST:
-        return None
-    # With few images even the farthest is often passed, so the limit is set a little beyond it.
-    room = max(0, 1 / (len(distances) + 1) - _FOR_DISTANCE) * 10 * distances.std()
-    return float(np.quantile(distances, 1 - _FOR_DISTANCE, method="weibull") + room)
 
 
 def min_confidence(probabilities: np.ndarray, ids: np.ndarray) -> float:
