@@ -79,7 +79,8 @@ class TowerModule(nn.Module):
             images = functional.interpolate(images, (height, width), mode="bilinear")
         images = with_channels(images, self.tower.channels)
         if self.tower.taps:
-            return self._transformer_taps(images)
+            is_transformer = hasattr(self.net, "patch_embed")
+            return self._transformer_taps(images) if is_transformer else self._stage_taps(images)
         if self.tower.source == "module":
             images = images.contiguous()  # `view` fails on channels-last
         features = self.net(images)
@@ -88,6 +89,12 @@ class TowerModule(nn.Module):
             assert isinstance(tap, InputRecorder)
             features, tap.seen = tap.seen[-1], []
         return [_pooled(features)]
+
+    def _stage_taps(self, images: Tensor) -> list[Tensor]:
+        """Return the means of a CNN's stages, and its usual features for the tap "class"."""
+        last, stages = self.net.forward_intermediates(images)  # type: ignore[operator]
+        usual = self.net.forward_head(last, pre_logits=True)  # type: ignore[operator]
+        return [usual if way == "class" else _pooled(stages[i]) for i, way in self.tower.taps]
 
     def _transformer_taps(self, images: Tensor) -> list[Tensor]:
         blocks = sorted({block for block, _ in self.tower.taps})
