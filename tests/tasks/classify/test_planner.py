@@ -87,7 +87,7 @@ def test_the_size_of_the_download_is_said_with_the_plan(notes):
 def test_more_images_get_lighter_backbones_and_bounded_memory():
     huge = run_on([1000] * 1000)
     assert steps(planner.plan_classifier(huge)) == [("probe", CONVNEXT, 128)]
-    assert LinearProbe(huge)._most_images(768) * 768 * 4 <= 2**30
+    assert LinearProbe(huge).most_images(768) * 768 * 4 <= 2**30
 
 
 def test_large_photos_and_many_labels_get_second_tries():

@@ -1,65 +1,28 @@
 """A classifier's own options, and the context of its training."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
-from unicodedata import normalize
+from typing import Any
 
-import numpy as np
-from pydantic import Field, field_validator
-
-from fewlabel.backbones.embedding import Embedder
-from fewlabel.backbones.loading import load_backbone
 from fewlabel.data.splits import FEWEST_IMAGES
-from fewlabel.distributed.collectives import from_rank_zero
-from fewlabel.errors import FewlabelError
-from fewlabel.pipeline.budget import Budget
-from fewlabel.pipeline.config import OptionGroup, Rate
-from fewlabel.pipeline.costs import KNOWN, Cost, known_cost, typical_side
-from fewlabel.pipeline.plan import Stage
-from fewlabel.pipeline.run import RunContext
+from fewlabel.pipeline.feature_run import FeatureOptions, FeatureRun
 from fewlabel.pipeline.splits import Splits
 from fewlabel.pipeline.validation import Validator
 from fewlabel.probing.labels import Labels
-from fewlabel.probing.name_vectors import name_vectors
 from fewlabel.probing.probe import HeadKind
-from fewlabel.runtime.network import Network
 from fewlabel.tasks.classify.held_out import labels_of
-from fewlabel.text import listed
 
 
-class ClassifierOptions(OptionGroup):
+class ClassifierOptions(FeatureOptions):
     """The options that only a classifier has."""
 
     head: HeadKind = "linear"
-    classes: dict[str, str] = {}  # those that were named, with their descriptions
-    recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
-    temperature: Annotated[float, Field(gt=0, le=100)] = 4.0
-    teacher_weight: Rate = 1
-    label_weight: Rate = 1
-
-    @field_validator("recall", mode="before")
-    @classmethod
-    def _shares(cls, value: object) -> object:
-        if not isinstance(value, list):
-            return value
-        if not all("=" in text for text in value):
-            raise ValueError("write a class and its share, such as defect=0.95")
-        return dict(text.rsplit("=", 1) for text in value)
-
-    def recall_by_id(self, classes: Sequence[str]) -> dict[int, float]:
-        index = {normalize("NFC", name): class_id for class_id, name in enumerate(classes)}
-        if unknown := [name for name in self.recall if normalize("NFC", name) not in index]:
-            raise FewlabelError(
-                f"--recall names {unknown[0]!r}. The classes are {listed(classes)}."
-            )
-        return {index[normalize("NFC", name)]: share for name, share in self.recall.items()}
 
 
 @dataclass(frozen=True)
-class ClassifierRun(RunContext):
-    """The run context, with the labels and the backbone of a classifier."""
+class ClassifierRun(FeatureRun):
+    """The run context, with the labels of a classifier."""
 
     options: ClassifierOptions
 
@@ -68,52 +31,9 @@ class ClassifierRun(RunContext):
         """Return the labels of the training images."""
         return labels_of(self.splits.train, self.classes)
 
-    @cached_property
-    def typical_side(self) -> float:
-        return typical_side(self.splits.train.samples)
-
-    @cached_property
-    def chosen_backbone(self) -> Network | None:
-        """Load the backbone that the user named, if any."""
-        request = self.backbone_request
-        return None if request.backbone is None else load_backbone(request, self.splits.window)
-
-    def network(self, stage: Stage) -> Network:
-        request = replace(self.backbone_request, backbone=stage.backbone, size=stage.size)
-        return self.chosen_backbone or load_backbone(request, self.splits.window)
-
-    def name_vectors(self, network: Network) -> np.ndarray | None:
-        """Return the class names as directions among the features, if the network can read them."""
-        request = self.backbone_request
-        is_original = request.pretrained and not (request.weights or request.statistics)
-        if not (is_original and isinstance(request.backbone, str | None)):
-            return None
-        return from_rank_zero(name_vectors)(
-            self.classes, network.towers, self.config.task.get("classes")
-        )
-
-    def cost(self, backbone: str, size: int) -> Cost:
-        """Estimate a backbone's cost, without loading one that the user did not name."""
-        return Cost.of(self.chosen_backbone) if self.chosen_backbone else known_cost(backbone, size)
-
-    def feature_width(self, backbone: str) -> int:
-        return self.chosen_backbone.width if self.chosen_backbone else KNOWN[backbone][2]
-
-    def embedder(self, network: Network) -> Embedder:
-        return Embedder(network, self.config.run.precision, self.device)
-
-    def training_budget(self, network: Network, learned: int) -> Budget:
-        """Leave time to compile a network that learns so many images, and to score it."""
-        cost, splits = Cost.of(network), self.splits
-        scored = len(splits.test) + len(splits.val) + len(splits.train) - learned
-        return self.budget.reserving(cost.compile + scored * cost.embed / self.speed)
-
 
 def classifier_options(given: Mapping[str, Any]) -> ClassifierOptions:
-    options = ClassifierOptions.checked(**given)
-    if options.teacher_weight == options.label_weight == 0:
-        raise FewlabelError("with both weights at 0 there is nothing to learn.")
-    return options
+    return ClassifierOptions.checked(**given)
 
 
 def classifier_validator(splits: Splits, seed: int) -> Validator:

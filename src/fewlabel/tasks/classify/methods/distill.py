@@ -8,13 +8,13 @@ from fewlabel.cache.digests import digest
 from fewlabel.data.splits import FEWEST_IMAGES
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
-from fewlabel.pipeline.image_hashes import image_hashes, seen_by_backbone
+from fewlabel.pipeline.distillation import plan_distillation, scored_rows
 from fewlabel.pipeline.model_stats import TIMING_SECONDS, measure_model
 from fewlabel.pipeline.plan import Plan, Stage
-from fewlabel.pipeline.pool import draw_pool
 from fewlabel.pipeline.records import Distillation
 from fewlabel.pipeline.result import TrainingResult
 from fewlabel.pipeline.scoring import ScoreSource
+from fewlabel.pipeline.student import Student
 from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.labels import Labels
 from fewlabel.progress import log
@@ -26,8 +26,7 @@ from fewlabel.tasks.classify.fit_decision_rule import (
     exemplar_rows,
     with_decision_rule,
 )
-from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions, classes_interleaved
-from fewlabel.tasks.classify.methods.student import Student
+from fewlabel.tasks.classify.held_out import ClassPredictions, classes_interleaved
 from fewlabel.tasks.classify.methods.teacher import Teacher
 from fewlabel.tasks.classify.metrics import classifier_metrics
 from fewlabel.tasks.classify.postprocess import DecisionRule
@@ -35,58 +34,19 @@ from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.text import listed
 from fewlabel.training.images import TrainingImages
 
-_TEACHER_SECONDS = 130  # of the reference machine, for the teacher's answers in a default run
-_FEWEST_ASKED, _MOST_ANSWERS = 1500, 1 << 27
-_HELD_SHARE, _MOST_HELD = 0.08, 300
-
 
 def distill_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
-    teacher, scored, seconds = Teacher(run, model), len(run.splits.scored), run.config.run.budget
-    rate = run.typical_speed / teacher.seconds
-    room = 0.3 * seconds * rate if seconds else max(_TEACHER_SECONDS * rate - scored, _FEWEST_ASKED)
-    most = int(np.clip(room, FEWEST_SCORED, _MOST_ANSWERS // len(run.classes)))
-    images, held = _split_images(run, most)
-    student = Student(run, images.samples)
-    closing = min(scored + len(held), 500) * teacher.seconds / run.speed + TIMING_SECONDS
-
-    def make_plan() -> Plan:
-        asking = len(images) * teacher.seconds / run.speed + closing
-        why = f"It learns the answers of {model.manifest.architecture.name}."
-        stage = student.stage("distill", why, len(images), run.budget.seconds_left - asking)
-        stage = stage.model_copy(update={"seconds": stage.seconds + asking})
-        return Plan(stages=(stage,), device=run.device)
-
-    plan = run.plan(make_plan)
-    budget = run.budget.reserving(closing + student.cost.compile)
+    teacher, labeled = (
+        Teacher(run, model),
+        classes_interleaved(run.splits.train, run.classes, run.seed),
+    )
+    student, plan, images, held, budget = plan_distillation(
+        run, labeled, teacher.seconds, len(run.classes)
+    )
     targets = teacher.probabilities(images.samples, budget.share(0.45))
     images = images[: len(targets)]
     tuned = _train_student(student, plan.stages[0], images, targets, budget)
     return _compared(teacher, tuned, plan, images, targets, held)
-
-
-def _split_images(run: ClassifierRun, most: int) -> tuple[Subset, Subset]:
-    """Return the images to learn from, the labeled ones first, and those held out of them."""
-    splits = run.splits
-    labeled = classes_interleaved(splits.train, run.classes, run.seed)
-    labeled = labeled[: max(most // 2, most - len(splits.unlabeled))]
-    images = labeled + draw_pool(splits, most - len(labeled), run.seed)
-    if len(images) < 2:
-        raise FewlabelError("a student needs images to learn from, and hundreds do better.")
-    fit = ~_is_known(run, images)
-    if fit.sum() + len(splits.scored) < FEWEST_IMAGES:  # agreement needs no truth
-        fit[:] = True
-    groups, sizes = np.unique(images.groups[fit], return_counts=True)
-    order = np.random.default_rng(run.seed).permutation(len(groups))
-    wanted = min(max(_HELD_SHARE * len(images), min(FEWEST_SCORED, len(images) / 5)), _MOST_HELD)
-    held = np.isin(images.groups, groups[order][sizes[order].cumsum() <= wanted])
-    return images[~held], images[held]
-
-
-def _is_known(run: ClassifierRun, images: Subset) -> np.ndarray:
-    """Mark the groups that the teacher or the student's backbone learned: they are too easy."""
-    assert run.teacher
-    learned = np.union1d(run.teacher.learned, seen_by_backbone(run.config.backbone.backbone))
-    return np.isin(images.groups, images.groups[np.isin(image_hashes(images.samples), learned)])
 
 
 def _train_student(
@@ -150,13 +110,7 @@ def _compared(
     model = with_decision_rule(model, reference, learned[is_held], answers[is_held], {}, run.seed)
     model = model.with_manifest(postprocess=DecisionRule.of(model).inheriting(teacher.model))
 
-    is_scored = np.array([sample.label is not None for sample in asked.samples], bool)
-    is_scored[is_held] &= ~_is_known(run, asked[is_held])
-    if is_scored[~is_held].sum() >= FEWEST_IMAGES:
-        is_scored &= ~is_held
-    source = ScoreSource("holdout")
-    if not is_scored[is_held].any():
-        source = ScoreSource("test" if run.splits.test else "validation")
+    is_scored, source = scored_rows(run, asked, is_held)
     old, new = (
         ClassPredictions(asked, classes, each, source=source)[is_scored]
         for each in (taught, learned)

@@ -8,6 +8,7 @@ import numpy as np
 from fewlabel.pipeline.costs import CONVNEXT, RESNET
 from fewlabel.pipeline.method import Method
 from fewlabel.pipeline.plan import Stage
+from fewlabel.pipeline.tuning import tuning_schedule
 from fewlabel.probing.probe import HIDDEN_UNITS
 from fewlabel.progress import log
 from fewlabel.runtime.network import Network
@@ -15,7 +16,6 @@ from fewlabel.tasks.classify.candidate import ClassifierCandidate
 from fewlabel.tasks.classify.methods.probe import LinearProbe
 from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.training.images import TrainingImages
-from fewlabel.training.schedule import Schedule
 
 STAGE_SECONDS = 150  # of the reference machine, for a default fine-tune or another later stage
 _FEWEST_TO_HOLD_OUT = 100
@@ -115,28 +115,3 @@ class FineTuning(Method):
         tuned = tune(run, stage, network, head, objective, f"{network.key}-finetune", budget)
         tuned = replace(tuned, rows=rows, holds_out=len(rows) < len(run.labels))
         return replace(tuned, rows=start.rows, features=start.features) if start else tuned
-
-
-def tuning_schedule(
-    run: ClassifierRun,
-    views: float,
-    batch_size: int,
-    own: Network | None,
-    pretrained: bool,
-    share: float = 0.1,
-    decay: float = 0.05,
-) -> Schedule:
-    """Set the rates. Pretrained layers get a `share` of the head's; `own` is a given backbone."""
-    options = run.config.optimizer
-    if not pretrained:
-        share = 1
-    elif own and any(tower.taps for tower in own.towers):  # a transformer
-        share = 0.01
-    return options.schedule(
-        steps=max(1, math.ceil(views / batch_size)),
-        batch_size=batch_size,
-        rates={"adamw": (2e-3, decay), "sgd": (0.02, 1e-4)},
-        backbone_share=share,
-        frozen_statistics=pretrained,
-        seed=run.seed,
-    )

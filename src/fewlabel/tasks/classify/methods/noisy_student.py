@@ -7,13 +7,13 @@ import numpy as np
 
 from fewlabel.pipeline.plan import Stage
 from fewlabel.pipeline.self_training import self_train
+from fewlabel.pipeline.student import Student
 from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.labels import Labels
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
 from fewlabel.tasks.classify.methods.probe import LinearProbe
 from fewlabel.tasks.classify.methods.pseudo_labeling import PoolTargets, confident
 from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult
-from fewlabel.tasks.classify.methods.student import Student
 from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.training.images import TrainingImages
 

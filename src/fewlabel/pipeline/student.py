@@ -1,4 +1,4 @@
-"""A classifier's student: its network, its schedule and its first head."""
+"""A student: its network, its schedule and its first head."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ import numpy as np
 from fewlabel.backbones.loading import load_backbone
 from fewlabel.data.dataset import Sample
 from fewlabel.pipeline.costs import MOBILENET, Cost, known_cost, typical_side
+from fewlabel.pipeline.feature_run import FeatureRun
 from fewlabel.pipeline.plan import Stage
+from fewlabel.pipeline.tuning import tuning_schedule
 from fewlabel.probing.ridge import solve
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.network import Network
-from fewlabel.tasks.classify.methods.finetune import tuning_schedule
-from fewlabel.tasks.classify.run import ClassifierRun
 
 if TYPE_CHECKING:
     from fewlabel.training.head import TrainableHead
@@ -30,7 +30,7 @@ _MOST_FOR_HEAD = 1000  # images
 class Student:
     """The network to be taught: by default MobileNetV3, the best for its time on a CPU."""
 
-    run: ClassifierRun
+    run: FeatureRun
     samples: Sequence[Sample]  # like those that it will see
 
     @cached_property
@@ -70,9 +70,16 @@ class Student:
         )
 
     def first_head(
-        self, samples: Sequence[Sample], logits: np.ndarray, dropout: float = 0
+        self,
+        samples: Sequence[Sample],
+        logits: np.ndarray,
+        dropout: float = 0,
+        softmax: bool = True,
     ) -> "TrainableHead":
-        """Fit the linear map nearest to the teacher, so that no early step harms a layer."""
+        """Fit the linear map nearest to the teacher, so that no early step harms a layer.
+
+        Without `softmax`, each logit stands alone, as a sigmoid's does.
+        """
         from fewlabel.training.head import TrainableHead, fresh_head
 
         network, seed = self.network, self.run.seed
@@ -82,7 +89,8 @@ class Student:
             )
         rows = np.random.default_rng(seed).permutation(len(samples))[:_MOST_FOR_HEAD]
         features = self.run.embedder(network).embed([samples[row] for row in rows])
-        goals = np.maximum(logits[rows] - logits[rows].max(1, keepdims=True), -12)
+        goals = logits[rows] - logits[rows].max(1, keepdims=True) if softmax else logits[rows]
+        goals = np.clip(goals, -12, 12)
         centred = features - features.mean(0)
         penalty = 0.5 * float(centred.var(0).sum()) + 1e-9
         weight = solve(centred @ centred.T, goals - goals.mean(0), penalty).T @ centred
