@@ -1,0 +1,89 @@
+"""The patches of good images, and how far a new patch lies from the nearest of them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+MOST_PATCHES = 4096  # in a bank, so that neither its size nor its time grows with the images
+_SHRINKAGE = 0.4  # added to every variance, as a share of their mean
+_ROUNDS = 8  # in which a coreset is drawn
+_BLOCK = 2048  # patches that are compared at once
+
+
+@dataclass(frozen=True)
+class MemoryBank:
+    """Good patches in a whitened space, where what varies among good images counts for little."""
+
+    mean: np.ndarray  # (D,)
+    whitening: np.ndarray  # (D, D)
+    patches: np.ndarray  # (count, D), whitened
+
+    def distances(self, features: np.ndarray) -> np.ndarray:
+        """Return the squared distance of each of the (..., D) features from the nearest patch."""
+        points = (features.reshape(-1, len(self.mean)) - self.mean) @ self.whitening
+        return _nearest(points, self.patches).reshape(features.shape[:-1])
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        return vars(self) | {"patches": self.patches.astype(np.float16)}
+
+
+@dataclass(frozen=True)
+class GoodPatches:
+    """Sums over each image's patches, and a coreset of them: enough to leave any image out."""
+
+    counts: np.ndarray  # (images,)
+    sums: np.ndarray  # (images, D)
+    products: np.ndarray  # (images, D, D)
+    coreset: np.ndarray  # (count, D)
+    owners: np.ndarray  # (count,): the image of each patch in the coreset
+
+    @classmethod
+    def of(cls, features: np.ndarray, seed: int) -> Self:
+        """Summarise (images, patches, D) features."""
+        images, patches, width = features.shape
+        flat = features.reshape(-1, width)
+        products = np.stack([each.T @ each for each in features])
+        owners = np.repeat(np.arange(images), patches)
+        whole = cls(np.full(images, patches), features.sum(1), products, flat, owners)
+        rows = _select_coreset(whole.bank(np.ones(images, bool)).patches, seed)
+        return cls(whole.counts, whole.sums, products, flat[rows], owners[rows])
+
+    def bank(self, kept: np.ndarray) -> MemoryBank:
+        """Return the bank of the images in the mask `kept`."""
+        count = self.counts[kept].sum()
+        mean = self.sums[kept].sum(0, np.float64) / count
+        covariance = np.tensordot(kept.astype(np.float32), self.products, 1) / count
+        covariance = covariance - np.outer(mean, mean)
+        # The floor keeps blank images, which have no variance but rounding, from a division by 0.
+        floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-4 * (mean**2).mean() + 1e-12
+        root = np.linalg.cholesky(covariance + floor * np.eye(len(mean)))
+        whitening = np.ascontiguousarray(np.linalg.inv(root).T, np.float32)
+        mean = mean.astype(np.float32)
+        return MemoryBank(mean, whitening, (self.coreset[kept[self.owners]] - mean) @ whitening)
+
+
+def _nearest(points: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    half_norms, distances = (patches**2).sum(1) / 2, (points**2).sum(1)
+    for start in range(0, len(points), _BLOCK):
+        closeness = points[start : start + _BLOCK] @ patches.T
+        closeness -= half_norms
+        distances[start : start + _BLOCK] -= 2 * closeness.max(1)
+    return np.maximum(distances, 0)
+
+
+def _select_coreset(points: np.ndarray, seed: int) -> np.ndarray:
+    """Return rows that cover the points. Each round favours those far from the earlier picks."""
+    if len(points) <= MOST_PATCHES:
+        return np.arange(len(points))
+    random, rounds, size = np.random.default_rng(seed), [], MOST_PATCHES // _ROUNDS
+    distances, taken = np.full(len(points), np.inf), np.zeros(len(points), bool)
+    for _ in range(_ROUNDS):
+        if rounds:
+            distances = np.minimum(distances, _nearest(points, points[rounds[-1]]))
+        weights = distances**2 + 1e-12 if rounds else 1
+        # The least of these are a weighted draw without replacement.
+        lots = np.where(taken, np.inf, random.exponential(size=len(points)) / weights)
+        rounds.append(np.argpartition(lots, size)[:size])
+        taken[rounds[-1]] = True
+    return np.flatnonzero(taken)
