@@ -62,8 +62,8 @@ def read_text(path: Path, *, quiet: bool = False) -> str:
         raise _wrong_encoding(path, declared)
     if not (quiet or declared) and _differs_as_utf8(content, text):
         log.warning(
-            f"{path} is read as {encoding}, as --encoding says, but it is valid UTF-8 too. If it is "
-            "UTF-8, its accents are misread: save all files as UTF-8, and give no --encoding."
+            f"{path} is read as {encoding}, as --encoding says, but it is valid UTF-8 too. "
+            "If so, its accents are misread: save all files as UTF-8, and give no --encoding."
         )
     return text.replace("\0", "")
 

@@ -88,7 +88,8 @@ def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
         beside = index_by(lambda image: image.stem, images)
         in_masks, apart = folder.path in mask_folders, {}
         for image in images:
-            lossless, elsewhere = image.suffix.lower() in _LOSSLESS, []
+            lossless = image.suffix.lower() in _LOSSLESS
+            elsewhere: list[Path] = []
             for stem, addition in _readings(image.stem):
                 named = in_masks or any(map(_MASK_WORD.fullmatch, _spellings(addition)))
                 own = [other for other in beside.get(stem, ()) if other != image]
