@@ -19,6 +19,7 @@ from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.devices import choose_device
 from fewlabel.distributed import sharded_map
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.cascade import CascadeEngine
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.manifest import Manifest, Precision
 from fewlabel.runtime.model import Model
@@ -55,7 +56,11 @@ class Predictor:
     def engine(self) -> Engine:
         self.model.require_head()
         engine = open_engine(self.model.network, self.precision, self.device)
-        return with_cached_features(self.model, engine)
+        engine = with_cached_features(self.model, engine)
+        if light := self.model.light_model:
+            first = open_engine(light.network, light.manifest.precision, self.device)
+            return CascadeEngine(light, first, engine)
+        return engine
 
     def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
         """Return a prediction for each image of files, folders, Pillow images or arrays."""

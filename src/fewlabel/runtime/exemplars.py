@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-_NEAREST = 3
+NEAREST = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Exemplars:
         squares = self.squares(features)
         if barred is not None:
             squares[barred] = np.inf
-        return np.sort(squares, axis=1)[:, :_NEAREST].mean(1)
+        return np.sort(squares, axis=1)[:, :NEAREST].mean(1)
 
     def squares(self, features: np.ndarray) -> np.ndarray:
         """Return the (N, M) squared distances."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -57,7 +58,7 @@ class Tower(Record):
     name: str
     size: tuple[int, int]  # width and height; a tower may look at a smaller image than the model
     channels: int = 3
-    taps: tuple[tuple[int, Pooling], ...] = ()  # the blocks that a transformer is read at
+    taps: tuple[tuple[int, Pooling], ...] = ()  # the blocks or stages that it is read at
     widths: tuple[int, ...] = ()  # of the features: one for each tap, or one in all
     multiply_adds: int = 0  # for one image
     head_name: str | None = None  # the layer of the original network that a linear head replaces
@@ -129,6 +130,10 @@ class Postprocess(Record):
     def with_threshold(self, threshold: float) -> Self:
         raise FewlabelError("this model is scored without a threshold. Leave it out.")
 
+    def is_sure(self, model: "Model", outputs: list[np.ndarray]) -> bool:
+        """Tell whether a light model may answer, given its network's outputs for one image."""
+        return False
+
     def check(self, manifest: "Manifest") -> None:
         """Raise ValueError if it does not fit the rest of the manifest."""
 
@@ -176,6 +181,7 @@ class Manifest(Record):
     postprocess: SerializeAsAny[Postprocess]
     training: dict[str, Any] = {}
     score: Score | None = None
+    light_model: "Manifest | None" = None  # it answers first; see `runtime.cascade`
 
     @property
     def is_backbone(self) -> bool:
@@ -212,6 +218,19 @@ class Manifest(Record):
         if max(sides) > MAX_SIDE:
             raise ValueError(f"an input of {max(sides):,} px is over the limit of {MAX_SIDE:,}")
         self.postprocess.check(self)
+        return self
+
+    @model_validator(mode="after")
+    def _light_model_fits(self) -> Self:
+        """Require one input for both networks. Each normalises the pixels in its own way."""
+
+        def shared(manifest: "Manifest") -> object:
+            pixels = manifest.preprocessing.model_dump(exclude={"mean", "std"})
+            return manifest.task, len(manifest.classes), pixels
+
+        light = self.light_model
+        if light and (light.light_model or shared(light) != shared(self)):
+            raise ValueError("the light model must have the model's task, classes and input")
         return self
 
 

@@ -17,7 +17,7 @@ from fewlabel.tasks import get_task
 if TYPE_CHECKING:
     from fewlabel.tasks.base import Task
 
-HEAD = "head."
+HEAD, LIGHT = "head.", "light_model."
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Model:
     learned: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     artifacts: Artifacts = field(default_factory=Artifacts, repr=False)
     exemplars: Exemplars | None = field(default=None, repr=False)
+    light_model: "Model | None" = field(default=None, repr=False)  # the manifest describes it too
 
     @classmethod
     def of(
@@ -75,14 +76,20 @@ class Model:
 
     @property
     def weights(self) -> dict[str, np.ndarray]:
-        """Return the network's tensors and the head's."""
-        return {**self.network.tensors, **prefixed(HEAD, self.head.tensors() if self.head else {})}
+        """Return the tensors of the network, the head and the light model."""
+        head = prefixed(HEAD, self.head.tensors() if self.head else {})
+        light = prefixed(LIGHT, self.light_model.weights if self.light_model else {})
+        return {**self.network.tensors, **head, **light}
 
     @property
     def key(self) -> str:
         """Return a digest of all that decides what the network and the head compute."""
         head = self.head.tensors() if self.head else {}
-        return digest(self.network.key, *(tensor.tobytes() for tensor in head.values()))
+        light = [self.light_model.key] if self.light_model else []
+        return digest(self.network.key, *(tensor.tobytes() for tensor in head.values()), *light)
+
+    def with_light_model(self, light: "Model") -> Self:
+        return replace(self.with_manifest(light_model=light.manifest), light_model=light)
 
     def with_manifest(self, **changes: Any) -> Self:
         return replace(self, manifest=self.manifest.model_copy(update=changes))

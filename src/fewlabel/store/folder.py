@@ -8,8 +8,10 @@ sees one whole model. A lock keeps a second saver out.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 
@@ -20,8 +22,8 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Manifest, Towers
-from fewlabel.runtime.model import HEAD, Artifacts, Model
-from fewlabel.runtime.network import Network, prefixed, under
+from fewlabel.runtime.model import HEAD, LIGHT, Artifacts, Model
+from fewlabel.runtime.network import Network, Tensors, prefixed, under
 from fewlabel.store.manifest_file import MANIFEST, manifest_bytes, read_manifest_file
 from fewlabel.store.private_folder import (
     PSEUDO_LABELS,
@@ -68,8 +70,7 @@ def save_model(
     """Write the model folder, and the private folder beside it. `inputs` are never replaced."""
     if not _is_ours(folder):  # before a lock is put into it
         check_destination(folder, overwrite, inputs)
-    exemplars = prefixed(_EXEMPLARS, model.exemplars.tensors() if model.exemplars else {})
-    files = {WEIGHTS: safetensors.numpy.save(model.weights | exemplars | {_LEARNED: model.learned})}
+    files = {WEIGHTS: safetensors.numpy.save(_tensors_of(model))}
     if model.network.graph is not None:
         files[GRAPH] = model.network.graph
     staging = folder / _NEW
@@ -172,27 +173,42 @@ def _read_model(folder: Path) -> Model:
         raise FewlabelError(f"{folder} {cause}. Give the folder that `train` or `import` wrote.")
     saved = read_manifest_file(_current(folder, MANIFEST))
     manifest = saved.manifest()
-    architecture = manifest.architecture
     try:
         if _current(folder, WEIGHTS).stat().st_size > MAX_BYTES:
             raise FewlabelError(f"the weights in {folder} are over the limit of 2 GB.")
         tensors = safetensors.numpy.load_file(_intact(folder, WEIGHTS, saved.digests))
-        learned = tensors.pop(_LEARNED)
-        kept = under(_EXEMPLARS, tensors)
-        exemplars = Exemplars(**kept) if kept else None
         graph = None
         if _needs_graph(manifest):
             graph = _intact(folder, GRAPH, saved.digests).read_bytes()
-        head = Head.from_tensors(under(HEAD, tensors)) if isinstance(architecture, Towers) else None
+        model = _model_of(manifest, tensors, graph, folder)
     except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise _damaged(folder, error) from error
+    return replace(model, artifacts=_read_artifacts(folder, saved.digests))
+
+
+def _tensors_of(model: Model) -> dict[str, np.ndarray]:
+    exemplars = prefixed(_EXEMPLARS, model.exemplars.tensors() if model.exemplars else {})
+    light = prefixed(LIGHT, _tensors_of(model.light_model) if model.light_model else {})
+    return model.weights | exemplars | light | {_LEARNED: model.learned}
+
+
+def _model_of(manifest: Manifest, tensors: Tensors, graph: bytes | None, folder: Path) -> Model:
+    """Undo `_tensors_of`."""
+    architecture, kept = manifest.architecture, under(_EXEMPLARS, tensors)
+    head = Head.from_tensors(under(HEAD, tensors)) if isinstance(architecture, Towers) else None
     outputs = manifest.postprocess.outputs_per_class * len(manifest.classes)
     if head and (not head.layers or len(head.layers[-1][1]) != outputs):
         raise FewlabelError(f"the classes in {folder / MANIFEST} do not fit the model's weights.")
-    body = {name: t for name, t in tensors.items() if not name.startswith((HEAD, _EXEMPLARS))}
-    network = Network(architecture, manifest.preprocessing, body, graph)
+    others = (HEAD, LIGHT, _EXEMPLARS, _LEARNED)
+    body = {name: tensor for name, tensor in tensors.items() if not name.startswith(others)}
+    light = manifest.light_model
     return Model(
-        manifest, network, head, learned, _read_artifacts(folder, saved.digests), exemplars
+        manifest,
+        Network(architecture, manifest.preprocessing, body, graph),
+        head,
+        tensors[_LEARNED],
+        exemplars=Exemplars(**kept) if kept else None,
+        light_model=_model_of(light, under(LIGHT, tensors), None, folder) if light else None,
     )
 
 

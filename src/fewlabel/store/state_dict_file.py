@@ -21,7 +21,10 @@ def export_state_dict(model: Model, path: Path, *, overwrite: bool) -> Exported:
         with weights.open("wb") as file:
             torch.save({name: torch.tensor(array) for name, array in arrays.items()}, file)
         description.write_text(json.dumps(facts, indent=2) + "\n")
-    return Exported([path, beside], [note])
+    notes = [note]
+    if model.light_model:
+        notes.append("It holds the full network, without the light model that answers first.")
+    return Exported([path, beside], notes)
 
 
 def _state_dict(model: Model) -> tuple[dict[str, np.ndarray], str]:

@@ -55,12 +55,43 @@ class RecallTarget(Record):
         )
 
 
+class LightModelUse(Record):
+    """What the light model of a cascade did with training images that it had not learned."""
+
+    name: str
+    answered: float  # the share of the images
+    changed: float  # the share of all the images for which it gave another answer
+
+    def text(self) -> str:
+        return (
+            f"For speed, a light model ({self.name}) answers first. It was sure of "
+            f"{percent(self.answered)} of held-out images, and changed {percent(self.changed)} "
+            "of all answers."
+        )
+
+
 class DecisionRule(Postprocess):
     """When a classifier is unsure, and which classes it must not miss."""
 
     min_confidence: float = 0.5
     max_distance: float | None = None  # from the model's exemplars
     recall_targets: tuple[RecallTarget, ...] = ()
+    light_model: LightModelUse | None = None
+
+    def is_usual(self, model: Model, features: np.ndarray) -> np.ndarray:
+        """Mark the features (N, D) that are like those of the model's training images."""
+        if not model.exemplars or self.max_distance is None:
+            return np.ones(len(features), bool)
+        return model.exemplars.distances(features) <= self.max_distance
+
+    def is_unsure(self, model: Model, features: np.ndarray, confidences: np.ndarray) -> np.ndarray:
+        """Mark the images that are unusual, or whose answer is ambiguous."""
+        return ~(self.is_usual(model, features) & (confidences >= self.min_confidence))
+
+    def is_sure(self, model: Model, outputs: list[np.ndarray]) -> bool:
+        assert model.head
+        features = outputs[0][None]
+        return not self.is_unsure(model, features, model.head.probabilities(features).max(1))[0]
 
     def thresholds(self, classes: int) -> np.ndarray:
         """Return each class's threshold, which is infinite without a recall target."""
@@ -85,7 +116,18 @@ class DecisionRule(Postprocess):
         if not all(0 <= each.class_id < len(manifest.classes) for each in self.recall_targets):
             raise ValueError("a recall target names a class that the model lacks")
 
+    def check_onnx_export(self, suppress: bool) -> list[str]:
+        notes = super().check_onnx_export(suppress)
+        if self.light_model:
+            notes.append(
+                "The file gives the answers of `predict`, but runs both the light and the full "
+                "network on every image. For a fast file, export a student from `distill`."
+            )
+        return notes
+
     def summary(self, classes: Sequence[str]) -> list[str]:
+        if self.light_model:  # it never comes with recall targets
+            return [self.light_model.text()]
         return [target.text(shown(classes[target.class_id])) for target in self.recall_targets]
 
     def facts(self, classes: Sequence[str]) -> dict[str, str]:
@@ -95,6 +137,8 @@ class DecisionRule(Postprocess):
         facts = {"Unsure": f"{unsure}."}
         if self.recall_targets:
             facts["Recall"] = " ".join(" ".join(self.summary(classes)).split())
+        if self.light_model:
+            facts["Cascade"] = self.light_model.text()
         return facts
 
     def usage(self, classes: Sequence[str]) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from PIL import Image
 
 from fewlabel.data.images.decode import Source, UnreadableImage
 from fewlabel.data.images.preprocess import prepare
-from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.cascade import LightOutputs
+from fewlabel.runtime.engine import Engine, Outputs
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Output
 from fewlabel.tasks.base import Results
@@ -62,23 +63,24 @@ def classify(
     ):
         if isinstance(outputs, UnreadableImage):
             yield source, outputs
-        elif answer := answer_for(model, outputs.arrays[0], threshold or 0):
+        elif answer := answer_for(model, outputs, threshold or 0):
             yield source, (answer, outputs.size)
         else:
             yield source, UnreadableImage("the network overflowed on this image")
 
 
-def answer_for(model: Model, vector: np.ndarray, threshold: float) -> ClassAnswer | None:
+def answer_for(model: Model, outputs: Outputs, threshold: float) -> ClassAnswer | None:
     """Apply the head, if there is one, and the decision rule. None if a value is not finite."""
+    classes, vector = model.manifest.classes, outputs.arrays[0]
+    if model.light_model and isinstance(outputs, LightOutputs):
+        model = model.light_model
     probabilities = model.head.probabilities(vector) if model.head else vector
     if not np.isfinite(probabilities).all():
         return None
     rule = DecisionRule.of(model)
     best = int(rule.decide(probabilities))
     confidence = float(probabilities[best])
-    unsure = confidence < rule.min_confidence
-    if model.exemplars and rule.max_distance is not None:
-        unsure |= bool(model.exemplars.distances(vector[None])[0] > rule.max_distance)
+    unsure = bool(rule.is_unsure(model, vector[None], np.array([confidence]))[0])
     if confidence < threshold:
         return ClassAnswer(None, confidence, None, unsure, probabilities)
-    return ClassAnswer(model.manifest.classes[best], confidence, best, unsure, probabilities)
+    return ClassAnswer(classes[best], confidence, best, unsure, probabilities)

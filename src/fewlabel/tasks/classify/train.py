@@ -28,6 +28,7 @@ from fewlabel.tasks.classify.held_out import FEWEST_SCORED, ClassPredictions
 from fewlabel.tasks.classify.methods.distill import distill_classifier
 from fewlabel.tasks.classify.methods.extend import extend_classifier
 from fewlabel.tasks.classify.methods.finetune import FineTuning
+from fewlabel.tasks.classify.methods.light_model import with_light_model
 from fewlabel.tasks.classify.methods.noisy_student import train_noisy_student
 from fewlabel.tasks.classify.methods.probe import LinearProbe
 from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult, train_on_features
@@ -60,6 +61,8 @@ def _train_new(run: ClassifierRun) -> TrainingResult:
         pool = judge_pool(run, teacher, student, used, taught)
         best = student if student and pool.kept else teacher
     model, scored = _calibrated(best, plan, recall)
+    if pseudo_labeled:
+        model, scored = with_light_model(best, model, scored, pseudo_labeled.pool)
     return TrainingResult(
         model,
         scored,
