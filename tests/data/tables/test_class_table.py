@@ -4,7 +4,7 @@ import unicodedata
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from fewlabel.data.read import read_dataset
@@ -60,6 +60,7 @@ def test_encodings_of_short_files(tree, table, legacy, first, second):
     st.sampled_from(",;\t"),
 )
 def test_any_label_survives(tmp_path_factory, labels, delimiter):
+    assume(not any(label.startswith("'") and "=" in label for label in labels))  # escaped formulas
     root = tmp_path_factory.mktemp("table")
     rows = [(f"{i}.jpg", label) for i, label in enumerate(labels)]
     (root / "0.jpg").touch()
