@@ -35,6 +35,11 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def with_article(noun: str) -> str:
+    """Write a noun after "a" or "an"."""
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
 def listed(names: Sequence[str], most: int = 10) -> str:
     """Join the first names with commas, and count the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

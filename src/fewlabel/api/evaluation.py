@@ -55,7 +55,7 @@ def evaluate(
     reading = ReadOptions(
         group, missing_labels, label_column, label_pattern, encoding, loaded.manifest.task
     )
-    dataset = read_dataset(as_sources(data), reading)
+    dataset = task.for_scoring(read_dataset(as_sources(data), reading), task.class_names(loaded))
     split, samples = held_out_samples(dataset)
     if get_task(dataset.task) is not task:
         raise FewlabelError(f"this model is scored on data that has {task.label_phrase}.")

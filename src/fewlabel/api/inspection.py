@@ -12,11 +12,12 @@ from fewlabel.data.channel_statistics import Triple, channel_statistics
 from fewlabel.data.dataset import SPLITS, SplitSource
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.images.decode import Size
+from fewlabel.data.layout.good_images import means_good
 from fewlabel.data.read import Data, as_sources, read_dataset
 from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.survey import Survey, Unreadable, fit_window, survey
 from fewlabel.errors import FewlabelError
-from fewlabel.pipeline.task_choice import check_task
+from fewlabel.pipeline.task_choice import choose_task
 from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import Manifest
 from fewlabel.store.folder import is_model
@@ -104,8 +105,8 @@ def inspect(
         return model
     reading = ReadOptions(group, missing_labels, label_column, label_pattern, encoding, task)
     dataset = read_dataset(as_sources(subject), reading)
-    check_task(dataset, task)
-    surveyed = survey(dataset)
+    named_good = any(map(means_good, dataset.classes))
+    surveyed = survey(choose_task(dataset, task, may_be_anomalies=named_good))
     data = _inspect_data(surveyed, check_images)
     if report:
         from fewlabel.report.data_page import data_page

@@ -18,6 +18,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import Precision, Record
 from fewlabel.runtime.model import Model
 from fewlabel.store.folder import is_model, load_model
+from fewlabel.text import with_article
 from fewlabel.training.schedule import Optimizer, Schedule
 
 if TYPE_CHECKING:
@@ -180,12 +181,12 @@ class Config:
 
     def check(self, task: "Task", job: str | None) -> None:
         """Refuse an option that the method, or the `job` "extend" or "distill", does not accept."""
-        method, noun = self.run.method, task.model_noun
+        method, noun = self.run.method, with_article(task.model_noun)
         if method not in task.methods:
             names = ", ".join(task.methods)
             raise FewlabelError(f"this data has {task.label_phrase}, so the methods are {names}.")
         if job and job not in task.jobs:
-            raise FewlabelError(f"fewlabel cannot {job} a {noun}.")
+            raise FewlabelError(f"fewlabel cannot {job} {noun}.")
         accepted = task.jobs[job] if job else task.methods[method]
         given = [*self.backbone.given, *self.optimizer.given, *self.task]
         if self.run.rounds:
@@ -193,11 +194,9 @@ class Config:
         if (name := next((name for name in given if name not in accepted), None)) is None:
             return
         if not any(name in each for each in (*task.methods.values(), *task.jobs.values())):
-            raise FewlabelError(f"{flag(name)} is not for a {noun}.")
+            raise FewlabelError(f"{flag(name)} is not for {noun}.")
         if job:
-            raise FewlabelError(
-                f"{flag(name)} has no effect when you {job} a {noun}. Leave it out."
-            )
+            raise FewlabelError(f"{flag(name)} has no effect when you {job} {noun}. Leave it out.")
         takers = " or ".join(other for other, names in task.methods.items() if name in names)
         raise FewlabelError(
             f"{flag(name)} has no effect with --method {method}. It is for {takers}."

@@ -19,11 +19,11 @@ from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.image_hashes import image_hashes, seen_by_backbone
 from fewlabel.pipeline.named_classes import unlabel_other_classes
 from fewlabel.pipeline.subset import Subset
-from fewlabel.pipeline.task_choice import announce_task, check_task
+from fewlabel.pipeline.task_choice import announce_task, choose_task
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.tasks import get_task
-from fewlabel.text import listed
+from fewlabel.text import listed, with_article
 
 _NEED_A_POOL = ("pseudo-label", "self-train")
 
@@ -65,10 +65,12 @@ def load_splits(
     old = base.task.class_names(base) if base else []
     named = list(config.task.get("classes", ()))  # which need no labels
     needs_labels = not (teacher or named)
-    dataset = _read(data, test, config, extended, teacher)
+    dataset = _read(data, test, config, extended, teacher, has_pool=unlabeled is not None)
     if named:
         unlabel_other_classes(dataset, named)
     pool = _pool(dataset, unlabeled, config, extends=extended is not None)
+    if not get_task(dataset.task).uses_pool:
+        pool = []
     for role in dataset.roles:
         log.info(f"{role} (not used)" if role.role == "unlabeled" and not pool else str(role))
     dataset, window, unreadable = _readable(dataset, base, needs_labels)
@@ -118,18 +120,24 @@ def _read(
     config: Config,
     extended: Model | None,
     teacher: Model | None,
+    has_pool: bool,
 ) -> Dataset:
     """Read the labels, and refuse a model or an option that does not fit their task."""
     dataset = read_dataset(data, config.data) if data or not teacher else Dataset()
     if teacher:
         fit_to_teacher(dataset, teacher.manifest.task, teacher.task.class_names(teacher))
-    task = get_task(dataset.task)
-    if extended and extended.task is not task:
+    if extended and extended.task.for_training(dataset).task != extended.manifest.task:
         raise FewlabelError(f"the labels that go with this model are {extended.task.label_phrase}.")
-    check_task(dataset, config.data.task)
+    # Options for another task show that a folder of one class is a mistake.
+    plain = config.run.method == "auto" and config.task.keys() <= {"false_alarms"}
+    dataset = choose_task(dataset, config.data.task, may_be_anomalies=plain and not has_pool)
+    task = get_task(dataset.task)
+    if has_pool and not task.uses_pool:
+        raise FewlabelError(f"--unlabeled is not for {with_article(task.model_noun)}.")
     config.check(task, "distill" if teacher else "extend" if extended else None)
     if test is not None:
-        _use_as_test(dataset, read_dataset([test], replace(config.data, task=dataset.task)))
+        given = read_dataset([test], replace(config.data, task=dataset.task))
+        _use_as_test(dataset, task.for_scoring(given, dataset.classes))
     return dataset
 
 

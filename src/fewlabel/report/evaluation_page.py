@@ -27,6 +27,8 @@ def evaluation_page(
             f"Score it on new images. It was trained on {learned:,} of these, so the figures are "
             "too good."
         )
+    elif own_step := model.task.next_step(score):
+        step = own_step
     elif score.value is None:
         step = "Label more images to score on: these are too few to tell."
     else:

@@ -8,6 +8,7 @@ from fewlabel.data.writing.overwrite import replacing_files
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction
+from fewlabel.text import with_article
 
 
 def write_predictions(
@@ -42,4 +43,6 @@ def write_predictions(
         task.write_predictions(predictions, paths, model, output, format, overwrite)
     else:
         formats = ", ".join(("pictures", "jsonl", *task.formats))
-        raise FewlabelError(f"a {task.model_noun} has no format {format}. It writes {formats}.")
+        raise FewlabelError(
+            f"{with_article(task.model_noun)} has no format {format}. It writes {formats}."
+        )

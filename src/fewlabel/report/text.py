@@ -34,8 +34,8 @@ def kind_text(manifest: Manifest) -> str:
     """Name a model's kind, as in "detector of 3 classes"."""
     if manifest.is_backbone:
         return "backbone"
-    classes = counted(len(manifest.classes), "class", "classes")
-    return f"{get_task(manifest.task).model_noun} of {classes}"
+    task, classes = get_task(manifest.task), counted(len(manifest.classes), "class", "classes")
+    return f"{task.model_noun} of {classes}" if task.has_own_classes else task.model_noun
 
 
 def prediction_line(prediction: Prediction) -> str:

@@ -71,7 +71,7 @@ def comparison_facts(result: TrainingResult, unlabeled: int) -> dict[str, str]:
         facts["Unlabeled images"] = (
             f"The model labeled {len(result.pseudo_labels):,} of them, and learned from those."
         )
-    elif not facts:
+    elif not facts and result.model.task.uses_pool:
         text = f"{counted(unlabeled, 'image')} came with the data, but the model used none."
         unused = "None were used. With `--unlabeled DIR` they can raise the score."
         facts["Unlabeled images"] = text if unlabeled else unused

@@ -49,6 +49,8 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
         *finding_blocks(replace(checked.checks, duplicates=[]), checked.samples, thumbnails),
         *left_out_blocks(splits.leaked, splits.unreadable),
     ]
+    training = run.task.training_blocks(run, result, thumbnails)
+    training = training or _training_blocks(run, result, thumbnails.budget)
     return ReportPage(
         "Distillation report" if result.distillation else "Training report",
         _subject(run, result, labels.total()),
@@ -60,12 +62,12 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
             **score_facts(score, metrics),
             **manifest.postprocess.facts(manifest.classes),
         },
-        _next_step(result, score, checked, len(train)),
+        run.task.next_step(score) or _next_step(result, score, checked, len(train)),
         [
             *comparison_sections(result),
             *scored.sections([label_chart(checked.curve)] if checked.curve else []),
             Section("Data checks", data_checks if train or splits.scoring else []),
-            Section("Training", _training_blocks(run, result, thumbnails.budget)),
+            Section("Training", training),
         ],
     )
 

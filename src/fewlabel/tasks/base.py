@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from fewlabel.pipeline.splits import Splits
     from fewlabel.pipeline.subset import Subset
     from fewlabel.pipeline.validation import Validator
-    from fewlabel.report.page import Figure, ScoredBlocks
+    from fewlabel.report.page import Block, Figure, ScoredBlocks
     from fewlabel.report.thumbnails import Thumbnails
     from fewlabel.runtime.engine import Engine
-    from fewlabel.runtime.manifest import Architecture, Manifest, Postprocess
+    from fewlabel.runtime.manifest import Architecture, Manifest, Postprocess, Score
     from fewlabel.runtime.model import Model
     from fewlabel.runtime.prediction import Output, Prediction
 
@@ -60,6 +60,8 @@ class Task(ABC):
     model_noun: ClassVar[str]  # "classifier"
     label_phrase: ClassVar[str]  # what its data has: "a class for each image"
     label_noun: ClassVar[tuple[str, str]] = ("image", "images")  # what one label marks
+    has_own_classes: ClassVar[bool] = True  # whether the user's data chooses its classes
+    uses_pool: ClassVar[bool] = True  # whether it can learn from unlabeled images
     postprocess: ClassVar[type[Postprocess]]
     output: ClassVar[type[Output]]
     architectures: ClassVar[tuple[type[Architecture], ...]] = ()  # that it adds
@@ -73,6 +75,16 @@ class Task(ABC):
     # What `predict -o` writes beside pictures and JSON lines, and the format of each suffix.
     formats: ClassVar[tuple[str, ...]] = ("csv",)
     suffixes: ClassVar[Mapping[str, str]] = {".csv": "csv", ".json": "jsonl"}
+
+    # Reading
+
+    def for_training(self, dataset: Dataset) -> Dataset:
+        """Return the dataset with its labels turned into this task's, where they can be."""
+        return dataset
+
+    def for_scoring(self, dataset: Dataset, classes: list[str]) -> Dataset:
+        """Do the same for images that score a model of these classes."""
+        return dataset
 
     # Training
 
@@ -172,6 +184,14 @@ class Task(ABC):
         examples: Mapping[str, int] | None,
     ) -> ScoredBlocks:
         """Show held-out predictions. `examples` counts each class's training labels."""
+
+    def training_blocks(self, run: RunContext, result: Any, thumbnails: Thumbnails) -> list[Block]:
+        """Show what a model learned from, in place of the loss curve and the augmentation."""
+        return []
+
+    def next_step(self, score: Score) -> str | None:
+        """Advise a step where the general advice, to label more, does not serve."""
+        return None
 
     def example_views(self, run: RunContext, result: TrainingResult) -> list[Figure]:
         """Draw a few augmented images like those that the model was trained on."""

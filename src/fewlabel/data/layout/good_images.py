@@ -58,7 +58,9 @@ def without_ground_truth(root: Folder) -> Folder:
         return root
     if len(train[0].image_folders) > 1:
         return root
-    return without(root, {mask for c in children if _holds_masks(c.name) for mask in c.all_images()})
+    return without(
+        root, {mask for c in children if _holds_masks(c.name) for mask in c.all_images()}
+    )
 
 
 def has_only_good_images(dataset: Dataset) -> bool:

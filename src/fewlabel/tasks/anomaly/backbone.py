@@ -15,7 +15,7 @@ from fewlabel.pipeline.costs import DINO
 from fewlabel.runtime.network import Network, prefixed, under
 from fewlabel.tasks.anomaly.architecture import PatchMemory
 
-_SIDE = 336  # px, of a square with the input's area
+_SIDE = 392  # px, of a square with the input's area
 _LONGEST_SIDE = 4  # times that
 _STEP = 14  # px; DINOv2's patches then need no second resize
 _DEPTHS = (6, 7, 8)  # in twelfths of a transformer: later blocks overlook fine defects

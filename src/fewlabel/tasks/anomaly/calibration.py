@@ -8,10 +8,10 @@ from scipy.special import ndtri, stdtrit
 from fewlabel.tasks.anomaly.postprocess import images_to_promise
 
 _SMALLEST = 1e-3  # distance; less is rounding
-# The deviation of good images' log distances is taken to be this, with the weight of so many images.
-_USUAL_SPREAD, _USUAL_WEIGHT = 0.15, 4
+# The usual deviation of good images' log distances, and how many images it counts for.
+_USUAL_SPREAD, _USUAL_WEIGHT = 0.12, 4
 _FALSE_OUTLIERS = 0.01  # the chance that a clean set has one, were the log distances normal
-_LEAST_RATIO = 1.5  # of an outlier's distance to the median
+_LEAST_RATIO = 1.4  # of an outlier's distance to the median
 _OUTLIER_SHARE = 0.1  # at the most, but always one of three or more images
 
 
@@ -25,7 +25,7 @@ def alarm_limit(distances: np.ndarray, false_alarms: float) -> float:
         return float(ranked[math.ceil((count + 1) * (1 - false_alarms) - 1e-9) - 1])
     logs = np.log(ranked)
     reach = stdtrit(count - 1 + _USUAL_WEIGHT, 1 - false_alarms) * math.sqrt(1 + 1 / count)
-    return float(max(ranked[-1], np.exp(logs.mean() + reach * _spread(logs.std(ddof=1), count))))
+    return float(np.exp(logs.mean() + reach * _spread(logs.std(ddof=1), count)))
 
 
 def find_outliers(distances: np.ndarray) -> np.ndarray:

@@ -59,5 +59,7 @@ def outliers_of(fitted: FittedBank) -> Checks:
     """Name the outliers that fitting found."""
     distances, samples = fitted.distances, fitted.images.samples
     ratios = np.sqrt(distances / max(float(np.median(distances)), 1e-3))
-    found = [Outlier(samples[r].name, samples[r].labels[0], float(ratios[r])) for r in fitted.outliers]
+    found = [
+        Outlier(samples[r].name, samples[r].labels[0], float(ratios[r])) for r in fitted.outliers
+    ]
     return Checks(outliers=found, images=len(samples))

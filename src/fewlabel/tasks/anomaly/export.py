@@ -54,12 +54,16 @@ def append_scores(
     graph.node[-1].output.append(f"{farthest}_indices")
     mean = add_node(graph, "ReduceMean", farthest, np.array([1]), keepdims=0)
     for name, value in (("score", mean), ("heat_map", distances)):
-        add_node(graph, "Div", value, add_node(graph, "Add", value, np.float32(rule.limit)), output=name)
+        add_node(
+            graph, "Div", value, add_node(graph, "Add", value, np.float32(rule.limit)), output=name
+        )
     add_node(graph, "Greater", "score", np.float32(rule.threshold), output="anomalous")
     graph.output.extend(
         [
             helper.make_tensor_value_info("score", TensorProto.FLOAT, ["batch"]),
-            helper.make_tensor_value_info("heat_map", TensorProto.FLOAT, ["batch", *maps.shape[1:]]),
+            helper.make_tensor_value_info(
+                "heat_map", TensorProto.FLOAT, ["batch", *maps.shape[1:]]
+            ),
             helper.make_tensor_value_info("anomalous", TensorProto.BOOL, ["batch"]),
         ]
     )

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from fewlabel.backbones.engines import open_engine
 from fewlabel.data.dataset import Sample
 from fewlabel.data.images.decode import UnreadableImage
-from fewlabel.data.images.preprocess import PreparedImage, prepare
+from fewlabel.data.images.preprocess import prepare
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import UNLIMITED, Budget
 from fewlabel.pipeline.subset import Subset
@@ -21,10 +20,7 @@ from fewlabel.tasks.anomaly.memory_bank import GoodPatches, MemoryBank
 from fewlabel.tasks.anomaly.postprocess import image_distance
 
 FEWEST_IMAGES = 2  # one to leave out, and one to compare it with
-_MOST_VALUES = 64 * 576 * 384  # of the features that feed a bank; further images only set the limit
-_VIEWS_WANTED = 32  # in all. With fewer images, shifted views of each make up for them
-# Down and right, in pixels. A patch looks new when the grid only cuts the same thing elsewhere.
-_SHIFTS = ((0, 0), (7, 7), (0, -7), (-7, 0))
+_MOST_VALUES = 64 * 784 * 384  # of the features that feed a bank; further images only set the limit
 
 
 @dataclass(frozen=True)
@@ -52,8 +48,7 @@ def fit_bank(
 ) -> FittedBank:
     """Fit a bank to the leading images, and score as many of them all as the budget allows."""
     images = _by_shuffled_groups(images, seed)
-    views = min(len(_SHIFTS), max(1, _VIEWS_WANTED // len(images)))
-    stream = _embedded(network, images.samples, views, precision, device, budget)
+    stream = _embedded(network, images.samples, precision, device, budget)
     held = []
     for features in stream:
         held.append(features)
@@ -65,11 +60,11 @@ def fit_bank(
     if len(outliers := find_outliers(np.array(list(map(image_distance, maps))))):
         kept = ~np.isin(np.arange(len(features)), outliers)
         bank, maps = _leave_each_out(features, groups, kept, seed)
-    maps += [bank.distances(each[0]) for each in stream]
+    maps += [bank.distances(each) for each in stream]
     distances = np.array(list(map(image_distance, maps)))
     later = [row for row in find_outliers(distances) if row >= len(features)]
     found = np.array(sorted([*outliers, *later], key=lambda row: -distances[row]), int)
-    plain = features[:, 0].reshape(len(features), -1, features.shape[-1])
+    plain = features.reshape(len(features), -1, features.shape[-1])
     between, within = plain.mean(1).var(0, ddof=1).sum(), plain.var(1).mean(0).sum()
     variety = float(between / (between + within + 1e-12))
     return FittedBank(bank, images[: len(maps)], np.stack(maps), found, variety)
@@ -92,40 +87,27 @@ def _leave_each_out(
     maps = {}
     for group in np.unique(groups):
         bank = patches.bank(groups[kept] != group)
-        maps |= {row: bank.distances(features[row, 0]) for row in np.flatnonzero(groups == group)}
+        maps |= {row: bank.distances(features[row]) for row in np.flatnonzero(groups == group)}
     return patches.bank(kept[kept]), [maps[row] for row in range(len(features))]
 
 
 def _embedded(
     network: Network,
     samples: Sequence[Sample],
-    views: int,
     precision: Precision,
     device: str,
     budget: Budget,
 ) -> Iterator[np.ndarray]:
-    """Yield the (views, rows, columns, D) features of each image, until the budget is spent."""
-    wanted = [(sample, shift) for sample in samples for shift in _SHIFTS[:views]]
+    """Yield the (rows, columns, D) features of each image, until the budget is spent."""
     engine = open_engine(network, precision, device)
-    results = engine.run(wanted, partial(_shifted, network), repeatable=True)
-    features, done = [], 0
-    for (sample, _), outputs in track(results, "Embedding", len(wanted)):
+    results = engine.run(
+        samples, lambda s: prepare(s.source, network.preprocessing), repeatable=True
+    )
+    for count, (sample, outputs) in enumerate(track(results, "Embedding", len(samples)), 1):
         if isinstance(outputs, UnreadableImage):
             raise sample.changed(outputs)
         if not np.isfinite(outputs.arrays[0]).all():
             raise FewlabelError(f"the backbone overflows on {sample.name}.")
-        features.append(outputs.arrays[0])
-        if len(features) == views:
-            yield np.stack(features)
-            features, done = [], done + 1
-            if done >= FEWEST_IMAGES and budget.is_spent:
-                return
-
-
-def _shifted(network: Network, view: tuple[Sample, tuple[int, int]]) -> PreparedImage:
-    sample, shift = view
-    image = prepare(sample.source, network.preprocessing)
-    (height, width, _), margin = image.pixels.shape, max(map(abs, shift))
-    padded = np.pad(image.pixels, [(margin, margin), (margin, margin), (0, 0)], "reflect")
-    top, left = margin - shift[0], margin - shift[1]
-    return PreparedImage(padded[top : top + height, left : left + width], image.size)
+        yield outputs.arrays[0]
+        if count >= FEWEST_IMAGES and budget.is_spent:
+            return

@@ -67,8 +67,12 @@ class AnomalyPredictions(HeldOutPredictions):
         scores, defective, groups = self.scores, self.defective, self.subset.groups
         alarms, score = scores > postprocess.threshold, self.compared_score()
         kinds = np.array([label_of(sample).defect for sample in self.subset.samples], object)
-        rates = {k: alarm_rate(alarms[kinds == k], groups[kinds == k]) for k in set(kinds[defective])}
-        hits = [hit for hit in map(_peak_hits, self.subset.samples, self.answers) if hit is not None]
+        rates = {
+            k: alarm_rate(alarms[kinds == k], groups[kinds == k]) for k in set(kinds[defective])
+        }
+        hits = [
+            hit for hit in map(_peak_hits, self.subset.samples, self.answers) if hit is not None
+        ]
         return AnomalyMetrics(
             len(self),
             score.value,
@@ -85,7 +89,9 @@ class AnomalyPredictions(HeldOutPredictions):
         if defective.all() or not defective.any():
             return self.source.score(AUROC, len(self))
         interval = auroc_interval(scores, defective, self.subset.groups)
-        return self.source.score(AUROC, len(self), value=auroc(scores, defective), interval=interval)
+        return self.source.score(
+            AUROC, len(self), value=auroc(scores, defective), interval=interval
+        )
 
     def gain_over(self, old: Self) -> PairedComparison | None:
         defective, scores, old_scores = self.defective, self.scores, old.scores

@@ -18,7 +18,7 @@ from fewlabel.tasks.base import Results
 
 _PEAK_STEPS = 8  # to a patch, in the search for the peak
 # By a pixel's score: red, green, blue and opacity. Good parts stay as they are.
-_HEAT = {0.42: (255, 230, 0, 0), 0.5: (255, 200, 0, 110), 0.62: (255, 0, 0, 150)}
+_HEAT = {0.45: (255, 230, 0, 0), 0.5: (255, 200, 0, 110), 0.58: (255, 0, 0, 150)}
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class AnomalyAnswer(Output):
     def of(cls, distances: np.ndarray, size: Size, rule: AlarmRule) -> Self:
         """Score the (rows, columns) distances of an image's patches."""
         score = rule.scores(image_distance(distances))
-        fine = _enlarged(distances, tuple(_PEAK_STEPS * n for n in distances.shape[::-1]))
+        fine = _enlarged(_smoothed(distances), tuple(_PEAK_STEPS * n for n in distances.shape[::-1]))
         row, column = np.unravel_index(fine.argmax(), fine.shape)
         x, y = (column + 0.5) / fine.shape[1] * size[0], (row + 0.5) / fine.shape[0] * size[1]
         return cls(score, score > rule.threshold, (int(x), int(y)), rule.scores(distances))
@@ -66,6 +66,13 @@ class AnomalyAnswer(Output):
         table = np.stack([np.interp(np.arange(256) / 255, list(_HEAT), c) for c in channels], 1)
         heat = Image.fromarray(table.astype(np.uint8)[levels])
         return Image.composite(heat.convert("RGB"), image, heat)
+
+
+def _smoothed(values: np.ndarray) -> np.ndarray:
+    """Blur a map slightly, so that its peak moves between the patches that share a defect."""
+    padded = np.pad(values, 1, "edge")
+    padded = padded[:-2] + 4 * padded[1:-1] + padded[2:]
+    return (padded[:, :-2] + 4 * padded[:, 1:-1] + padded[:, 2:]) / 36
 
 
 def _enlarged(values: np.ndarray, size: Any) -> np.ndarray:

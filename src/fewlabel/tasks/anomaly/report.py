@@ -50,7 +50,9 @@ def strangest_good_images(
     run: RunContext, result: AnomalyResult, thumbnails: Thumbnails
 ) -> list[Block]:
     """Show the training images that score highest when they are left out."""
-    note = f"Each is scored without itself. Remove any that is defective, and train again. {_COLOURS}"
+    note = (
+        f"Each is scored without itself. Remove any that is defective, and train again. {_COLOURS}"
+    )
     return _gallery("The strangest good images", note, result.left_out, thumbnails)
 
 
@@ -82,7 +84,9 @@ def _alarm_chart(scores: np.ndarray, defective: np.ndarray, threshold: float) ->
     return Chart("Alarms at each threshold", note, axis, Axis.shares("Share of the images"), series)
 
 
-def _gallery(title: str, note: str, found: AnomalyPredictions, thumbnails: Thumbnails) -> list[Block]:
+def _gallery(
+    title: str, note: str, found: AnomalyPredictions, thumbnails: Thumbnails
+) -> list[Block]:
     """Show the images that score highest, each under its heat map."""
     found = found[np.argsort(-found.scores, kind="stable")[:_PICTURED]]
     samples, figures = found.subset.samples, []

@@ -76,10 +76,12 @@ def train_anomaly_detector(run: RunContext) -> AnomalyResult:
     fitted = fit_bank(network, train, run.seed, options.precision, run.device, budget)
     _note_findings(fitted, len(train))
     good = ~np.isin(np.arange(len(fitted.images)), fitted.outliers)
+    # An outlier may be good after all, so it keeps its rank, but not its distance.
+    distances = np.minimum(fitted.distances, fitted.distances[good].max())
     rule = AlarmRule(
-        limit=alarm_limit(fitted.distances[good], run.options.false_alarms),
+        limit=alarm_limit(distances, run.options.false_alarms),
         false_alarms=run.options.false_alarms,
-        good_images=len(set(fitted.images.groups[good])),
+        good_images=len(set(fitted.images.groups)),
     )
     network = replace(
         network,
@@ -120,7 +122,10 @@ def _score(run: RunContext, model: Model, left_out: AnomalyPredictions) -> Anoma
     scored = run.validator.scoring_set()
     if run.budget.is_limited:
         scored = scored.shuffled(run.seed)
-    held_out, source = predict_labeled(model, engine, scored[:_SCORED_AT_ONCE]), run.validator.source
+    held_out, source = (
+        predict_labeled(model, engine, scored[:_SCORED_AT_ONCE]),
+        run.validator.source,
+    )
     for start in range(_SCORED_AT_ONCE, len(scored), _SCORED_AT_ONCE):
         if run.budget.is_spent:
             source = replace(source, cut_short=True)

@@ -34,7 +34,9 @@ class AlarmUncertainty(Uncertainty):
     def reason(self, row: int) -> str | None:
         if abs(self._margins[row]) < _NEAR:
             return "scores near the threshold"
-        return "anomalous: a defect, or a new kind of good image" if self._margins[row] > 0 else None
+        return (
+            "anomalous: a defect, or a new kind of good image" if self._margins[row] > 0 else None
+        )
 
     def guesses(self, rows: Sequence[int], samples: Sequence[Sample]) -> list[Output | None]:
         found = predictions(self._model, self._engine, (samples[row].source for row in rows))
