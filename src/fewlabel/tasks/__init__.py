@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 TASKS = {
     "classify": "fewlabel.tasks.classify.task:Classification",
     "detect": "fewlabel.tasks.detect.task:ObjectDetection",
+    "anomaly": "fewlabel.tasks.anomaly.task:AnomalyDetection",
 }
 
 
