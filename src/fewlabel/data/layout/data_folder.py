@@ -10,6 +10,7 @@ from fewlabel.data.files import Folder, scan
 from fewlabel.data.formats.choose_format import AnnotatedFolder
 from fewlabel.data.formats.parsed_labels import ONLY_PREDICTIONS
 from fewlabel.data.layout.class_folders import read_folders
+from fewlabel.data.layout.good_images import without_ground_truth
 from fewlabel.data.layout.label_fields import are_batches
 from fewlabel.data.layout.label_patterns import read_by_pattern
 from fewlabel.data.layout.mask_files import find_masks, without, without_masks
@@ -31,7 +32,7 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
 
     `given` holds the real paths of all DATA. Label files among them are read on their own.
     """
-    masks = find_masks(scanned := scan(path))
+    masks = find_masks(scanned := without_ground_truth(scan(path)))
     doubtful = set() if options.label_column == FOLDER_LABELS else masks.doubtful
     root = without_masks(scanned, masks.certain | doubtful)
     origin: LabelOrigin = "option"
