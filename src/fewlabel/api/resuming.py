@@ -112,4 +112,4 @@ class PredictionJournal:
 
 def _packed(prediction: Prediction) -> bytes:
     assert prediction.output
-    return json.dumps([prediction.size, prediction.output.as_json()]).encode()
+    return json.dumps([prediction.size, prediction.output.as_saved()]).encode()

@@ -19,6 +19,8 @@ from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.data.layout.missing_images import find_missing_images, is_missing
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset, rows_of
 from fewlabel.data.layout.split_names import split_of_path
+from fewlabel.data.masks.pixel_values import MaskFile
+from fewlabel.data.masks.regions import DrawnMask
 from fewlabel.data.merge import merge
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.tables.class_table import read_table_file
@@ -32,9 +34,15 @@ Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
 _TARGET_NAMES: dict[type, str] = {
     LabelSet: "labels of whole images",
     Annotation: "boxes",
+    DrawnMask: "polygons",
+    MaskFile: "masks",
     str: "a class for each image",
 }
-_EMPTY_TARGETS: dict[type, Target] = {LabelSet: LabelSet(), Annotation: BACKGROUND}
+_EMPTY_TARGETS: dict[type, Target] = {
+    DrawnMask: DrawnMask.of([]),
+    LabelSet: LabelSet(),
+    Annotation: BACKGROUND,
+}
 _ADVICE = {
     (".numbers", ".parquet"): "Save it as CSV.",
     (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Unpack it first.",

@@ -16,6 +16,7 @@ from fewlabel.data.duplicates.thumbnails import pack
 from fewlabel.data.images.bit_depth import IntensityRange, Window, measure_levels
 from fewlabel.data.images.cached_map import cached_map, try_map
 from fewlabel.data.images.decode import Source, UnreadableImage, cause_of, load
+from fewlabel.data.masks.mask import hides_its_turn, misfit
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
@@ -59,10 +60,17 @@ def survey(dataset: Dataset) -> Survey:
     outcomes = (found[key] if isinstance(key, str) else key for key in digests)
     for split in SPLITS:
         for sample, info in zip(dataset.split(split), outcomes, strict=False):
-            if isinstance(info, ImageInfo):
-                readable.split(split).append(placer.place(replace(sample, info=info)))
-            else:
+            if not isinstance(info, ImageInfo):
                 unreadable.append(Unreadable(sample.name, str(info)))
+            elif cause := misfit(measured := replace(sample, info=info)):
+                unreadable.append(Unreadable(sample.name, cause))
+            else:
+                readable.split(split).append(placer.place(measured))
+    if turned := list(filter(hides_its_turn, readable.labeled)):
+        log.warning(
+            f"EXIF turns or mirrors {len(turned):,} of the images, such as {turned[0].name}. Their "
+            "masks are laid over the upright images, so check that they were drawn on those."
+        )
     if placer.misfits:
         log.warning(
             f"The labels of {len(placer.misfits):,} of the images, such as {placer.misfits[0]}, "

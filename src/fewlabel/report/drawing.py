@@ -31,19 +31,19 @@ def draw_labels(image: Image.Image, tags: Sequence[DrawnLabel]) -> Image.Image:
     font = _font(max(10, round(max(image.size) / 50)))
     for tag in reversed(tags):
         if tag.box:
-            pen.rectangle(tag.box, outline=_colour(tag.class_id), width=stroke)
+            pen.rectangle(tag.box, outline=class_colour(tag.class_id), width=stroke)
     for label, confidence, class_id, box in reversed(tags):
         left, top = box[:2] if box else (0, 0)
         text = f"{' '.join(label.split())} {confidence:.2f}"
         _, _, width, height = font.getbbox(text)
         x = max(0, min(left, image.width - width - 4))
         y = max(0, top - height - 2)
-        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=_colour(class_id))
+        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=class_colour(class_id))
         pen.text((x + 2, y), text, fill="black", font=font)
     return canvas
 
 
-def _colour(class_id: int) -> tuple[int, ...]:
+def class_colour(class_id: int) -> tuple[int, ...]:
     """Return a class's colour. Steps of the golden angle keep neighbouring ids apart."""
     return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.3 + 0.618 * class_id) % 1, 0.6, 1))
 

@@ -25,11 +25,15 @@ class Output(ABC):
     @classmethod
     @abstractmethod
     def from_json(cls, row: dict[str, Any]) -> Self:
-        """Rebuild it from `as_json`."""
+        """Rebuild it from `as_saved`."""
 
     @abstractmethod
     def as_json(self) -> dict[str, Any]:
         """Return what `predict --json` prints of it."""
+
+    def as_saved(self) -> dict[str, Any]:
+        """Return all that an interrupted `predict -o` needs of it, as JSON values."""
+        return self.as_json()
 
     @abstractmethod
     def fields_shown(self) -> list[str]:

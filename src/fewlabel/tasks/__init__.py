@@ -14,6 +14,7 @@ TASKS = {
     "classify": "fewlabel.tasks.classify.task:Classification",
     "detect": "fewlabel.tasks.detect.task:ObjectDetection",
     "anomaly": "fewlabel.tasks.anomaly.task:AnomalyDetection",
+    "segment": "fewlabel.tasks.segment.task:SemanticSegmentation",
 }
 
 

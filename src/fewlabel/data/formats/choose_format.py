@@ -17,7 +17,7 @@ from fewlabel.data.formats.voc import read_voc
 from fewlabel.data.formats.yolo import read_yolo_file, read_yolo_folder
 from fewlabel.data.formats.yolo_config import CONFIG_SUFFIXES, is_names_file
 from fewlabel.data.layout.split_names import split_named
-from fewlabel.data.read_options import MissingLabels, ReadOptions
+from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.tables.box_columns import box_columns
 from fewlabel.data.tables.sheet import TABLE_SUFFIXES, read_sheet
 from fewlabel.errors import FewlabelError
@@ -60,9 +60,9 @@ class AnnotatedFolder:
         useful = any(labels.annotations.values()) or labels.tags or labels.errors
         return labels.label_files if labels.skipped and not useful else []
 
-    def dataset(self, missing: MissingLabels) -> Dataset:
+    def dataset(self, options: ReadOptions) -> Dataset:
         """Return the dataset, and name any other format that the folder holds."""
-        dataset = to_dataset(self._labels, self._root.path, self._images, missing)
+        dataset = to_dataset(self._labels, self._root.path, self._images, options)
         for rival in self._rivals:
             self._pass_over(rival, dataset)
         return dataset
@@ -115,7 +115,7 @@ def read_annotation_file(path: Path, options: ReadOptions) -> Dataset | None:
     """Read a file of boxes or a tool's export. None means that it is neither."""
     path, suffix = absolute_path(path), path.suffix.lower()
     if suffix in CONFIG_SUFFIXES:
-        return to_dataset(read_yolo_file(path), path.parent, (), options.missing_labels)
+        return to_dataset(read_yolo_file(path), path.parent, (), options)
     if suffix == ".json":
         labels = read_json_file(path, options.label_column)
     elif suffix == ".xml" and is_cvat(path):
@@ -125,7 +125,7 @@ def read_annotation_file(path: Path, options: ReadOptions) -> Dataset | None:
     else:
         return None
     labels.format += f", {path.name}"
-    return to_dataset(labels, locator_for(path.parent, None).base, (), options.missing_labels)
+    return to_dataset(labels, locator_for(path.parent, None).base, (), options)
 
 
 def _absent_images(root: Folder) -> list[Path]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from fewlabel.data.formats.label_file import LabelFile
 from fewlabel.data.formats.labeled_image import PREDICTION_NOTICE, LabeledImage
 from fewlabel.data.formats.parsed_labels import ParsedLabels
+from fewlabel.data.formats.shapes import enclosing
+from fewlabel.data.masks.regions import Polygon, Region, RunLengths, Shape
 from fewlabel.data.text_files import JsonObject, declared_size, located, number
 from fewlabel.errors import FewlabelError
 
@@ -20,7 +23,8 @@ def is_coco(content: Any) -> bool:
     if not (isinstance(content, dict) and all(isinstance(content.get(k), list) for k in _KEYS)):
         return False
     items = content["annotations"]
-    return not items or any(isinstance(item, dict) and "bbox" in item for item in items)
+    shaped = (isinstance(i, dict) and ("bbox" in i or "segmentation" in i) for i in items)
+    return not items or any(shaped)
 
 
 def read_coco(content: JsonObject, file: LabelFile) -> None:
@@ -34,16 +38,18 @@ def read_coco(content: JsonObject, file: LabelFile) -> None:
         if paths.setdefault(_key(image["id"]), path) != path:
             raise FewlabelError(f"two images have the id {image['id']}.")
     names = _categories(content, file.labels)
-    objects, crowd = defaultdict(list), defaultdict(list)
+    objects, crowd, items = defaultdict(list), defaultdict(list), defaultdict(list)
     for index, item in enumerate(content["annotations"], 1):
         with located(f"annotation {item.get('id', index)}"):
             key, box = _known(item, "image_id", paths), _box(item)
             objects[key].append((names[_known(item, "category_id", names)], box))
+            items[key].append(item)
             crowd[key].append(_key(item.get("iscrowd")).lower() in ("1", "true"))
     for image in content["images"]:
         key, size = _key(image["id"]), declared_size(image.get("width"), image.get("height"))
         image_id = int(key) if key.isdecimal() else None
         file.add(paths[key], objects[key], crowd=crowd[key], size=size, image_id=image_id)
+        file.labels.outlines[paths[key]] = partial(_regions, items[key], names)
 
 
 def _key(identifier: object) -> str:
@@ -77,7 +83,40 @@ def _categories(content: JsonObject, labels: ParsedLabels) -> dict[str, str]:
     return names
 
 
+def _regions(items: list[JsonObject], names: Mapping[str, str]) -> list[Region]:
+    return [Region(names[_key(i["category_id"])], shape) for i in items for shape in _shapes(i)]
+
+
+def _shapes(item: JsonObject) -> list[Shape]:
+    """Return an annotation's run lengths, or its polygons, or else its box."""
+    outline = item.get("segmentation")
+    if not outline:
+        return [Polygon.box(_box(item))]
+    if isinstance(outline, dict):
+        counts, (height, width) = outline["counts"], outline["size"]
+        runs = _expanded(counts) if isinstance(counts, str) else counts
+        return [RunLengths(runs, (width, height), by_column=True)]
+    parts = outline if isinstance(outline[0], list) else [outline]
+    return [Polygon.through(zip(part[::2], part[1::2], strict=True)) for part in parts]
+
+
+def _expanded(text: str) -> list[int]:
+    """Decode compressed run lengths: signed numbers in groups of 5 bits, the lowest first."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in (ord(character) - 48 for character in text):
+        value, shift = value | (code & 31) << shift, shift + 5
+        if not code & 32:  # the number's last group
+            if code & 16:
+                value -= 1 << shift
+            runs.append(value + runs[-2] if len(runs) > 2 else value)
+            value = shift = 0
+    return runs
+
+
 def _box(item: JsonObject) -> list[float]:
+    if not item.get("bbox") and item.get("segmentation"):
+        return enclosing(point for shape in _shapes(item) for point in shape.points)
     if not isinstance(item.get("bbox"), list) or len(item["bbox"]) != 4:
         raise FewlabelError("its bbox is not a list of x, y, width and height.")
     x, y, width, height = map(number, item["bbox"])

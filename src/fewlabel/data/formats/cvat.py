@@ -7,6 +7,7 @@ empty exactly as one never opened. So we give each image a marker box, which the
 import json
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
@@ -19,6 +20,7 @@ from fewlabel.data.formats.shapes import ellipse_box, enclosing, numbers, rectan
 from fewlabel.data.formats.xml_files import holds_tag, parse_xml, write_xml
 from fewlabel.data.layout.label_fields import only_class, values_of
 from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.masks.regions import Polygon, Region, RunLengths, Shape
 from fewlabel.data.text_files import declared_size, located, number, read_text
 from fewlabel.errors import FewlabelError
 
@@ -83,6 +85,7 @@ def _read_image(image: Element, file: LabelFile, marked: bool) -> None:
     if marked or any(shape.get("source") != "auto" for shape in shapes):
         objects = [(only_class(values_of(s.get("label")), "a shape"), _box(s)) for s in shapes]
         file.add(path, objects, size=declared_size(image.get("width"), image.get("height")))
+        file.labels.outlines[path] = partial(_regions, [name for name, _ in objects], shapes)
     elif shapes:
         file.labels.unchecked.add(path)
 
@@ -99,6 +102,24 @@ def _box(shape: Element) -> list[float]:
         return ellipse_box(x, y, a, b, angle)
     x1, y1, x2, y2 = numbers(shape.attrib, *_CORNERS)
     return rectangle_box((x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1), abs(y2 - y1), angle)
+
+
+def _regions(names: list[str], shapes: list[Element]) -> list[Region]:
+    pairs = zip(names, shapes, strict=True)
+    return [Region(name, _outline(s), number(s.get("z_order") or 0)) for name, s in pairs]
+
+
+def _outline(shape: Element) -> Shape:
+    if shape.tag == "polygon":
+        return Polygon.through(point.split(",") for point in shape.attrib["points"].split(";"))
+    if shape.tag == "mask":
+        left, top, right, bottom = map(int, _box(shape))
+        runs = list(map(int, shape.attrib["rle"].split(",")))
+        return RunLengths(runs, (right - left, bottom - top), (left, top))
+    angle = math.radians(number(shape.get("rotation") or 0))
+    if shape.tag == "ellipse":
+        return Polygon.ellipse(*numbers(shape.attrib, "cx", "cy", "rx", "ry"), angle)
+    return Polygon.box(numbers(shape.attrib, *_CORNERS), angle)
 
 
 def write_cvat(folder: Path, images: Iterable[LabeledImage], classes: Sequence[str]) -> None:

@@ -1,13 +1,14 @@
 """What every reader of a labeling format gathers."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.dataset import Split
+from fewlabel.data.masks.regions import Region
 from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 
@@ -40,6 +41,8 @@ class ParsedLabels:
     notes: list[str] = field(default_factory=list)
     unchecked: set[Path] = field(default_factory=set)  # images whose boxes no person has checked
     prediction_files: list[Path] = field(default_factory=list)  # passed over
+    # By image. They are called only for a segmenter, since parsing outlines is slow.
+    outlines: dict[Path, Callable[[], list[Region]]] = field(default_factory=dict)
     tags: dict[Path, dict[str, list[str]]] = field(default_factory=dict)  # by image
     skipped: dict[Path, set[str]] = field(default_factory=dict)  # classes of shapes without a box
     skipped_kinds: set[str] = field(default_factory=set)

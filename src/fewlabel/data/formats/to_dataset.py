@@ -9,34 +9,38 @@ from pathlib import Path
 from fewlabel.data.annotation import BACKGROUND, Annotation
 from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split, Target
 from fewlabel.data.files import relative_name
+from fewlabel.data.formats.drawn_masks import drawn_masks
 from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION, UNCHECKED_CLASS, ParsedLabels
 from fewlabel.data.label_set import LabelSet, target_of
 from fewlabel.data.layout.label_fields import class_field
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
-from fewlabel.data.layout.split_names import split_mentioned, split_named, split_of_path
-from fewlabel.data.read_options import MissingLabels
+from fewlabel.data.layout.split_names import folder_splits
+from fewlabel.data.masks.mask import BACKGROUND_CLASS
+from fewlabel.data.read_options import MissingLabels, ReadOptions
 from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
 
 
 def to_dataset(
-    labels: ParsedLabels, root: Path, others: Iterable[Path], missing: MissingLabels
+    labels: ParsedLabels, root: Path, others: Iterable[Path], options: ReadOptions
 ) -> Dataset:
     """Return the dataset of the labeled images and of `others`, named relative to `root`."""
     if labels.errors:
         more = f" ({len(labels.errors) - 1:,} more to mend.)" if labels.errors[1:] else ""
         raise FewlabelError(f"{labels.errors[0]}{more}")
-    stated = _stated_splits(labels)
+    stated, missing, masks = _stated_splits(labels), options.missing_labels, {}
     images = sorted({*labels.annotations, *labels.tags, *stated, *others}, key=os.fspath)
     names = {image: relative_name(image, root) for image in images}
-    by_folder = _folder_splits({name.rpartition("/")[0] for name in names.values()})
+    by_folder = folder_splits({name.rpartition("/")[0] for name in names.values()})
     targets: Mapping[Path, str | Target]
     if labels.classifies:
         tag_field, targets = _image_classes(labels, missing)
         place = f"{root} ({labels.format}, {tag_field})"
     else:
-        targets = _usable_annotations(labels, images, missing)
+        annotations = _usable_annotations(labels, images, missing)
+        masks = drawn_masks(labels, annotations) if options.task == "segment" else {}
+        targets = masks or annotations
         place = f"{root} ({labels.format})"
     for note in dict.fromkeys(labels.notes):
         log.warning(note)
@@ -50,6 +54,10 @@ def to_dataset(
     if labels.classifies:
         return dataset
     declared = [name for name in labels.classes if name != UNCHECKED_CLASS]
+    if masks:
+        return replace(
+            dataset, task="segment", declared=[*dict.fromkeys([BACKGROUND_CLASS, *declared])]
+        )
     ids = {name: i for name, i in labels.category_ids.items() if name != UNCHECKED_CLASS}
     return replace(dataset, task="detect", declared=declared, category_ids=ids)
 
@@ -160,11 +168,3 @@ def _stated_splits(labels: ParsedLabels) -> dict[Path, Split]:
         if split == "train" or not (train and train <= labels.listed.get(split, {}).keys())
         for image in labels.listed.get(split, ())
     }
-
-
-def _folder_splits(folders: set[str]) -> dict[str, Split | None]:
-    """Return each folder's split. `obj_test_data` is one only beside an `obj_train_data`."""
-    mentions = {split_mentioned(part) for folder in folders for part in folder.split("/")}
-    split_of = split_mentioned if len(mentions - {None}) > 1 else split_named
-    inside = (folder for folder in folders if not folder.startswith(".."))
-    return {folder: split_of_path(f"{folder}/", split_of) for folder in inside}

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from fewlabel.data.annotation import Annotation
@@ -30,6 +30,7 @@ from fewlabel.data.formats.yolo_config import (
 from fewlabel.data.formats.yolo_rows import kind_of_rows, row_box, rows_in
 from fewlabel.data.layout.image_locator import only_image
 from fewlabel.data.layout.split_names import split_named
+from fewlabel.data.masks.regions import Polygon, Region
 from fewlabel.data.text_files import located, read_lines, read_text
 from fewlabel.errors import FewlabelError
 
@@ -131,8 +132,10 @@ def _read_pairs(
     keypoints = keypoints or _hold_keypoints(list(pairs), labels)
     for file, images in pairs.items():
         with labels.reading(file):
-            annotation = _annotation(read_text(file), config_of(file.parent), keypoints)
-            labels.add(only_image(images), annotation, file)
+            image, text = only_image(images), read_text(file)
+            annotation = _annotation(text, config_of(file.parent), keypoints)
+            labels.add(image, annotation, file)
+            labels.outlines[image] = partial(_regions, text, annotation, keypoints)
     labels.classes = list({name: None for config in configs if config for name in config.names})
     labels.files += [file for config in configs if config for file in config.files]
     if None in configs or any(config and config.numbered for config in configs):
@@ -164,6 +167,19 @@ def _annotation(text: str, config: YoloConfig | None, keypoints: bool) -> Annota
             box = row_box(cells[1:], keypoints)
             objects.append((_class(cells[0], config), box))
     return annotation_of(objects, fractions=True)
+
+
+def _regions(text: str, annotation: Annotation, keypoints: bool) -> list[Region]:
+    """Return each row's polygon, or else its box."""
+    regions = []
+    rows = zip(rows_in(text), annotation.labels, annotation.boxes.tolist(), strict=True)
+    for (_, cells), name, box in rows:
+        points = list(zip(cells[1::2], cells[2::2], strict=False))
+        if keypoints or len(points) < 3:
+            regions.append(Region(name, Polygon.box(box, fractions=True)))
+        else:
+            regions.append(Region(name, Polygon.through(points, fractions=True)))
+    return regions
 
 
 def _class(cell: str, config: YoloConfig | None) -> str:

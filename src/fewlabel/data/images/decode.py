@@ -128,6 +128,25 @@ def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Lo
         raise UnreadableImage(cause_of(error)) from error
 
 
+def load_as_stored(path: Path) -> Image.Image:
+    """Read an upright image with its own mode and values. Its `info` has its "format"."""
+
+    def read(_: IO[bytes], image: ImageFile.ImageFile) -> Image.Image:
+        _check_size(image.size)
+        image.load()
+        own = upright(image).copy()
+        own.info["format"] = image.format
+        return own
+
+    try:
+        with path.open("rb") as file:
+            return _read(file, read)
+    except UnreadableImage:
+        raise
+    except Exception as error:  # as in `load`
+        raise UnreadableImage(cause_of(error)) from error
+
+
 def attempt(work: Callable[[T], R], item: T) -> R | UnreadableImage:
     """Return `work(item)`, or the error if the image cannot be read."""
     try:

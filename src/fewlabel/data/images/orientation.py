@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 T = TypeVar("T")
 
-_TURNS = {
+TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -28,7 +28,7 @@ def orientation(image: Image.Image) -> int:
 
 def upright(image: Image.Image) -> Image.Image:
     """Turn an image upright. Load it first: Pillow turns a TIFF by itself while loading."""
-    turn = _TURNS.get(orientation(image))
+    turn = TURNS.get(orientation(image))
     return image if turn is None else image.transpose(turn)
 
 

@@ -13,7 +13,14 @@ from fewlabel.data.layout.class_folders import read_folders
 from fewlabel.data.layout.good_images import without_ground_truth
 from fewlabel.data.layout.label_fields import are_batches
 from fewlabel.data.layout.label_patterns import read_by_pattern
-from fewlabel.data.layout.mask_files import find_masks, without, without_masks
+from fewlabel.data.layout.mask_files import (
+    Masks,
+    find_masks,
+    in_mask_folders,
+    without,
+    without_masks,
+)
+from fewlabel.data.layout.mask_folder import read_mask_folder
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset, rows_of
 from fewlabel.data.layout.split_names import words
 from fewlabel.data.layout.tables_in_folder import USE_FOLDERS, FolderTables
@@ -33,6 +40,10 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
     `given` holds the real paths of all DATA. Label files among them are read on their own.
     """
     masks = find_masks(scanned := without_ground_truth(scan(path)))
+    if labels := _masks_as_labels(scanned, masks, options, given):
+        dataset = read_mask_folder(root := without(scanned, labels), labels, options.missing_labels)
+        check_unread(root, dataset, given, "files")
+        return dataset
     doubtful = set() if options.label_column == FOLDER_LABELS else masks.doubtful
     root = without_masks(scanned, masks.certain | doubtful)
     origin: LabelOrigin = "option"
@@ -48,6 +59,25 @@ def read_data_folder(path: Path, options: ReadOptions, given: set[Path]) -> Data
     return dataset
 
 
+def _masks_as_labels(
+    scanned: Folder, masks: Masks, options: ReadOptions, given: set[Path]
+) -> set[Path]:
+    """Return the masks if they are asked for, or if there are no other labels; else none."""
+    found = masks.certain | in_mask_folders(scanned)
+    if options.task == "segment":
+        return found or masks.doubtful
+    if not found or options.task or options.label_pattern or options.label_column:
+        return set()
+    root = without(scanned, found)
+    has_classes = len({row.sample.label for row in _classes_of_folders(root)}) > 1
+    if has_classes or AnnotatedFolder(root, options).certain:
+        return set()
+    with suppress(FewlabelError):  # a table may list the masks, or the classes' colours
+        if (table := FolderTables(root, options, given).dataset()) and table.labeled:
+            return set()
+    return found
+
+
 def _read_labels(
     root: Folder, options: ReadOptions, given: set[Path]
 ) -> tuple[Dataset, LabelOrigin]:
@@ -58,13 +88,13 @@ def _read_labels(
     """
     boxes = AnnotatedFolder(root, options)
     if boxes.certain:
-        return _with_unboxed_classes(boxes.dataset(options.missing_labels), root, options), "files"
+        return _with_unboxed_classes(boxes.dataset(options), root, options), "files"
     tables = FolderTables(root, options, given)
 
     def from_files() -> Dataset | None:
         if dataset := tables.dataset():
             return dataset
-        return boxes.dataset(options.missing_labels) if boxes.possible else None
+        return boxes.dataset(options) if boxes.possible else None
 
     try:
         folders = read_folders(root)

@@ -57,13 +57,25 @@ def find_masks(root: Folder) -> Masks:
     return masks
 
 
+def in_mask_folders(root: Folder) -> set[Path]:
+    """Return the images, whatever they look like, of each `masks` folder beside an `images` one."""
+    return {
+        image
+        for parent in root.walk()
+        if any(means_images(child.name) for child in parent.image_folders)
+        for child in parent.image_folders
+        if child.name.casefold() == "masks"
+        for image in child.all_images()
+    }
+
+
 def without_masks(root: Folder, masks: set[Path]) -> Folder:
     """Return the folder without these masks, and say so."""
     if not masks:
         return root
     log.warning(
         f"{len(masks):,} of the images, such as {min(masks)}, are segmentation masks and are left "
-        "out. Masks are not read as labels: fewlabel learns classes and boxes."
+        "out. To learn from them, train with --task segment."
     )
     return without(root, masks)
 
@@ -81,7 +93,7 @@ def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
     mask_folders = _mask_folders(root)
     pictures = [image for image in root.all_images() if image.parent not in mask_folders]
     by_stem = index_by(lambda image: image.stem, pictures)
-    by_number = index_by(_number, pictures)  # mask_07.png may belong to image_07.jpg
+    by_number = index_by(number_in, pictures)  # mask_07.png may belong to image_07.jpg
     found: dict[_Kind, dict[Path, list[Path]]] = defaultdict(dict)
     for folder in root.walk():
         images = [folder.path / name for name in folder.images]
@@ -90,7 +102,7 @@ def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
         for image in images:
             lossless = image.suffix.lower() in _LOSSLESS
             elsewhere: list[Path] = []
-            for stem, addition in _readings(image.stem):
+            for stem, addition in stem_readings(image.stem):
                 named = in_masks or any(map(_MASK_WORD.fullmatch, _spellings(addition)))
                 own = [other for other in beside.get(stem, ()) if other != image]
                 if own and not in_masks and (addition or lossless):
@@ -102,7 +114,7 @@ def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
                     break
                 elsewhere = elsewhere or others
             else:
-                numbered = by_number.get(_number(image) or "none", [])[:_NAMESAKES]
+                numbered = by_number.get(number_in(image) or "none", [])[:_NAMESAKES]
                 others = [o for o in (*elsewhere, *numbered) if o.parent != folder.path]
                 if others and (lossless or in_masks):
                     apart[image] = others
@@ -111,7 +123,7 @@ def _likely_masks(root: Folder) -> dict[_Kind, dict[Path, list[Path]]]:
     return found
 
 
-def _readings(stem: str) -> Iterator[tuple[str, str]]:
+def stem_readings(stem: str) -> Iterator[tuple[str, str]]:
     """Yield a stem, then each that words were added to, with those words: 1 and mask for 1_mask."""
     yield stem, ""
     cuts = [(stem[: gap.start()], stem[gap.end() :]) for gap in _WORD_BREAK.finditer(stem)]
@@ -175,7 +187,7 @@ def _spellings(name: str) -> list[str]:
     return [*words(name), "".join(words(name))]
 
 
-def _number(image: Path) -> str:
+def number_in(image: Path) -> str:
     """Return the digits of a stem, without those that end a word, as in 21_manual1."""
     return re.sub(r"\D", "", re.sub(r"(?<=\d)[-_][A-Za-z]+\d$", "", image.stem))
 

@@ -61,3 +61,11 @@ def means_images(name: str) -> bool:
 
 def _other_words(name: str) -> list[str]:
     return [word for word in words(name) if word not in _SPLIT_OF and word not in _FILLERS]
+
+
+def folder_splits(folders: set[str]) -> dict[str, Split | None]:
+    """Return each folder's split. `obj_test_data` is one only beside an `obj_train_data`."""
+    mentions = {split_mentioned(part) for folder in folders for part in folder.split("/")}
+    split_of = split_mentioned if len(mentions - {None}) > 1 else split_named
+    inside = (folder for folder in folders if not folder.startswith(".."))
+    return {folder: split_of_path(f"{folder}/", split_of) for folder in inside}

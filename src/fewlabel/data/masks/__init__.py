@@ -1,0 +1,1 @@
+"""A class for each pixel, from mask files or from drawn shapes."""

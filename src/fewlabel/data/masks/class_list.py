@@ -1,0 +1,93 @@
+"""The file that names the classes of masks, by id or by colour."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fewlabel.data.files import Folder
+from fewlabel.data.layout.split_names import split_mentioned
+from fewlabel.data.text_files import read_lines
+from fewlabel.errors import FewlabelError
+
+_NAMES = (
+    *("classes.txt", "class_names.txt", "labelmap.txt", "labels.txt", "names.txt", "codes.txt"),
+    *("label_colors.txt", "classes.csv", "_classes.csv", "class_dict.csv"),
+)
+_HEX = re.compile(r"#([0-9a-f]{6})\b", re.IGNORECASE)
+_RGB = re.compile(
+    r"(?:rgb)?[(\[]?(?<![\w.-])(\d{1,3})[,;\s]+(\d{1,3})[,;\s]+(\d{1,3})(?!\w|[,;\s]+\d+\b)[)\]]?"
+)
+_ID = re.compile(r"^(\d+)[\s,;:=]+(?=\S)|(?<=\S)\s*[\t,;:=]\s*(\d+)$")
+_AROUND = " \t\xa0,;:=\"'"
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """The names in a file, by colour or by id."""
+
+    path: Path
+    names: dict[int, str]
+    by_colour: bool = False
+    by_line: bool = False  # the ids are not written, but counted from 0
+
+
+def find_class_lists(root: Folder) -> list[Path]:
+    """Return the lists in a data folder or, where it is only a split, beside that."""
+    files = [folder.path / name for folder in root.walk() for name in folder.other_files]
+    if split_mentioned(root.name):
+        files += root.path.resolve().parent.glob("*.*")
+    for name in _NAMES:
+        if found := [file for file in files if file.name.lower() == name]:
+            return found
+    return []
+
+
+def read_class_list(files: list[Path]) -> ClassList | None:
+    """Read the copies of a list, which must agree."""
+    lists = [found for found in map(_read, files) if found.names]
+    if other := next((found for found in lists if found.names != lists[0].names), None):
+        raise FewlabelError(f"{lists[0].path} and {other.path} list other classes. Keep one.")
+    return lists[0] if lists else None
+
+
+def _read(path: Path) -> ClassList:
+    lines = [line for line in read_lines(path) if line[0] != "#" or _HEX.match(line)]
+    if lines and path.suffix.lower() == ".csv" and not re.search(r"\d|#", lines[0]):
+        del lines[0]  # the header
+    if lines[:1] == ["__ignore__"]:  # LabelMe gives it the id -1
+        del lines[0]
+    colours = [_HEX.search(line) or _RGB.search(line) for line in lines]
+    if any(colours):
+        if not all(colours):
+            line = lines[colours.index(None)]
+            raise FewlabelError(f"{path}: '{line}' has no colour. Write it as in 'leaf #00ff00'.")
+        pairs = [(_colour(found, path), _rest(found)) for found in colours if found]
+        return ClassList(path, _by_value(pairs, path), by_colour=True)
+    ids = [found for line in lines if (found := _ID.search(line))]
+    if len(ids) == len(lines):
+        return ClassList(path, _by_value([(int(f[1] or f[2]), _rest(f)) for f in ids], path))
+    return ClassList(path, dict(enumerate(lines)), by_line=True)
+
+
+def _colour(found: re.Match[str], path: Path) -> int:
+    if found.re is _HEX:
+        return int(found[1], 16)
+    if max(levels := list(map(int, found.groups()))) > 255:
+        raise FewlabelError(f"{path}: '{found.string}' is no colour. Its numbers go up to 255.")
+    return int.from_bytes(bytes(levels))
+
+
+def _rest(found: re.Match[str]) -> str:
+    """Return the name on a line, which is all but the match."""
+    line = found.string
+    return (line[: found.start()] + line[found.end() :]).strip(_AROUND) or found[0].strip(_AROUND)
+
+
+def _by_value(pairs: list[tuple[int, str]], path: Path) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for value, name in pairs:
+        if names.setdefault(value, name) != name:
+            raise FewlabelError(
+                f"{path} gives '{names[value]}' and '{name}' one value. Give each class its own."
+            )
+    return names

@@ -1,0 +1,71 @@
+"""A segmenter's figures and pictures, as parts of a report."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image
+
+from fewlabel.data.masks.mask import class_ids
+from fewlabel.pipeline.result import TrainingResult
+from fewlabel.pipeline.run import RunContext
+from fewlabel.report.page import Figure, Gallery, ScoredBlocks, Table, short
+from fewlabel.report.thumbnails import LARGE, Thumbnails, as_jpeg
+from fewlabel.report.training_blocks import example_images, view_figure
+from fewlabel.runtime.manifest import Manifest
+from fewlabel.tasks.segment.held_out import MaskPredictions
+from fewlabel.tasks.segment.manifest import MaskPostprocess
+from fewlabel.tasks.segment.metrics import SegmenterMetrics, mean_iou
+from fewlabel.tasks.segment.output import from_png, overlay
+from fewlabel.tasks.segment.views import Views
+from fewlabel.training.augment import Augmentation
+
+_SHOWN = 6
+
+
+def segmenter_blocks(
+    manifest: Manifest,
+    held_out: MaskPredictions,
+    metrics: SegmenterMetrics,
+    thumbnails: Thumbnails,
+    examples: Mapping[str, int] | None,
+) -> ScoredBlocks:
+    """Show each class's figures, and the images with the lowest scores."""
+    ranked = sorted(metrics.classes, key=lambda c: (c.iou is None, c.iou))
+    figures = Table(
+        "Each class, the weakest first",
+        ("Class", "Pixels", "IoU", "Recall", "Precision"),
+        [(c.name, c.pixels, c.iou, c.recall, c.precision) for c in ranked],
+        "IoU is the overlap of the labeled and the predicted pixels, as a share of their union. "
+        "With a recall above the precision, the class's areas come out too large.",
+    )
+    labeled = held_out[held_out.counts[:, 1].any(1)]
+    worst = labeled[np.argsort(list(map(mean_iou, labeled.counts)), kind="stable")[:_SHOWN]]
+    pictures = thumbnails.pictures(worst.subset.samples, LARGE)
+    pairs = [_pair(worst, row, files[0]) for row, files in enumerate(pictures) if files]
+    note = "Your mask is on the left, and the model's on the right. Check your own first."
+    return ScoredBlocks([], [figures], [Gallery("The lowest scores", note, pairs, "large")])
+
+
+def _pair(held_out: MaskPredictions, row: int, picture: bytes) -> Figure:
+    sample, classes, counts = held_out.subset.samples[row], held_out.classes, held_out.counts[row]
+    image = Image.open(io.BytesIO(picture))
+    masks = (class_ids(sample, classes), from_png(held_out.previews[row]))
+    missed = classes[int((counts[1] - counts[0]).argmax())]
+    return Figure(
+        [as_jpeg(overlay(image, mask, classes), LARGE) for mask in masks],
+        f"Mean IoU {mean_iou(counts):.0%}",
+        f"Most of the missed pixels are {short(missed)}" if (counts[1] > counts[0]).any() else "",
+        sample.name,
+    )
+
+
+def example_views(run: RunContext, result: TrainingResult) -> list[Figure]:
+    """Draw a few augmented training images with their masks."""
+    manifest, random = result.model.manifest, np.random.default_rng(run.seed)
+    augmentation = Augmentation.model_validate(manifest.training["augmentation"])
+    views = Views(manifest.preprocessing, MaskPostprocess.of(result.model), augmentation)
+    few, turns = example_images(run.splits.train.samples, random)
+    loaded = [views.load(sample, run.classes) for sample in few]
+    made = (views.random(*loaded[turn], random) for turn in turns)
+    return [view_figure(np.asarray(overlay(v.image, v.mask, run.classes))) for v in made]

@@ -1,0 +1,55 @@
+"""The segmentation task."""
+
+from typing import Any
+
+from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.errors import FewlabelError
+from fewlabel.tasks.base import BACKBONE_OPTIONS, Imported, Task
+from fewlabel.tasks.segment.manifest import MaskPostprocess, PixelClassifier
+from fewlabel.tasks.segment.output import Segmentation
+from fewlabel.tasks.segment.predict import segment
+
+_OPTIONS = BACKBONE_OPTIONS | {"lr", "epochs", "batch_size", "optimizer"}
+_CHECKED_IMAGES = 1000
+
+
+class SemanticSegmentation(Task):
+    """The task of giving each pixel one class."""
+
+    model_noun = "segmenter"
+    label_phrase = "masks or polygons"
+    postprocess = MaskPostprocess
+    output = Segmentation
+    architectures = (PixelClassifier,)
+    methods = {"auto": _OPTIONS, "pseudo-label": _OPTIONS}
+    jobs = {"distill": _OPTIONS}
+    method_descriptions = {"pixels": "A classifier of pixels on the frozen feature maps of {}"}
+    frozen_methods = ("pixels",)
+    formats = ("csv", "masks")
+
+    predict = staticmethod(segment)
+    options: Any = Imported("train", "segmenter_options")
+    validator: Any = Imported("train", "segmenter_validator")
+    train: Any = Imported("train", "train_segmenter")
+    evaluate: Any = Imported("held_out", "predict_masks")
+    uncertainty: Any = Imported("uncertainty", "PixelUncertainty")
+    write_predictions: Any = Imported("export", "write_masks_or_areas")
+    finish_onnx: Any = Imported("onnx_graph", "append_mask")
+    label_statistics: Any = Imported("checks", "mask_statistics")
+    check_labels: Any = Imported("checks", "check_outliers")
+    report_sections: Any = Imported("report", "segmenter_blocks")
+    example_views: Any = Imported("report", "example_views")
+
+    def classes(
+        self, dataset: Dataset, samples: list[Sample], old: list[str], when: str
+    ) -> list[str]:
+        if len(names := sorted({label for sample in samples for label in sample.labels})) < 2:
+            raise FewlabelError(
+                f"the masks of the readable training images hold fewer than two classes{when}. "
+                "Mark the background too; in a mask of ids, 255 means unlabeled."
+            )
+        # A declared class keeps its id even with no pixel, so that the ids stay the user's.
+        return list(dict.fromkeys([*dataset.declared, *names]))
+
+    def checked_images(self, training_images: int) -> int:
+        return _CHECKED_IMAGES
