@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fewlabel.active_learning.uncertainty import MarginUncertainty, ridge_uncertainty
+from fewlabel.active_learning.uncertainty import LOGIT_SCALE, MarginUncertainty, ridge_uncertainty
 from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.neighbours import unit
@@ -13,7 +13,19 @@ from fewlabel.probing.feature_weighting import Weighting
 from fewlabel.probing.labels import Labels
 from fewlabel.probing.name_prior import fit_name_prior, zero_shot_prior
 from fewlabel.probing.name_vectors import name_vectors
+from fewlabel.runtime.head import softmax
 from fewlabel.runtime.network import Network
+
+
+class _GuessesOnly(MarginUncertainty):
+    """Guesses that leave the choice to typical images. Doubtful ones would miss whole classes."""
+
+    def weights(self) -> tuple[np.ndarray, np.ndarray]:
+        ones = np.ones_like(super().weights()[0])
+        return ones, ones
+
+    def reason(self, row: int) -> None:
+        return None
 
 
 class NameScores:
@@ -39,7 +51,9 @@ class NameScores:
         known = Labels(np.array([index[labels[row]] for row in rows], int), rows, count)
         if not known.counts.all():
             weight, _ = zero_shot_prior(np.eye(count, dtype=np.float32), scores)
-            return ridge_uncertainty(self._classes, vectors, prior=scores @ weight.T)
+            guesses = _GuessesOnly(self._classes, lambda _, block: softmax(LOGIT_SCALE * block))
+            guesses.add_images((), scores @ weight.T)
+            return guesses
         # The scores join the vectors as features that the names point at, and the kernel ignores.
         features = np.hstack([scores[rows], unit(vectors[rows])])
         names = np.eye(count, features.shape[1], dtype=np.float32)

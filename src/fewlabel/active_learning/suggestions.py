@@ -56,7 +56,7 @@ def suggest_images(
     pool = sampled(pool, len(pool), options.seed)
     if classes and backbone.backbone is None:
         announce_download(with_text=True)
-        backbone = backbone.model_copy(update={"backbone": TEXT_PAIR})
+        backbone = backbone.model_copy(update={"backbone": TEXT_PAIR, "size": backbone.size or 224})
     candidates = CandidatePool(embedder_for(pool, backbone, options, model))
     by_name = NameScores(classes, candidates.embedder.network) if classes else None
     affordable = _EMBEDDING_SECONDS / Cost.of(candidates.embedder.network).embed

@@ -14,7 +14,7 @@ from fewlabel.runtime.head import softmax
 from fewlabel.runtime.prediction import Output
 
 _BLOCK = 1 << 22  # probabilities held at once
-_PENALTY, _LOGIT_SCALE = 0.15, 10
+_PENALTY, LOGIT_SCALE = 0.15, 10
 
 
 @dataclass(frozen=True)
@@ -96,18 +96,16 @@ def probe_uncertainty(vectors: np.ndarray, labels: Mapping[int, str]) -> MarginU
 def ridge_uncertainty(
     classes: Sequence[str],
     vectors: np.ndarray,
-    rows: np.ndarray | None = None,
-    ids: np.ndarray | None = None,
+    rows: np.ndarray,
+    ids: np.ndarray,
     prior: np.ndarray | None = None,
 ) -> MarginUncertainty:
-    """Predict all vectors by any `prior` scores, plus a ridge fitted on any labeled `rows`."""
+    """Predict all vectors by a ridge fitted on the labeled `rows`, on top of any `prior` scores."""
     if prior is None:
         prior = np.broadcast_to(np.float32(0), (len(vectors), len(classes)))
-    ridge = None
-    if rows is not None and ids is not None:
-        ridge = fit_ridge(unit(vectors[rows]), ids, len(classes), _PENALTY, prior=prior[rows])
-    uncertainty = MarginUncertainty(classes, lambda _, scores: softmax(_LOGIT_SCALE * scores))
+    ridge = fit_ridge(unit(vectors[rows]), ids, len(classes), _PENALTY, prior=prior[rows])
+    uncertainty = MarginUncertainty(classes, lambda _, scores: softmax(LOGIT_SCALE * scores))
     count = 1 + len(vectors) * len(classes) // _BLOCK
     for block, scores in zip(*(np.array_split(a, count) for a in (vectors, prior)), strict=True):
-        uncertainty.add_images((), scores + ridge.scores(unit(block)) if ridge else scores)
+        uncertainty.add_images((), scores + ridge.scores(unit(block)))
     return uncertainty

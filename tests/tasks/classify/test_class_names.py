@@ -102,3 +102,4 @@ def test_suggest_guesses_by_the_names(photos, colour_model, tmp_path, monkeypatc
     )
     truths = ["red"] * 16 + ["green"] * 9 + ["blue"] * 5
     assert [pick.model_label for pick in picks] == [truths[int(pick.path.stem)] for pick in picks]
+    assert labels or {pick.model_label for pick in picks[:3]} == set(COLOURS)
