@@ -85,8 +85,6 @@ def train(
             raise FewlabelError("--extend keeps the task of its model. Leave --task out.")
         task = extended.manifest.task
     named = None if classes is None else read_class_names(classes)
-    if named:
-        task = task or "classify"
     config = Config(
         ReadOptions(group, missing_labels, label_column, label_pattern, encoding, task),
         BackboneConfig.checked(

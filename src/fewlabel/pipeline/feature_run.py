@@ -16,11 +16,15 @@ from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.config import OptionGroup, Rate
 from fewlabel.pipeline.costs import KNOWN, Cost, known_cost, typical_side
-from fewlabel.pipeline.plan import Stage
+from fewlabel.pipeline.plan import Plan, Stage, loss_curve
 from fewlabel.pipeline.run import RunContext
 from fewlabel.probing.name_vectors import name_vectors
+from fewlabel.runtime.head import Head
+from fewlabel.runtime.manifest import Postprocess
+from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network
 from fewlabel.text import listed
+from fewlabel.training.augment import Augmentation
 
 
 class FeatureOptions(OptionGroup):
@@ -102,3 +106,30 @@ class FeatureRun(RunContext):
         cost, splits = Cost.of(network), self.splits
         scored = len(splits.test) + len(splits.val) + len(splits.train) - learned
         return self.budget.reserving(cost.compile + scored * cost.embed / self.speed)
+
+    def as_model(
+        self,
+        plan: Plan,
+        stage: Stage,
+        embedder: Embedder,
+        head: Head,
+        postprocess: Postprocess,
+        images: int,
+        losses: Sequence[float] = (),
+        augmentation: Augmentation | None = None,
+    ) -> Model:
+        """Return the model that a stage made from so many images, with its history."""
+        network, precision = embedder.network, self.config.run.prediction_precision
+        history = {
+            "method": stage.method,
+            "backbone": network.architecture.name,
+            "why": stage.why,
+            "images": images,
+            "engine": embedder.engine.name,
+            "plan": plan.model_dump(mode="json"),
+            "losses": loss_curve(losses),
+            "augmentation": augmentation and augmentation.model_dump(mode="json"),
+        }
+        return Model.of(
+            self.splits.task, self.classes, network, postprocess, history, head, precision
+        )

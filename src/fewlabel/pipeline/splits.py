@@ -81,7 +81,7 @@ def load_splits(
         return check_classes(get_task(dataset.task).classes(dataset, samples, old, when))
 
     classes_of(dataset.train)  # unfit data is refused before the search for copies
-    announce_task(dataset.task, config.data.task)
+    announce_task(dataset.task, dataset.task if named else config.data.task)
     samples = list(dataset.samples())
     related = find_related(samples)
     train, val, held, leaked = _without_leaks(dataset, related, needs_labels)

@@ -12,15 +12,22 @@ from fewlabel.data.images.decode import Box
 
 # Pillow's own font has no Hangul and few accents, so the systems' wide ones come first.
 _FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "malgun.ttf", "DejaVuSans.ttf")
+_SMALLEST_PICTURE = 160  # px
 
 
 class DrawnLabel(NamedTuple):
-    """A class with its confidence, at a box or else in the image's corner."""
+    """A class with its confidence, at a box or else in a list in the image's corner."""
 
     label: str
     confidence: float
     class_id: int
     box: Box | None = None
+
+
+def with_room_for_labels(image: Image.Image) -> Image.Image:
+    """Enlarge a small image by a whole factor, so that a label fits on it."""
+    factor = max(1, _SMALLEST_PICTURE // image.width)
+    return image.resize((image.width * factor, image.height * factor))
 
 
 def draw_labels(image: Image.Image, tags: Sequence[DrawnLabel]) -> Image.Image:
@@ -32,12 +39,12 @@ def draw_labels(image: Image.Image, tags: Sequence[DrawnLabel]) -> Image.Image:
     for tag in reversed(tags):
         if tag.box:
             pen.rectangle(tag.box, outline=class_colour(tag.class_id), width=stroke)
-    for label, confidence, class_id, box in reversed(tags):
-        left, top = box[:2] if box else (0, 0)
+    line = int(font.getbbox("Ag")[3]) + 3
+    for index, (label, confidence, class_id, box) in reversed(list(enumerate(tags))):
         text = f"{' '.join(label.split())} {confidence:.2f}"
         _, _, width, height = font.getbbox(text)
-        x = max(0, min(left, image.width - width - 4))
-        y = max(0, top - height - 2)
+        x = max(0, min(box[0], image.width - width - 4)) if box else 0
+        y = max(0, box[1] - height - 2) if box else index * line
         pen.rectangle((x, y, x + width + 4, y + height + 2), fill=class_colour(class_id))
         pen.text((x + 2, y), text, fill="black", font=font)
     return canvas

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # A task is imported when it is first used, so that none slows the start of another.
 TASKS = {
     "classify": "fewlabel.tasks.classify.task:Classification",
+    "multilabel": "fewlabel.tasks.multilabel.task:MultilabelClassification",
     "detect": "fewlabel.tasks.detect.task:ObjectDetection",
     "anomaly": "fewlabel.tasks.anomaly.task:AnomalyDetection",
     "segment": "fewlabel.tasks.segment.task:SemanticSegmentation",

@@ -62,7 +62,8 @@ def _divides(parts: Parts, mark: str, heading: str, is_divided: bool) -> bool:
         return is_plural or 2 * len(recurring) >= len(several) or _refuse(plain[0])
     if recurring and all_fit and (len(plain) > 1 or (is_plural and len(lengths) > 2)):
         return True
-    if plain or (recurring and is_plural and 2 * len(recurring) > len(several)):
+    is_common = is_plural and 2 * len(recurring) > len(several)
+    if plain or (recurring and (is_common or heading == "tags")):
         return _refuse((plain or recurring)[0])
     return False
 

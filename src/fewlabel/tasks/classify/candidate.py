@@ -12,7 +12,7 @@ from fewlabel.data.dataset import Sample
 from fewlabel.data.splits import FOLDS
 from fewlabel.pipeline.budget import UNLIMITED, Budget
 from fewlabel.pipeline.model_selection import paired
-from fewlabel.pipeline.plan import Plan, Stage, loss_curve
+from fewlabel.pipeline.plan import Plan, Stage
 from fewlabel.pipeline.scoring import ScoreSource
 from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.feature_weighting import FeatureBlock, Weighting, feature_blocks
@@ -121,19 +121,9 @@ class ClassifierCandidate:
         return new.balanced_accuracy < old.balanced_accuracy - _PLAIN_LOSS
 
     def as_model(self, classes: Sequence[str], plan: Plan, images: int) -> Model:
-        network = self.embedder.network
-        history = {
-            "method": self.stage.method,
-            "backbone": network.architecture.name,
-            "why": self.stage.why,
-            "images": images,
-            "engine": self.embedder.engine.name,
-            "plan": plan.model_dump(mode="json"),
-            "losses": loss_curve(self.losses),
-            "augmentation": self.augmentation and self.augmentation.model_dump(mode="json"),
-        }
-        task, precision = self.run.splits.task, self.run.config.run.prediction_precision
-        return Model.of(task, classes, network, DecisionRule(), history, self.head, precision)
+        rule, tuning = DecisionRule(), (self.losses, self.augmentation)
+        model = self.run.as_model(plan, self.stage, self.embedder, self.head, rule, images, *tuning)
+        return model.with_manifest(classes=tuple(classes))
 
     @cached_property
     def _cross_validation(self) -> ClassPredictions:

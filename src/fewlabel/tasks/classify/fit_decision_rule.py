@@ -4,24 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy  # it loads each part on first use
 
 from fewlabel.checks.distance_limit import max_distance
 from fewlabel.probing.feature_weighting import Weighting, feature_blocks, fit_weighting
 from fewlabel.probing.labels import Labels, interleaved
+from fewlabel.probing.recall import SET_THRESHOLD, fit_recall_target  # noqa: F401
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.model import Model
-from fewlabel.tasks.classify.postprocess import DecisionRule, RecallTarget
+from fewlabel.runtime.recall_target import RecallTarget
+from fewlabel.tasks.classify.postprocess import DecisionRule
 
 _FOR_CONFIDENCE = 0.025  # the share of right answers that may be marked for it
 _MAX_THRESHOLD = 0.7  # an answer surer than this is never ambiguous
 _FEWEST = 10  # images behind the least confidence
 _EXEMPLARS = 256
-_RISK = 0.1  # that a promised recall is not met
 MOST_MEASURED = 600  # images whose distance from the exemplars sets the limit
 _FEWEST_NEW = 30
 _DRAWN_TOGETHER = 1.2  # new images lie this much farther apart than those that tuned a network
-SET_THRESHOLD = "these images also set the threshold for recall"
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,11 @@ def recall_targets(
     probabilities: np.ndarray, labels: Labels, recall: Mapping[int, float]
 ) -> tuple[RecallTarget, ...]:
     """Fit a threshold for each recall, and count its cost with all of them in force."""
-    made = tuple(_recall_target(probabilities, labels, *asked) for asked in recall.items())
+    examples = {class_id: labels.ids == class_id for class_id in recall}
+    made = tuple(
+        fit_recall_target(probabilities[own, i], labels.groups[own], i, recall[i])
+        for i, own in examples.items()
+    )
     usual, called = probabilities.argmax(1), DecisionRule(recall_targets=made).decide(probabilities)
 
     def among_others(target: RecallTarget) -> RecallTarget:
@@ -97,24 +100,3 @@ def recall_targets(
         return target.model_copy(update=costs | {"contested": contested})
 
     return tuple(map(among_others, made))
-
-
-def _recall_target(
-    probabilities: np.ndarray, labels: Labels, class_id: int, recall: float
-) -> RecallTarget:
-    """Return the highest threshold that catches `recall` of the class nine times in ten.
-
-    With too few examples for that, it is the one that catches them all.
-    """
-    own = labels.ids == class_id
-    examples = len(np.unique(labels.groups[own]))  # those of one group are not independent
-    spare = int((scipy.special.bdtr(np.arange(examples), examples, 1 - recall) <= _RISK).sum()) - 1
-    ranked = np.sort(probabilities[own, class_id])
-    threshold = min(0.5, ranked[max(0, spare) * len(ranked) // examples]) if examples else 0.5
-    return RecallTarget(
-        class_id=class_id,
-        recall=recall,
-        threshold=float(threshold),
-        examples=examples,
-        needed=int(np.ceil(np.log(_RISK) / np.log(recall))),
-    )

@@ -17,8 +17,6 @@ from fewlabel.runtime.prediction import Output
 from fewlabel.tasks.base import Results
 from fewlabel.tasks.classify.postprocess import DecisionRule
 
-_SMALLEST_PICTURE = 160  # px; room for a label
-
 
 @dataclass(frozen=True)
 class ClassAnswer(Output):
@@ -45,10 +43,9 @@ class ClassAnswer(Output):
         return [*shown, "unsure"] if self.unsure else shown
 
     def draw(self, image: Image.Image) -> Image.Image:
-        from fewlabel.report.drawing import DrawnLabel, draw_labels
+        from fewlabel.report.drawing import DrawnLabel, draw_labels, with_room_for_labels
 
-        factor = max(1, _SMALLEST_PICTURE // image.width)
-        image = image.resize((image.width * factor, image.height * factor))
+        image = with_room_for_labels(image)
         if self.label is None or self.class_id is None:
             return image
         return draw_labels(image, [DrawnLabel(self.label, self.confidence, self.class_id)])

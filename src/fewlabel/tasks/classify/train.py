@@ -13,13 +13,13 @@ from fewlabel.pipeline.result import TrainingResult
 from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.calibration import calibrate
+from fewlabel.probing.recall import SET_THRESHOLD
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
 from fewlabel.tasks.classify.checks import check_features
 from fewlabel.tasks.classify.fit_decision_rule import (
     MOST_MEASURED,
-    SET_THRESHOLD,
     OodReference,
     exemplar_rows,
     with_decision_rule,
