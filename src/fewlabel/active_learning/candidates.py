@@ -24,7 +24,11 @@ _TO_SEE_DEPTH = 64  # images
 
 
 def embedder_for(
-    samples: Sequence[Sample], backbone: BackboneConfig, run: RunConfig, model: Model | None
+    samples: Sequence[Sample],
+    backbone: BackboneConfig,
+    run: RunConfig,
+    model: Model | None,
+    default: str = PAIR,
 ) -> Embedder:
     """Take a model's own backbone, or else a pair that is quicker than `train`'s default.
 
@@ -41,7 +45,9 @@ def embedder_for(
         window = fit_window(deep) if 2 * len(deep) > len(seen) else None
     request = backbone.request((), window, run.seed)
     if request.backbone is None:
-        request = replace(request, backbone=PAIR, size=backbone.size or _DEFAULT_SIZE)
+        request = replace(
+            request, backbone=default, size=backbone.size or _DEFAULT_SIZE, accelerate=True
+        )
     return Embedder(load_backbone(request, window), run.precision, device)
 
 

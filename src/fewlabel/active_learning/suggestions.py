@@ -17,7 +17,7 @@ from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.devices import choose_device
 from fewlabel.pipeline.budget import Budget, now
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
-from fewlabel.pipeline.costs import TEXT_PAIR, Cost
+from fewlabel.pipeline.costs import PAIR, TEXT_PAIR, Cost
 from fewlabel.pipeline.image_hashes import image_hashes
 from fewlabel.pipeline.pool import sampled
 from fewlabel.progress import log, track
@@ -54,10 +54,11 @@ def suggest_images(
     seconds = options.budget or _LONGEST_SECONDS
     uncertainty = model.task.uncertainty(model, choose_device(options.device)) if model else None
     pool = sampled(pool, len(pool), options.seed)
+    default = TEXT_PAIR if classes else PAIR
     if classes and backbone.backbone is None:
         announce_download(with_text=True)
-        backbone = backbone.model_copy(update={"backbone": TEXT_PAIR, "size": backbone.size or 224})
-    candidates = CandidatePool(embedder_for(pool, backbone, options, model))
+        backbone = backbone.model_copy(update={"size": backbone.size or 224})
+    candidates = CandidatePool(embedder_for(pool, backbone, options, model, default))
     by_name = NameScores(classes, candidates.embedder.network) if classes else None
     affordable = _EMBEDDING_SECONDS / Cost.of(candidates.embedder.network).embed
     most = len(pool) if options.budget else max(int(affordable), 2 * count)

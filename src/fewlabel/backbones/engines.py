@@ -50,7 +50,8 @@ class ShardedEngine:
 
 def _local_engine(network: Network, precision: Precision, device: str) -> Engine:
     if device == "cpu":
-        return CpuEngine(graph_of(network), network.preprocessing, precision)
+        allows_int8 = bool(network.towers) and all(tower.allows_int8 for tower in network.towers)
+        return CpuEngine(graph_of(network), network.preprocessing, precision, allows_int8)
     if precision == "int8":
         raise FewlabelError("int8 runs on the CPU only. Add --device cpu.")
     from fewlabel.backbones.torch_engine import TorchEngine

@@ -10,6 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from fewlabel.atomic_write import replacing
+from fewlabel.backbones.accelerate import accelerated
 from fewlabel.cache import CacheEntry, digest, file_digest
 from fewlabel.cache.eviction import note_growth
 from fewlabel.data.channel_statistics import Triple
@@ -32,6 +33,7 @@ class BackboneRequest:
     pretrained: bool = True
     seed: int = 0  # of random weights
     statistics: tuple[Triple, Triple] | None = None  # a mean and std in place of its own
+    accelerate: bool = False  # its features may differ from the original network's
 
     def adjusted(self, preprocessing: Preprocessing) -> Preprocessing:
         if self.statistics is None:
@@ -46,6 +48,8 @@ def load_backbone(request: BackboneRequest, window: Window | None = None) -> Net
     load = partial(_cached_or_assembled, request)
     # Only rank 0 needs the download. A user's own module may not be picklable.
     network = on_rank_zero(load) if isinstance(request.backbone, str | Path) else load()
+    if request.accelerate:
+        network = accelerated(network)
     # A new model applies colour profiles, even if its backbone is a model that does not.
     decoding = {"window": window, "colour_profiles": True}
     preprocessing = network.preprocessing.model_copy(update=decoding)

@@ -45,7 +45,7 @@ class TorchEngine:
         if self._bf16 and precision == "auto":
             pictures = torch.from_numpy(synthetic_images(preprocessing))
             reduced, exact = (self._forward(pictures, bf16) for bf16 in (True, False))
-            self._bf16 = agrees(reduced, exact, reduced=True)
+            self._bf16 = agrees(reduced, exact, "bf16")
 
     @property
     def name(self) -> str:

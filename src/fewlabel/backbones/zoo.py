@@ -177,7 +177,8 @@ def _cached_weights(settings: dict[str, Any]) -> dict[str, Any] | None:
     if isinstance(file := hub.try_to_load_from_cache(repository, _HUB_FILE), str):
         return {"file": file, "custom_load": False}
     with suppress(hub.errors.EntryNotFoundError):  # timm knows its other names
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE), timeout=20)
+        size = hub.get_hf_file_metadata(hub.hf_hub_url(repository, _HUB_FILE), timeout=20).size
+        log.info(f"Downloading {(size or 0) / 1e6:,.0f} MB of {repository}, which is kept.")
     return None
 
 

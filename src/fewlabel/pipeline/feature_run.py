@@ -78,7 +78,9 @@ class FeatureRun(RunContext):
         return None if request.backbone is None else load_backbone(request, self.splits.window)
 
     def network(self, stage: Stage) -> Network:
+        """Load the stage's backbone. A default one that stays frozen is accelerated."""
         request = replace(self.backbone_request, backbone=stage.backbone, size=stage.size)
+        request = replace(request, accelerate=stage.schedule is None)
         return self.chosen_backbone or load_backbone(request, self.splits.window)
 
     def name_vectors(self, network: Network) -> np.ndarray | None:

@@ -14,6 +14,7 @@ from fewlabel.data.images.decode import Size, UnreadableImage, attempt
 from fewlabel.data.images.preprocess import PreparedImage, Preprocessing
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import batched, cores, thread_map
+from fewlabel.progress import log
 from fewlabel.runtime import sessions
 from fewlabel.runtime.graph_cache import Graph
 from fewlabel.runtime.manifest import Precision
@@ -26,6 +27,7 @@ Loaded = list[tuple[T, PreparedImage | UnreadableImage]]
 _BATCH_PIXELS, _BATCH_PIXELS_FOR_FEW, _LARGEST_IN_BATCHES = 8 * 128**2, 30_000, 160**2
 _SMALLEST_FOR_WINOGRAD = 15_000  # pixels
 _FEW = 8  # images that do not pay for loading a Winograd graph's larger weights
+_LOWEST_COSINE = {"float32": 0.99999, "bf16": 0.999, "int8": 0.99}
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,16 @@ class _Backend(NamedTuple):
 class CpuEngine:
     """Each core decodes and runs images of its own, which beats sharing a batch between them."""
 
-    def __init__(self, graph: Graph, preprocessing: Preprocessing, precision: Precision) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        preprocessing: Preprocessing,
+        precision: Precision,
+        allows_int8: bool = False,
+    ) -> None:
+        """`allows_int8` says that the network keeps its accuracy with int8 linear layers."""
         self._graph, self._preprocessing, self._precision = graph, preprocessing, precision
+        self._smooth_int8 = allows_int8 and sessions.has_fast_int8()
         self._pixels = preprocessing.width * preprocessing.height
         self._failures: dict[str, Exception] = {}  # by library
         self._sessions: dict[tuple[_Backend, int, int], sessions.Session] = {}
@@ -101,9 +111,9 @@ class CpuEngine:
     def _backend(self) -> _Backend:
         openvino = sessions.has_openvino()
         if self._precision == "int8":
-            # OpenVINO is the faster with fixed ranges, and slow without them.
-            fixed = self._int8.key.endswith("fixed")
-            return _Backend("openvino" if fixed and openvino else "onnxruntime", "int8")
+            # OpenVINO is slow at the products that ONNX Runtime quantizes dynamically.
+            is_fast = self._smooth_int8 or (openvino and self._int8.key.endswith("fixed"))
+            return _Backend("openvino" if is_fast else "onnxruntime", "int8")
         if self._precision == "bf16":
             if not sessions.has_bf16():
                 raise FewlabelError("this CPU has no bf16. Use --precision int8 or float32.")
@@ -111,6 +121,8 @@ class CpuEngine:
         backends = [_Backend("onnxruntime", "float32")]
         if openvino:
             backends.insert(0, _Backend("openvino", "float32"))
+        if self._precision == "auto" and self._smooth_int8:
+            backends.insert(0, _Backend("openvino", "int8"))
         if self._precision == "auto" and sessions.has_bf16():
             backends.insert(0, _Backend("openvino", "bf16"))
         for backend in filter(self._reproduces_torch, backends):
@@ -132,6 +144,8 @@ class CpuEngine:
 
     @cached_property
     def _int8(self) -> Graph:
+        if self._smooth_int8:
+            return self._smoothed()
         keys = [f"{self._graph.key} int8", f"{self._graph.key} int8 fixed"]
         if found := Graph.find(keys[0]) or Graph.find(keys[1]):
             return found
@@ -139,6 +153,16 @@ class CpuEngine:
 
         onnx, fixed = quantize(self._graph, self._preprocessing)
         return Graph.keep(keys[fixed], onnx, self._graph.expected)
+
+    def _smoothed(self) -> Graph:
+        if found := Graph.find(key := f"{self._graph.key} int8 smooth"):
+            return found
+        log.info("Quantizing the network to int8, which is kept for later runs.")
+        from fewlabel.runtime.quantize import calibration_images
+        from fewlabel.runtime.smooth_quant import smooth_quantize
+
+        onnx = smooth_quantize(self._graph.path, calibration_images(self._preprocessing))
+        return Graph.keep(key, onnx, self._graph.expected)
 
     def _winograd(self) -> Graph:
         if found := Graph.find(key := f"{self._graph.key} winograd"):
@@ -175,7 +199,7 @@ class CpuEngine:
         except Exception as error:  # a missing operator, say; the libraries' errors share no class
             self._failures[backend.library], passed = error, False
         else:
-            passed = agrees(outputs, self._graph.expected, reduced=backend.precision == "bf16")
+            passed = agrees(outputs, self._graph.expected, backend.precision)
             verdicts.put({key: b"yes" if passed else b"no"})
         if not passed:
             self._sessions.pop((backend, cores(), batch), None)
@@ -200,14 +224,14 @@ def paired(
     ]
 
 
-def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], reduced: bool) -> bool:
-    """Tell whether outputs match torch's, more loosely at a `reduced` precision."""
+def agrees(outputs: list[np.ndarray], expected: list[np.ndarray], precision: str) -> bool:
+    """Tell whether outputs match torch's as closely as their precision should."""
     cosine = lowest_cosine(outputs, expected)
     if len(expected) == 1 or cosine == 0:
-        return cosine >= (0.999 if reduced else 0.99999)
+        return cosine >= _LOWEST_COSINE[precision]
     # A detector's scores are nearly all zeros, and most of its boxes mean nothing and may be wild.
     boxes, scores, *_ = (abs(a - b) for a, b in zip(outputs, expected, strict=True))
-    slack = 1 if reduced else 0.005
+    slack = 0.005 if precision == "float32" else 1
     return bool(np.median(boxes) <= 0.01 * slack and scores.max() <= 0.2 * slack)
 
 

@@ -14,6 +14,8 @@ from fewlabel.runtime.manifest import Architecture, Tower
 
 Tensors = Mapping[str, np.ndarray]
 
+_NOT_IN_GRAPH = {"towers": {"__all__": {"allows_int8"}}}
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -44,7 +46,7 @@ class Network:
     def key(self) -> str:
         """Return a digest of all that decides what the graph computes."""
         parts: list[str | bytes | memoryview] = [
-            self.architecture.model_dump_json(exclude_defaults=True),
+            self.architecture.model_dump_json(exclude_defaults=True, exclude=_NOT_IN_GRAPH),
             self.preprocessing.model_dump_json(include={"width", "height", "mean", "std"}),
             self.graph or b"",
         ]

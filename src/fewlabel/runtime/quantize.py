@@ -31,7 +31,7 @@ def quantize(graph: Graph, preprocessing: Preprocessing) -> tuple[bytes, bool]:
         logging.disable(logging.WARNING)  # its advice is for those who call it
         try:
             if convolutional:
-                feeds = ({INPUT: picture[None]} for picture in _calibration(preprocessing))
+                feeds = ({INPUT: picture[None]} for picture in calibration_images(preprocessing))
                 quantization.quantize_static(
                     graph.path,
                     path,
@@ -59,7 +59,7 @@ def _sensitive_convolutions(graph: onnx.GraphProto) -> list[str]:
     return [node.name for node in convolutions if shapes.get(node.input[1], (0, 0))[1] < 32]
 
 
-def _calibration(preprocessing: Preprocessing) -> list[np.ndarray]:
+def calibration_images(preprocessing: Preprocessing) -> list[np.ndarray]:
     """Return fixed calibration images, so that no answer depends on which images came first."""
     from sklearn.datasets import load_sample_images
 

@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import os
+import platform
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -27,6 +28,11 @@ _setting_up, _set_up = threading.Lock(), threading.Event()
 
 def has_openvino() -> bool:
     return importlib.util.find_spec("openvino") is not None
+
+
+def has_fast_int8() -> bool:
+    """Tell whether OpenVINO has the kernels for `smooth_quant`'s graphs, which suit x86."""
+    return has_openvino() and platform.machine().lower() in ("x86_64", "amd64")
 
 
 @cache

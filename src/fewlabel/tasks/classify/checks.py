@@ -17,7 +17,8 @@ from fewlabel.tasks.classify.candidate import ClassifierCandidate
 
 # A backbone, and the images that it reads in under a minute on the reference machine. Neither needs
 # the large download of SigLIP.
-_FEW, _MANY = (BackboneRequest(PAIR, 224), 1200), (BackboneRequest(CONVNEXT, 128), 5000)
+_FEW = BackboneRequest(PAIR, 224, accelerate=True), 1200
+_MANY = BackboneRequest(CONVNEXT, 128, accelerate=True), 5000
 
 
 def checked_images(training_images: int) -> int:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from fewlabel.pipeline.backbone_choice import FEATURE_BYTES
 from fewlabel.pipeline.costs import DINO
 from fewlabel.pipeline.plan import Plan, Stage
 from fewlabel.tasks.classify.methods.finetune import STAGE_SECONDS, FineTuning
+from fewlabel.tasks.classify.methods.light_model import light_model_seconds
 from fewlabel.tasks.classify.methods.noisy_student import plan_noisy_student
-from fewlabel.tasks.classify.methods.probe import FEATURE_BYTES, LinearProbe
+from fewlabel.tasks.classify.methods.probe import LinearProbe
 from fewlabel.tasks.classify.methods.semi_supervised import plan_on_features
 from fewlabel.tasks.classify.run import ClassifierRun
 
@@ -74,6 +76,7 @@ def _pool_stage(run: ClassifierRun, first: Stage) -> Stage:
         seconds = stage.seconds + embedding
     else:
         stage = plan_on_features(run, first, images)
-        seconds = max(0, min(stage.seconds + embedding, left))
+        cascade = light_model_seconds(run, len(run.labels) + images)
+        seconds = max(0, min(stage.seconds + embedding + cascade, left))
     settings = stage.settings | {"images": images}
     return stage.model_copy(update={"seconds": seconds, "settings": settings})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabel.distributed.collectives import from_rank_zero
-from fewlabel.pipeline.backbone_choice import FEATURE_BYTES, BackboneChoice  # noqa: F401
+from fewlabel.pipeline.backbone_choice import BackboneChoice
 from fewlabel.pipeline.budget import Budget, now
 from fewlabel.pipeline.costs import Cost, fit_seconds
 from fewlabel.pipeline.method import Method
