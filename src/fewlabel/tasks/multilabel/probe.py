@@ -104,6 +104,9 @@ def _name_prior(
     shares = truths.sum(0) / max(len(truths), 1)
     if names is None:
         return np.zeros((truths.shape[1], images.shape[1]), np.float32), shares
+    # Some images score high on every name. Taking all of that off would make the names exclusive.
+    named = names.any(1)
+    names = np.where(named[:, None], names - names[named].mean(0) / 2, 0)
     scores = images @ names.T
     mean, spread = scores.mean(0), scores.std(0) + 1e-6
     strengths, is_seen = np.full(len(names), _UNSEEN_STRENGTH), truths.any(0)
@@ -112,7 +115,7 @@ def _name_prior(
         found = _strengths((scores[rows] - mean) / spread, truths[rows] - shares, labeled[rows])
         strengths[is_seen] = found[is_seen]
     gains = strengths / spread
-    shares = np.where(is_seen | ~names.any(1), shares, _UNSEEN_SHARE)
+    shares = np.where(is_seen | ~named, shares, _UNSEEN_SHARE)
     return (names * gains[:, None]).astype(np.float32), shares - gains * mean
 
 
