@@ -36,9 +36,13 @@ class InvarianceCheck:
     groups: np.ndarray
     offsets: np.ndarray  # from the middle of the image to the right, as a share of its width
 
-    def mirrored_pair(self) -> Pair | None:
-        """Return two classes that differ mostly in which way they face or in their side."""
-        both = list(zip(self._shapes, shape_blocks(self.pictures[:, :, ::-1]), strict=True))
+    def mirrored_pair(self, images: np.ndarray | None = None) -> Pair | None:
+        """Return two classes that differ mostly in which way they face or in their side.
+
+        `images` holds mirror images of `pictures`, by default from left to right.
+        """
+        images = self.pictures[:, :, ::-1] if images is None else images
+        both = list(zip(self._shapes, shape_blocks(images), strict=True))
         reversed_by_mirror = [plain - mirrored for plain, mirrored in both]
         kept_by_mirror = [plain + mirrored for plain, mirrored in both]
         (scores,) = self._cross_validated([[*reversed_by_mirror, self.offsets[:, None]]])

@@ -19,8 +19,8 @@ class DrawnLabel(NamedTuple):
     """A class with its confidence, at a box or else in a list in the image's corner."""
 
     label: str
-    confidence: float
-    class_id: int
+    confidence: float | None  # None for a remark, as is `class_id`
+    class_id: int | None
     box: Box | None = None
 
 
@@ -37,15 +37,16 @@ def draw_labels(image: Image.Image, tags: Sequence[DrawnLabel]) -> Image.Image:
     stroke = max(1, round(max(image.size) / 320))
     font = _font(max(10, round(max(image.size) / 50)))
     for tag in reversed(tags):
-        if tag.box:
+        if tag.box and tag.class_id is not None:
             pen.rectangle(tag.box, outline=class_colour(tag.class_id), width=stroke)
     line = int(font.getbbox("Ag")[3]) + 3
     for index, (label, confidence, class_id, box) in reversed(list(enumerate(tags))):
-        text = f"{' '.join(label.split())} {confidence:.2f}"
+        text = " ".join(label.split()) + ("" if confidence is None else f" {confidence:.2f}")
+        colour = "white" if class_id is None else class_colour(class_id)
         _, _, width, height = font.getbbox(text)
         x = max(0, min(box[0], image.width - width - 4)) if box else 0
         y = max(0, box[1] - height - 2) if box else index * line
-        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=class_colour(class_id))
+        pen.rectangle((x, y, x + width + 4, y + height + 2), fill=colour)
         pen.text((x + 2, y), text, fill="black", font=font)
     return canvas
 
