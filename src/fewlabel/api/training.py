@@ -48,6 +48,7 @@ def train(
     rounds: int | None = None,
     extend: PathLike | Predictor | None = None,
     recall: Mapping[str, float] | list[str] | None = None,
+    false_alarms: float | str | None = None,
     backbone: "PathLike | Predictor | nn.Module | None" = None,
     weights: PathLike | None = None,
     pretrained: bool = True,
@@ -115,6 +116,7 @@ def train(
             head=None if head == "linear" else head,
             recall=recall or None,
             scorer=scorer,
+            false_alarms=false_alarms,
             classes=named,
         ),
     )

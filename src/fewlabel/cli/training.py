@@ -61,6 +61,10 @@ def train(
     recall: Annotated[
         list[str] | None, Option(help="The share of a class to catch, as in defect=0.95.")
     ] = None,
+    false_alarms: Annotated[
+        str | None,
+        Option(help="The share of good images that may be called anomalous; 5% by default."),
+    ] = None,
     backbone: Annotated[
         str | None, Option(help="A timm or torchvision name, a weights file or a model folder.")
     ] = None,
