@@ -50,6 +50,11 @@ def test_classes(case, name, expected):
     assert (dataset.task, counts(dataset), dataset.unlabeled) == ("classify", expected, [])
 
 
+def test_tags_divided_by_spaces(case):
+    dataset = case("csv_tags")
+    assert (dataset.task, counts(dataset)) == ("multilabel", {"bolt": 8, "nut": 6, "rust": 6})
+
+
 @pytest.mark.parametrize(
     ("name", "expected", "box"),
     [

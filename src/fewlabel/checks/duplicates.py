@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from fewlabel.checks.records import Checks, Duplicates
-from fewlabel.data.dataset import SPLITS, Dataset
+from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.data.duplicates.related_images import find_related
+from fewlabel.data.label_set import LabelSet
 
 
 def check_duplicates(dataset: Dataset) -> Checks:
@@ -17,7 +18,7 @@ def check_duplicates(dataset: Dataset) -> Checks:
     related = find_related(samples, copies) if _leaks(splits) else copies
 
     def duplicates_of(rows: list[int], group: str | None = None) -> Duplicates:
-        names, labels = [samples[row].name for row in rows], [samples[row].label for row in rows]
+        names, labels = [samples[row].name for row in rows], [_label(samples[row]) for row in rows]
         return Duplicates(names, [splits[row] for row in rows], labels, group)
 
     pictures = [duplicates_of(rows) for rows in _shared(copies.tolist())]
@@ -28,6 +29,10 @@ def check_duplicates(dataset: Dataset) -> Checks:
     duplicates.sort(key=lambda found: (not found.disagree, -len(found.names)))
     tied = [duplicates_of(rows) for rows in _shared(related.tolist())] + groups
     return Checks(duplicates, [found for found in tied if _leaks(found.splits)])
+
+
+def _label(sample: Sample) -> str | None:
+    return str(sample.target) if isinstance(sample.target, LabelSet) else sample.label
 
 
 def _shared(keys: Iterable[Hashable | None]) -> list[list[int]]:

@@ -68,7 +68,12 @@ def read_dataset(
     given = {place.resolve() for place in places if place}
     with text_encoding(options.encoding):
         parts = [_read_one(source, options, given) for source in sources]
-    if options.task == MULTILABEL or any(has_label_sets(part.labeled) for part in parts):
+        has_sets = [has_label_sets(part.labeled) for part in parts]
+        for index, part in enumerate(parts):
+            # A short table may not show by itself that its cells join labels.
+            if any(has_sets) and not (options.task or has_sets[index]) and part.label_files:
+                parts[index] = _read_one(sources[index], replace(options, task=MULTILABEL), given)
+    if options.task == MULTILABEL or any(has_sets):
         parts = list(map(as_multilabel, parts))
     sizes = [len(part.unlabeled) for part in parts]
     _reconcile(parts, places, pool)

@@ -52,6 +52,11 @@ def train_labels(context: RunContext) -> TrainingResult:
     )
     unseen = [name for name, seen in zip(run.classes, truths.any(0), strict=True) if not seen]
     _check_unseen(run, unseen)
+    if run.splits.unlabeled and len(truths) and truths.any(1).all():
+        log.info(
+            "Images without a label are taken as unlabeled. If they show none of the classes, "
+            "give --missing-labels background."
+        )
     plan = run.plan(lambda: _plan(run))
     best, pool, pseudo_labels = _from_labels(run, plan, truths), None, ()
     if unseen and best.names is None:
