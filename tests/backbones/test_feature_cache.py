@@ -2,11 +2,13 @@ import shutil
 
 import numpy as np
 import pytest
-from made_up import picture
-from PIL import Image
+from made_up import COLOURS, QUICK, picture
+from PIL import Image, ImageFile
 
 import fewlabel
+from fewlabel.api import evaluation
 from fewlabel.backbones import feature_cache
+from fewlabel.data.images import decode_cache, preprocess
 from fewlabel.runtime import engine
 
 
@@ -46,3 +48,19 @@ def test_predict_runs_only_the_images_that_training_did_not(
 def test_evaluate_uses_the_features_of_training(colour_model, colours, loaded):
     assert fewlabel.evaluate(colour_model, colours).images == 15
     assert not loaded
+
+
+def test_evaluate_unpacks_a_large_photo_once(colour_model, tmp_path, loaded, monkeypatch):
+    for seed in range(6):
+        (tmp_path / "red").mkdir(exist_ok=True)
+        picture(COLOURS["red"], 500 + seed).resize((1000, 900)).save(tmp_path / f"red/{seed}.jpg")
+    unpacked, load = [], ImageFile.ImageFile.load
+    monkeypatch.setattr(
+        ImageFile.ImageFile, "load", lambda image: unpacked.extend(image.tile) or load(image)
+    )
+    monkeypatch.setattr(decode_cache, "_MAX_BYTES", 2 * 500 * 450 * 3)
+    monkeypatch.setattr(evaluation, "_KEPT_DECODED", 2)
+    monkeypatch.setattr(preprocess, "_JPEG_MARGIN", 448 // QUICK["size"])  # as at 224 px
+
+    assert fewlabel.evaluate(colour_model, {"red": list(tmp_path.glob("red/*"))}).images == 6
+    assert len(unpacked) == 6

@@ -57,7 +57,6 @@ def suggest_images(
     default = TEXT_PAIR if classes else PAIR
     if classes and backbone.backbone is None:
         announce_download(with_text=True)
-        backbone = backbone.model_copy(update={"size": backbone.size or 224})
     candidates = CandidatePool(embedder_for(pool, backbone, options, model, default))
     by_name = NameScores(classes, candidates.embedder.network) if classes else None
     affordable = _EMBEDDING_SECONDS / Cost.of(candidates.embedder.network).embed

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.feature_cache import CachedEngine
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.read import Data, as_sources, read_dataset
@@ -15,12 +17,13 @@ from fewlabel.data.splits import split_groups
 from fewlabel.data.survey import Unreadable, survey
 from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
+from fewlabel.parallel import batched
 from fewlabel.pipeline.classes import same_spelling, unknown_classes
 from fewlabel.pipeline.image_hashes import image_hashes
 from fewlabel.pipeline.scoring import HeldOutPredictions, Metrics, ScoreSource
 from fewlabel.pipeline.splits import held_out_samples, note_mended_boxes
 from fewlabel.pipeline.subset import Subset
-from fewlabel.progress import log
+from fewlabel.progress import log, track
 from fewlabel.report.page import report_path
 from fewlabel.runtime.manifest import ScoredOn
 from fewlabel.runtime.model import Model
@@ -29,6 +32,7 @@ from fewlabel.tasks import get_task
 from fewlabel.text import listed
 
 _SCORED_ON: dict[str, ScoredOn] = {"test": "test", "val": "validation", "train": "given"}
+_KEPT_DECODED = 64  # photos that surely fit the decoder's cache
 
 
 def evaluate(
@@ -67,7 +71,7 @@ def evaluate(
     for role in dataset.roles:
         if role.role == split:
             log.info(f"Scoring on {role.place}: {role.count:,} images")
-    subset, unknown, unreadable = _scored_subset(samples, task.class_names(loaded))
+    subset, unknown, unreadable = _scored_subset(samples, task.class_names(loaded), predictor)
     if not (held_out := task.evaluate(loaded, predictor.engine, subset)):
         raise FewlabelError("the model can read none of these images; `predict` says why.")
     metrics = replace(
@@ -85,7 +89,7 @@ def evaluate(
 
 
 def _scored_subset(
-    samples: list[Sample], classes: list[str]
+    samples: list[Sample], classes: list[str], predictor: Predictor
 ) -> tuple[Subset, dict[str, int], list[Unreadable]]:
     """Return the images to score, the classes that the model lacks, and the unreadable files."""
     samples = same_spelling(samples, classes)
@@ -95,11 +99,23 @@ def _scored_subset(
             f"the model knows none of these classes: {listed(list(unknown))}. "
             f"Its own are {listed(classes)}."
         )
+    _embed_while_decoded(samples, predictor)
     surveyed = survey(Dataset(test=samples))
     note_mended_boxes(surveyed)
     samples = [sample for sample in surveyed.dataset.test if sample.label not in unknown]
     groups = split_groups(samples, find_related(samples))
     return Subset(samples, groups), unknown, surveyed.unreadable
+
+
+def _embed_while_decoded(samples: list[Sample], predictor: Predictor) -> None:
+    """Survey and embed a few images at a time, so that one decoding of a photo serves both."""
+    model = predictor.model
+    is_classifier = model.manifest.postprocess.outputs_per_class == 1
+    if is_classifier and isinstance(predictor.engine, CachedEngine):
+        embedder = Embedder(model.network, predictor.precision, predictor.device)
+        files = [sample for sample in samples if isinstance(sample.source, Path)]
+        for some in batched(track(files, "Embedding", len(files)), _KEPT_DECODED):
+            embedder.embed(survey(Dataset(test=some)).dataset.test)
 
 
 def _source(split: str, learned: int) -> ScoreSource:

@@ -108,6 +108,8 @@ def _from_model(network: Network, request: BackboneRequest) -> Network:
     else:
         raise FewlabelError(f"{architecture.name} serves as a backbone only as it was trained.")
     net = empty_network(tower)
+    if not hasattr(net, "patch_embed"):  # a student's taps; a CNN backbone is read as usual
+        tower = tower.model_copy(update={"taps": ()})
     if tower.darknet:
         tower = tower.model_copy(update={"channels": net.spec.channels})  # type: ignore[union-attr]
         if net.fixed_size and size != own_size:
