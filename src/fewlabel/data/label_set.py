@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.read_options import ReadOptions
 
 MULTILABEL = "multilabel"  # the task that learns such labels
 
@@ -37,6 +38,12 @@ def target_of(names: Collection[str]) -> str | LabelSet:
 
 def has_label_sets(samples: Iterable[Sample]) -> bool:
     return any(isinstance(sample.target, LabelSet) for sample in samples)
+
+
+def lacks_all_if_blank(targets: Iterable[str | LabelSet], options: ReadOptions) -> bool:
+    """Tell whether an image with no label, in a file of these targets, lacks every class."""
+    takes_sets = options.task == MULTILABEL or any(isinstance(t, LabelSet) for t in targets)
+    return takes_sets and options.missing_labels == "background"
 
 
 def as_multilabel(dataset: Dataset) -> Dataset:

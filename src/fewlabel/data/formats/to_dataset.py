@@ -11,7 +11,7 @@ from fewlabel.data.dataset import SPLITS, Dataset, Sample, Split, Target
 from fewlabel.data.files import relative_name
 from fewlabel.data.formats.drawn_masks import drawn_masks
 from fewlabel.data.formats.parsed_labels import LARGEST_FRACTION, UNCHECKED_CLASS, ParsedLabels
-from fewlabel.data.label_set import LabelSet, target_of
+from fewlabel.data.label_set import LabelSet, lacks_all_if_blank, target_of
 from fewlabel.data.layout.label_fields import class_field
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import folder_splits
@@ -30,12 +30,13 @@ def to_dataset(
         more = f" ({len(labels.errors) - 1:,} more to mend.)" if labels.errors[1:] else ""
         raise FewlabelError(f"{labels.errors[0]}{more}")
     stated, missing, masks = _stated_splits(labels), options.missing_labels, {}
-    images = sorted({*labels.annotations, *labels.tags, *stated, *others}, key=os.fspath)
+    tag_field, tagged = _image_classes(labels, options) if labels.classifies else ("", {})
+    images = sorted({*labels.annotations, *labels.tags, *tagged, *stated, *others}, key=os.fspath)
     names = {image: relative_name(image, root) for image in images}
     by_folder = folder_splits({name.rpartition("/")[0] for name in names.values()})
     targets: Mapping[Path, str | Target]
     if labels.classifies:
-        tag_field, targets = _image_classes(labels, missing)
+        targets = tagged
         place = f"{root} ({labels.format}, {tag_field})"
     else:
         annotations = _usable_annotations(labels, images, missing)
@@ -63,7 +64,7 @@ def to_dataset(
 
 
 def _image_classes(
-    labels: ParsedLabels, missing: MissingLabels
+    labels: ParsedLabels, options: ReadOptions
 ) -> tuple[str, dict[Path, str | LabelSet]]:
     """Return the field that holds the classes, and the classes of each image that has some."""
     with located(labels.origins[next(iter(labels.tags))]):
@@ -74,7 +75,7 @@ def _image_classes(
             "--label-column picks another."
         )
     classes = {i: target_of(tags[chosen]) for i, tags in labels.tags.items() if tags.get(chosen)}
-    if missing == "background" and any(isinstance(each, LabelSet) for each in classes.values()):
+    if lacks_all_if_blank(classes.values(), options):
         classes = dict.fromkeys(labels.origins, LabelSet()) | classes
     return chosen, classes
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import relative_name
-from fewlabel.data.label_set import LabelSet
+from fewlabel.data.label_set import LabelSet, lacks_all_if_blank
 from fewlabel.data.layout.image_locator import ImageLocator
 from fewlabel.data.layout.label_fields import are_classes, is_metadata
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
@@ -24,7 +24,7 @@ from fewlabel.data.tables.columns import (
     refuse_predictions,
 )
 from fewlabel.data.tables.label_cells import names_in, with_one_hot
-from fewlabel.data.tables.row_targets import image_targets, takes_sets
+from fewlabel.data.tables.row_targets import image_targets
 from fewlabel.data.tables.sheet import Sheet, read_sheet, unescape_formulas
 from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
@@ -80,7 +80,7 @@ class LabelTable:
                 if names is not None:
                     given[name][line] = names
         targets = image_targets(given, columns, self.options)
-        if self.options.missing_labels == "background" and takes_sets(targets, self.options):
+        if lacks_all_if_blank(targets.values(), self.options):
             targets = dict.fromkeys(rows, LabelSet()) | targets
         for name, target in targets.items():
             rows[name] = rows[name]._replace(sample=replace(rows[name].sample, target=target))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from fewlabel.data.label_set import MULTILABEL
+from fewlabel.data.layout.label_fields import values_of
 from fewlabel.errors import FewlabelError
 
 _PLURALS = ("tags", "labels", "classes", "categories", "attributes", "attributeids")
@@ -20,6 +21,8 @@ def divide_cells(cells: Iterable[str], heading: str, task: str | None) -> Parts:
     parts = {cell: [cell] for cell in cells}
     if task not in (None, MULTILABEL):
         return parts
+    if all(c[0] + c[-1] == "[]" for c in parts) and (task or any("," in c for c in parts)):
+        return {cell: values_of(cell[1:-1].split(",")) for cell in parts}  # lists without quotes
     is_divided = False
     for mark in ";|,":
         split = _split((name for names in parts.values() for name in names), mark)

@@ -62,6 +62,4 @@ def _unpacked(cell: str, columns: TableColumns) -> str | list[str] | None:
         rf"\[\s*({item}(\s*,\s*|\s+|(?=\])))*\]|[({{](\s*{item}\s*,)+(\s*{item})?[)}}]", cell
     ):
         return values_of(["".join(spellings) for spellings in re.findall(item, cell)])
-    if "," in cell and re.fullmatch(r"\[[^][]*\]", cell):
-        return values_of(cell[1:-1].split(","))
     return cell or None

@@ -46,8 +46,3 @@ def image_targets(
             "give --task multilabel if an image may have any number."
         )
     return targets
-
-
-def takes_sets(targets: Targets, options: ReadOptions) -> bool:
-    """Tell whether an image of this table may have any number of labels."""
-    return options.task == MULTILABEL or any(isinstance(t, LabelSet) for t in targets.values())
