@@ -68,12 +68,7 @@ def count_values(path: Path) -> ValueCounts:
     if image.mode == "P":
         indices, first = np.unique(np.asarray(image), return_index=True)
         palette = dict(zip(indices.tolist(), pixels.ravel()[first].tolist(), strict=True))
-    blurred = image.info["format"] in _LOSSY
-    if not blurred and len(colours) > _MOST_THIN_VALUES:
-        corner = pixels[1:, 1:]
-        inside = _counts(corner[(corner == pixels[:-1, 1:]) & (corner == pixels[1:, :-1])])
-        thin = sum(inside[colour] < count / 4 for colour, count in colours.items())
-        blurred = thin > max(_MOST_THIN_VALUES, len(colours) / 2)
+    blurred = image.info["format"] in _LOSSY or _has_soft_edges(pixels, colours)
     even, solid = _inner_colours(pixels) if blurred else (Counter[int](), Counter[int]())
     is_grey = all(colour % GREY == 0 for colour in colours if colour != TRANSPARENT)
     facts = (colours, palette, is_grey, blurred, even, solid)
@@ -114,6 +109,18 @@ def _colours(image: Image.Image) -> np.ndarray:
 def _counts(colours: np.ndarray) -> Counter[int]:
     values, counts = np.unique(colours, return_counts=True)
     return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+
+
+def _has_soft_edges(pixels: np.ndarray, colours: Counter[int]) -> bool:
+    """Tell whether there are values that only line edges: many, or greys amid black and white."""
+    greys = {colour for colour in colours if colour % GREY == 0} - {0, 255 * GREY}
+    is_two_tone = len(colours) - len(greys) == 2 and max(greys, default=0) >= 128 * GREY
+    if len(colours) <= _MOST_THIN_VALUES and not is_two_tone:
+        return False
+    corner = pixels[1:, 1:]
+    inside = _counts(corner[(corner == pixels[:-1, 1:]) & (corner == pixels[1:, :-1])])
+    thin = {colour for colour, count in colours.items() if inside[colour] < count / 4}
+    return len(thin) > max(_MOST_THIN_VALUES, len(colours) / 2) or (is_two_tone and greys <= thin)
 
 
 def _inner_colours(pixels: np.ndarray) -> tuple[Counter[int], Counter[int]]:

@@ -58,6 +58,7 @@ def read_mask_files(
     else:
         levels = {value // GREY: path for value, path in opaque.items()}
         names = {GREY * level: name for level, name in _id_names(levels, class_list).items()}
+        names.setdefault(GREY * UNLABELED, None)
     if TRANSPARENT in places:
         names = _with_transparent(names, opaque, class_list, places[TRANSPARENT])
     names = {
@@ -145,8 +146,8 @@ def _colour_names(colours: dict[int, Path], class_list: ClassList | None) -> Nam
         black: Names = {0: BACKGROUND_CLASS} if 0 in colours and 0 not in class_list.names else {}
         return void | black | class_list.names
     names: Names = {colour: f"#{colour:06x}" if colour else BACKGROUND_CLASS for colour in colours}
-    if class_list and len(names) == 2 and 0 in names and len(class_list.names) <= 2:
-        return _two_names(list(names), class_list)
+    if class_list and len(painted := names.keys() - {0}) == 1 and len(class_list.names) <= 2:
+        return _two_names([0, *painted], class_list)
     shown = listed([f"#{colour:06x}" for colour in colours])
     if class_list:
         raise FewlabelError(
@@ -161,21 +162,21 @@ def _id_names(ids: dict[int, Path], class_list: ClassList | None) -> Names:
     """Name the ids or grey levels, each of which comes with a file that has it."""
     given = class_list.names if class_list else {}
     by_line = class_list is None or class_list.by_line or [*given] == [0, 1]
-    if by_line and ids.keys() <= {0, 255} and len(given) <= 2:
-        return _two_names([0, 255], class_list)
+    if by_line and ids.keys() <= {0, 1, 255} and len(given) <= 2:
+        return _two_names([0, 1 if 1 in ids else 255], class_list)
     are_levels = len(ids) > 1 and np.diff(list(ids)).min() >= _LEVEL_GAP and len(ids) <= 8
     own = [value for value in ids if value != UNLABELED or (are_levels and len(ids) > 2)]
     if class_list is None:
         log.info("No classes.txt names the classes, so they go by the masks' values.")
-        return {UNLABELED: None} | {i: str(i) if i else BACKGROUND_CLASS for i in own}
+        return {i: str(i) if i else BACKGROUND_CLASS for i in own}
     if missing := [value for value in ids if value not in given and value != UNLABELED]:
         if by_line and len(own) == len(given) and (are_levels or own[0] == 1):
-            return {UNLABELED: None} | dict(zip(own, given.values(), strict=True))
+            return dict(zip(own, given.values(), strict=True))
         raise FewlabelError(
             f"{ids[missing[0]]} has the id {missing[0]}, which {class_list.path} does not name. "
             "Its first line names the id 0, which is often 'background', and its second the id 1."
         )
-    return {UNLABELED: None} | given
+    return dict(given)
 
 
 def _two_names(values: list[int], class_list: ClassList | None) -> Names:
