@@ -130,6 +130,20 @@ def test_splits_keep_their_own_masks_and_images_without_one_are_the_pool(write):
     assert not read(root / "train", missing_labels="background")[1][2].any()
 
 
+@pytest.mark.parametrize(
+    ("encode", "name", "text"),
+    [
+        (lambda ids: ids, "_classes.csv", "Pixel Value, Class\n0, background\n1, disc\n2, bar"),
+        (RGB.__getitem__, "class_dict.csv", 'b;g;r;name\n0;128.0;0;"disc"\n0;0;255;bar'),
+    ],
+)
+def test_a_table_names_the_classes(write, encode, name, text):
+    ((root := write(encode)) / name).write_text(text)
+    classes, ids = read(root)
+    assert classes == CLASSES
+    np.testing.assert_array_equal(ids, TRUTH)
+
+
 def test_255_among_ids_is_unlabeled(write):
     def scribbled(ids):
         return np.where(np.arange(len(ids))[:, None] % 16 == 0, ids, 255)

@@ -1,12 +1,14 @@
 """The file that names the classes of masks, by id or by colour."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fewlabel.data.files import Folder
 from fewlabel.data.layout.split_names import split_mentioned
-from fewlabel.data.text_files import read_lines
+from fewlabel.data.tables.sheet import read_sheet
+from fewlabel.data.text_files import located, number, read_lines
 from fewlabel.errors import FewlabelError
 
 _NAMES = (
@@ -51,9 +53,9 @@ def read_class_list(files: list[Path]) -> ClassList | None:
 
 
 def _read(path: Path) -> ClassList:
+    if path.suffix.lower() == ".csv":
+        return _read_table(path)
     lines = [line for line in read_lines(path) if line[0] != "#" or _HEX.match(line)]
-    if lines and path.suffix.lower() == ".csv" and not re.search(r"\d|#", lines[0]):
-        del lines[0]  # the header
     if lines[:1] == ["__ignore__"]:  # LabelMe gives it the id -1
         del lines[0]
     colours = [_HEX.search(line) or _RGB.search(line) for line in lines]
@@ -69,12 +71,31 @@ def _read(path: Path) -> ClassList:
     return ClassList(path, dict(enumerate(lines)), by_line=True)
 
 
+def _read_table(path: Path) -> ClassList:
+    """Read a column of names, and either one of ids or those of red, green and blue."""
+    sheet = read_sheet(path)
+    name = sheet.column("name", "class name", "class names", "class", "label")
+    rgb = [sheet.column(word[0], word) for word in ("red", "green", "blue")]
+    ids = sheet.column("pixel value", "id", "class id", "value")
+    columns = [c for c in ([ids] if None in rgb else rgb) if c is not None]
+    if name is None or not (columns and all(cells[name] for _, cells in sheet.rows)):
+        raise FewlabelError(f"{path} needs the filled columns name and id, or name, r, g and b.")
+    pairs = []
+    for line, cells in sheet.rows:
+        with located(f"{path}, line {line}"):
+            pairs.append((_packed([number(cells[c]) for c in columns]), cells[name]))
+    return ClassList(path, _by_value(pairs, path), by_colour=len(columns) == 3)
+
+
 def _colour(found: re.Match[str], path: Path) -> int:
-    if found.re is _HEX:
-        return int(found[1], 16)
-    if max(levels := list(map(int, found.groups()))) > 255:
-        raise FewlabelError(f"{path}: '{found.string}' is no colour. Its numbers go up to 255.")
-    return int.from_bytes(bytes(levels))
+    with located(path):
+        return int(found[1], 16) if found.re is _HEX else _packed(list(map(int, found.groups())))
+
+
+def _packed(levels: Sequence[float]) -> int:
+    if strange := [level for level in levels if level not in range(256)]:
+        raise FewlabelError(f"{strange[0]:g} is not a whole number from 0 to 255.")
+    return int.from_bytes(bytes(map(int, levels)))
 
 
 def _rest(found: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +24,6 @@ from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.costs import DINO, MOBILENET
 from fewlabel.pipeline.plan import Plan, Stage, loss_curve
 from fewlabel.pipeline.run import RunContext
-from fewlabel.pipeline.self_training import class_thresholds
 from fewlabel.pipeline.subset import Subset
 from fewlabel.progress import track
 from fewlabel.runtime.engine import Engine
@@ -40,19 +39,24 @@ from fewlabel.tasks.segment.network import (
     headless_network,
     new_head,
 )
-from fewlabel.tasks.segment.objective import BLOCK, PixelObjective, Scaling, logits_of
+from fewlabel.tasks.segment.objective import BLOCK, PixelObjective, Scaling
 from fewlabel.tasks.segment.predict import detail_of
+from fewlabel.tasks.segment.pseudo_labels import with_pseudo_labels
 from fewlabel.tasks.segment.views import View, Views, draw_pixels
 from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
 
 _LEAST_VIEWS, _MOST_VIEWS = 20, 300
-_PIXELS_IN_VIEW, _MOST_PIXELS = 5000, 400_000
+_PIXELS_IN_VIEW, _MOST_PIXELS = 4000, 400_000
 _EPOCHS, _BATCH = 3, 8
 _RATES = {"adamw": (0.01, 0.05), "sgd": (0.1, 1e-4)}
-_SURE, _LEAST_SURE = 0.9, 0.5  # of a pseudo-label
+_SPARSE = 4  # unlabeled pixels for each labeled one, from which a mask is scribbles
+_ROUNDS = 3  # of training on scribbles; all but the first have pseudo-labels
+_IN_GAPS, _IN_POOL = {"prior_power": 1.6, "share": 0.75}, {"prior_power": 0.5, "share": 0.4}
 # Seconds on the reference machine.
 _VIEW_SECONDS, _LIGHT_VIEW_SECONDS, _BLOCK_SECONDS, _CLOSING_SECONDS = 0.17, 0.08, 4e-4, 6
+
+_Part = tuple[Tensor, np.ndarray]  # the features of some pixels, and their targets for each head
 
 
 class PixelMethod:
@@ -95,7 +99,7 @@ class PixelMethod:
             min(_LEAST_VIEWS + 2 * inputs, _MOST_VIEWS),
             options.batch_size or _BATCH,
         )
-        blocks = (options.epochs or _EPOCHS) * min(views * _PIXELS_IN_VIEW, _MOST_PIXELS) / BLOCK
+        blocks = (options.epochs or _EPOCHS) * views * self._pixels_in_view(views) / BLOCK
         is_light = not any(source.tower.taps for source in self._architecture.sources)
         view_seconds = (_LIGHT_VIEW_SECONDS if is_light else _VIEW_SECONDS) / run.speed
         scored = len(run.splits.scored) or min(len(self.labeled), 30)
@@ -117,70 +121,50 @@ class PixelMethod:
         )
 
     def fit(self, budget: Budget) -> SegmenterCandidate:
-        """Train on the labeled images."""
+        """Train on the labeled images and, between scribbles, on pseudo-labels."""
         (stage,) = self._plan.stages
         assert stage.schedule
         budget, count = budget.reserving(stage.settings["closing"]), int(stage.settings["views"])
-        self._in_view = min(_PIXELS_IN_VIEW, _MOST_PIXELS // count)
-        embedding, features, targets = budget.share(0.7), [], []
-        for row, view, random in track(self._labeled_views(count), "Embedding", count, "views"):
-            spots = draw_pixels(view.mask, self._in_view, random)
-            ids = np.tile(view.mask[spots[:, 1], spots[:, 0], None], self._heads)
-            ids[:, 1 + self.folds[row] : 2 + self.folds[row]] = UNLABELED
-            features.append(self._features(view, spots + 0.5).half())
-            targets.append(ids)
-            if embedding.is_spent:
-                break
-        if not sum(map(len, targets)):
+        labeled, gaps = self._embed(self._labeled_views(count), count, budget.share(0.7))
+        if not labeled:
             raise FewlabelError("the labeled pixels are too few to learn from. Draw thicker lines.")
-        some = torch.cat([part[::10] for part in features]).float()
+        some = torch.cat([features[::10] for features, _ in labeled]).float()
         self._scaling = Scaling.of(some, self._architecture.channels)
-        self._pixels = PixelObjective(
-            np.vstack([*map(self._scaling, features)]), np.vstack(targets)
-        )
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.run.seed)
             heads = nn.ModuleList(new_head(self._architecture) for _ in range(self._heads))
-        return self._trained(heads, self._pixels, stage.schedule, "labels", budget)
+        self._pixels = own = self._joined(labeled)
+        rounds, between = (_ROUNDS, self._joined(gaps)) if gaps else (1, own)
+        schedule, losses = stage.schedule.scaled(math.ceil(stage.schedule.steps / rounds)), []
+        for number in range(rounds):
+            if number:
+                self._pixels = with_pseudo_labels(heads, self._pixels, own, between, **_IN_GAPS)
+            losses += self._train(
+                heads,
+                self._pixels,
+                schedule,
+                f"labels-{number}",
+                budget.share(1 / (rounds - number)),
+            )
+        return self._candidate(heads, losses)
 
     def fit_student(
         self, teacher: SegmenterCandidate, pool: Sequence[Sample]
     ) -> tuple[SegmenterCandidate, int]:
-        """Go on training with pseudo-labels, and return the student and the images that it used.
-
-        Each head labels for itself, so that no fold learns of its own images through the pool.
-        """
+        """Go on training with pseudo-labels. Return the student, and how many images it used."""
         (stage,) = self._plan.stages
         assert stage.schedule
-        budget = self.run.budget.reserving(stage.settings["closing"])
-        embedding, features, chances = budget.share(0.7), [], []
-        for number, sample in enumerate(track(pool, "Pseudo-labeling", len(pool), "images")):
-            random = np.random.default_rng([self.run.seed, 3, number])
-            plain = self._views.random(*self._views.load(sample, []), random, plain=True)
-            changed = self._views.random(plain.image, plain.mask, random)
-            points = (
-                draw_pixels(changed.mask, len(self._pixels.targets) // len(pool) + 1, random) + 0.5
-            )
-            same = points @ changed.to_source[:, :2].T + changed.to_source[:, 2]
-            pair = [
-                self._scaling(self._features(*one)) for one in ((plain, same), (changed, points))
-            ]
-            with torch.no_grad():
-                logits = [logits_of(teacher.heads, torch.tensor(one).float()) for one in pair]
-            chances.append((logits[0] + logits[1]).div(2).softmax(2).max(2))
-            features.append(pair[1])
-            if embedding.is_spent:
-                break
-        sure, ids = (torch.cat(column).numpy() for column in zip(*chances, strict=True))
-        for own_sure, own_ids in zip(sure.T, ids.T, strict=True):
-            limits = class_thresholds(own_sure, own_ids, len(self.run.classes), _SURE, _LEAST_SURE)
-            own_ids[own_sure < limits[own_ids]] = UNLABELED
-        pixels = PixelObjective(
-            np.vstack([self._pixels.features, *features]), np.vstack([self._pixels.targets, ids])
+        budget, random = (
+            self.run.budget.reserving(stage.settings["closing"]),
+            np.random.default_rng([self.run.seed, 3]),
         )
+        views = ((None, self._views.random(*self._views.load(s, []), random)) for s in pool)
+        _, gaps = self._embed(views, len(pool), budget.share(0.7))
+        heads, own = copy.deepcopy(teacher.heads), self._pixels
+        pixels = with_pseudo_labels(heads, own, own, self._joined(gaps), **_IN_POOL)
         schedule = stage.schedule.scaled(stage.schedule.steps, 0.5)
-        return self._trained(copy.deepcopy(teacher.heads), pixels, schedule, "pool", budget), len(
-            features
+        return self._candidate(heads, self._train(heads, pixels, schedule, "pool", budget)), len(
+            gaps
         )
 
     def engine_of(self, head: nn.Module) -> Engine:
@@ -189,8 +173,8 @@ class PixelMethod:
         precision = "bf16" if self.run.bf16 else "float32"
         return TorchEngine(module.eval(), self._views.rule, precision, self.run.device)
 
-    def _labeled_views(self, count: int) -> Iterator[tuple[int, View, np.random.Generator]]:
-        """Yield views with their image's row. The images of the rarest classes come first."""
+    def _labeled_views(self, count: int) -> Iterator[tuple[int, View]]:
+        """Yield views with their image's fold. The images of the rarest classes come first."""
         samples, seed = self.labeled.samples, self.run.seed
         sizes = Counter(label for sample in samples for label in sample.labels)
         lots = np.random.default_rng(seed).random(len(samples))
@@ -201,25 +185,55 @@ class PixelMethod:
             for number in range(place, count, len(order)):
                 random = np.random.default_rng([seed, 2, number])
                 plain = number == place and (count > len(order) or number % 2 == 0)
-                yield row, self._views.random(image, mask, random, plain), random
+                yield self.folds[row], self._views.random(image, mask, random, plain)
 
-    def _features(self, view: View, points: np.ndarray) -> Tensor:
-        """Return the features (N, D) at points in pixels of a view."""
-        device = self.run.device
-        with autocast(device, self.run.bf16):
-            maps = self._maps.to(device)(torch.tensor(np.asarray(view.image), device=device)[None])
-        return features_at(maps, torch.tensor(points / view.image.size).float().to(device)).cpu()
+    def _embed(
+        self, views: Iterable[tuple[int | None, View]], count: int, budget: Budget
+    ) -> tuple[list[_Part], list[_Part]]:
+        """Return some labeled pixels of each view and, where most have no label, some of those."""
+        device, random = self.run.device, np.random.default_rng([self.run.seed, 4])
+        labeled: list[_Part] = []
+        gaps: list[_Part] = []
+        for fold, view in track(views, "Embedding", count, "views"):
+            with autocast(device, self.run.bf16):
+                maps = self._maps.to(device)(
+                    torch.tensor(np.asarray(view.image), device=device)[None]
+                )
+            is_sparse = (view.gaps == 0).sum() > _SPARSE * (view.mask != UNLABELED).sum()
+            for parts, mask in [(labeled, view.mask), (gaps, view.gaps)][: 2 if is_sparse else 1]:
+                spots = draw_pixels(mask, self._pixels_in_view(count), random)
+                ids = np.tile(mask[spots[:, 1], spots[:, 0], None], self._heads)
+                if fold is not None and self._heads > 1:
+                    ids[:, 1 + fold] = UNLABELED
+                if len(spots):
+                    points = torch.tensor((spots + 0.5) / view.image.size).float().to(device)
+                    parts.append((features_at(maps, points).half().cpu(), ids))
+            if budget.is_spent:
+                break
+        return labeled, gaps
 
-    def _trained(
+    def _pixels_in_view(self, views: float) -> int:
+        rule = self._views.rule
+        return int(min(_PIXELS_IN_VIEW, _MOST_PIXELS / views, rule.width * rule.height / 4))
+
+    def _joined(self, parts: list[_Part]) -> PixelObjective:
+        features = np.vstack([self._scaling(features) for features, _ in parts])
+        return PixelObjective(
+            features, np.vstack([ids for _, ids in parts]), self._architecture.channels[-1]
+        )
+
+    def _train(
         self,
         heads: nn.ModuleList,
         pixels: PixelObjective,
         schedule: Schedule,
         name: str,
         budget: Budget,
-    ) -> SegmenterCandidate:
-        run, learner = self.run, Learner(nn.Identity(), heads)
-        losses = run.train_network(learner, pixels, schedule, name, budget)
+    ) -> list[float]:
+        return self.run.train_network(Learner(nn.Identity(), heads), pixels, schedule, name, budget)
+
+    def _candidate(self, heads: nn.ModuleList, losses: list[float]) -> SegmenterCandidate:
+        run = self.run
         head = prefixed("pixels.", tensors_of(self._scaling.folded_into(heads[0])))
         tensors = {**self._network.tensors, **head}
         network = replace(self._network, architecture=self._architecture, tensors=tensors)

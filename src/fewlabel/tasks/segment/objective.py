@@ -14,7 +14,7 @@ from fewlabel.data.masks.mask import UNLABELED
 from fewlabel.training.objective import Learner
 
 BLOCK = 96  # pixels that make one example
-_DROPOUT = 0.15  # of the features
+_WITHOUT_DEEPEST = 0.3  # of the examples, so that the fine maps learn to answer too
 _WIDE = 100  # channels, from which a map is weighted down so as not to drown the narrow ones
 
 
@@ -24,6 +24,8 @@ class PixelObjective:
 
     features: np.ndarray  # (N, D) float16, standardised
     targets: np.ndarray  # (N, heads)
+    deepest: int  # the last features, which are those of the deepest map
+    dropout: float = 0.15
 
     @property
     def epoch(self) -> np.ndarray:
@@ -31,8 +33,14 @@ class PixelObjective:
 
     def example(self, index: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         rows = random.integers(len(self.targets), size=BLOCK)
-        kept = random.random((1, self.features.shape[1])) > _DROPOUT
-        return self.features[rows], self.targets[rows], (kept / (1 - _DROPOUT)).astype(np.float32)
+        kept = random.random((1, self.features.shape[1])) > self.dropout
+        if random.random() < _WITHOUT_DEEPEST:
+            kept[:, -self.deepest :] = False
+        return (
+            self.features[rows],
+            self.targets[rows],
+            (kept / (1 - self.dropout)).astype(np.float32),
+        )
 
     def loss(self, learner: Learner, *batch: Tensor) -> Tensor:
         features, targets, kept = batch

@@ -26,7 +26,7 @@ class View(NamedTuple):
 
     image: Image.Image
     mask: np.ndarray  # unlabeled where the image ends
-    to_source: np.ndarray  # (2, 3), from x, y, 1 in the view to x, y in the image
+    gaps: np.ndarray  # a mask that is 0 at the image's unlabeled pixels, and unlabeled elsewhere
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Views:
     augmentation: Augmentation
 
     def load(self, sample: Sample, classes: Sequence[str]) -> tuple[Image.Image, np.ndarray]:
-        """Return an image and its mask at the network's scale. An unlabeled one gets zeros."""
+        """Return an image and its mask at the network's scale."""
         try:
             image, _ = load_scaled(sample.source, self.rule, self.postprocess)
         except UnreadableImage as error:
             raise sample.changed(error) from error
         if sample.target is None:
-            return image, np.zeros(image.size[::-1], np.uint8)
+            return image, np.full(image.size[::-1], UNLABELED, np.uint8)
         return image, resized(class_ids(sample, classes), image.size)
 
     def random(
@@ -55,7 +55,8 @@ class Views:
         zoom = 1 if plain else math.exp(random.uniform(*_LOG_ZOOM))
         spare = np.maximum(0, image.size - zoom * size) / 2
         middle, spots = np.divide(image.size, 2), draw_pixels(mask, 1, random)
-        centre = (spots[0] if len(spots) else middle) + random.uniform(-0.3, 0.3, 2) * size
+        centre = spots[0] if len(spots) else random.uniform(0, image.size)
+        centre = centre + random.uniform(-0.3, 0.3, 2) * size
         centre = centre.clip(middle - spare, middle + spare)
         if not plain:
             angle = random.uniform(-_ANGLE, _ANGLE)
@@ -68,8 +69,9 @@ class Views:
         image = image.transform(*warp, Image.Resampling.BILINEAR, fillcolor=(128, 128, 128))
         if self.augmentation.colour and not plain:
             image = self.augmentation.change_colours(image, random)
-        warped = Image.fromarray(mask).transform(*warp, fillcolor=UNLABELED)
-        return View(image, np.asarray(warped), to_source)
+        masks = (mask, np.where(mask == UNLABELED, 0, UNLABELED).astype(np.uint8))
+        warped = (Image.fromarray(one).transform(*warp, fillcolor=UNLABELED) for one in masks)
+        return View(image, *map(np.asarray, warped))
 
 
 def draw_pixels(mask: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
