@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fewlabel.backbones.siglip import TEXT_TENSORS, TOKENIZER, WEIGHTS
-from fewlabel.parallel import batched
 from fewlabel.progress import track
 
 _TOKEN_TABLE = "text.token_embedding.weight"
@@ -49,10 +48,10 @@ def encode_texts(texts: Sequence[str]) -> np.ndarray:
     ids = _tokenize(texts, len(tower.positional_embedding))
     used, places = np.unique(ids, return_inverse=True)
     table = torch.from_numpy(WEIGHTS.rows(_TOKEN_TABLE, used.tolist()))
-    batches = list(batched(places.reshape(ids.shape).tolist(), _BATCH))
+    batches = torch.from_numpy(places.reshape(ids.shape)).split(_BATCH)
     with torch.inference_mode():
         vectors = [
-            tower(table[torch.tensor(batch)])
+            tower(table[batch])
             for batch in track(batches, "Reading class names", len(batches), "batches")
         ]
     return torch.cat(vectors).numpy()

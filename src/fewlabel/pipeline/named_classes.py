@@ -55,8 +55,14 @@ def unlabel_other_classes(dataset: Dataset, classes: Sequence[str]) -> None:
         split[:] = same_spelling(split, classes)
     if unknown := unknown_classes(dataset.train, classes):
         log.warning(f"Taken as no label, since --classes lacks them: {listed(list(unknown))}.")
-    dataset.unlabeled += [replace(s, target=None) for s in dataset.train if s.label in unknown]
-    dataset.train[:] = [sample for sample in dataset.train if sample.label not in unknown]
+    # With several labels an image, one that lacks these classes is a negative, unless all do.
+    none_known = all(label in unknown for sample in dataset.train for label in sample.labels)
+    samples, dataset.train = dataset.train, []
+    for sample in samples:
+        if none_known or sample.label in unknown:
+            dataset.unlabeled.append(replace(sample, target=None))
+        else:
+            dataset.train.append(sample)
 
 
 def check_words(classes: Mapping[str, str]) -> None:

@@ -55,7 +55,7 @@ def _standardised(names: np.ndarray, features: np.ndarray) -> np.ndarray:
 
     Names of fine distinctions score nearly alike, so no one scale would serve all.
     """
-    named = names.any(1)
+    named = np.asarray(names.any(1))
     weight = np.where(named[:, None], names - names[named].mean(0), 0)
     spread = np.sqrt(((features @ weight[named].T) ** 2).mean())
     gain = np.sqrt(len(names) - 1) / len(names) / spread if spread > 1e-6 else 0

@@ -75,7 +75,7 @@ def names_within(names: np.ndarray | None, columns: np.ndarray) -> np.ndarray | 
 
 def with_towers(network: Network, kept: Sequence[int]) -> Network:
     """Return a network of some of the towers. Its input, and so their features, stay the same."""
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for new, old in enumerate(kept):
         tensors |= prefixed(f"towers.{new}.", under(f"towers.{old}.", network.tensors))
     architecture = Towers(towers=tuple(network.towers[index] for index in kept))
