@@ -51,7 +51,7 @@ class MultilabelMetrics(Metrics):
         return source.score(METRIC, self.images, value=value, interval=self.interval, **weakest)
 
     def facts(self) -> dict[str, str]:
-        return {"All labels right": f"In {self.exact_match:.1%} of the images."}
+        return {"At the thresholds": f"{self.exact_match:.1%} of the images get all labels right."}
 
     def text(self) -> str:
         value = self.mean_average_precision

@@ -9,6 +9,7 @@ import numpy as np
 from fewlabel.data.splits import FEWEST_IMAGES
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.backbone_choice import FEATURE_BYTES, BackboneChoice
+from fewlabel.pipeline.costs import TEXT_PAIR
 from fewlabel.pipeline.feature_run import FeatureOptions, FeatureRun
 from fewlabel.pipeline.model_selection import judge_pool
 from fewlabel.pipeline.named_classes import check_words
@@ -53,11 +54,8 @@ def train_labels(context: RunContext) -> TrainingResult:
     unseen = [name for name, seen in zip(run.classes, truths.any(0), strict=True) if not seen]
     _check_unseen(run, unseen)
     if run.splits.unlabeled and len(truths) and truths.any(1).all():
-        log.info(
-            "Images without a label are taken as unlabeled. If they show none of the classes, "
-            "give --missing-labels background."
-        )
-    plan = run.plan(lambda: _plan(run))
+        log.info("If a blank label means none of the classes, give --missing-labels background.")
+    plan = run.plan(lambda: _plan(run, needs_names=bool(unseen)))
     best, pool, pseudo_labels = _from_labels(run, plan, truths), None, ()
     if unseen and best.names is None:
         raise FewlabelError(f"no image has {listed(unseen)}, and the backbone cannot read names.")
@@ -96,8 +94,12 @@ def _check_unseen(run: FeatureRun, unseen: list[str]) -> None:
     )
 
 
-def _plan(run: FeatureRun) -> Plan:
-    stage = BackboneChoice(run).plan()
+def _plan(run: FeatureRun, needs_names: bool) -> Plan:
+    choice = BackboneChoice(run)
+    stage = choice.plan()
+    if needs_names and not run.chosen_backbone and stage.backbone != TEXT_PAIR:
+        why = "It is the lightest that can read the class names."
+        stage = choice.stage(TEXT_PAIR, run.config.backbone.size or 160, why)
     if not run.splits.unlabeled:
         return Plan(stages=(stage,), device=run.device)
     seconds = run.cost(stage.backbone, stage.size).embed / run.speed
