@@ -102,7 +102,8 @@ def _from_model(network: Network, request: BackboneRequest) -> Network:
     elif not isinstance(architecture, Towers):
         raise FewlabelError(f"this model's backbone is frozen. Give its name: {architecture.name}")
     elif len(architecture.towers) == 1 and architecture.towers[0].source != "module":
-        tower, prefix = architecture.towers[0].model_copy(update={"size": size}), "towers.0.net."
+        plain = {"size": size, "pruning_block": None, "allows_int8": False}
+        tower, prefix = architecture.towers[0].model_copy(update=plain), "towers.0.net."
     elif size == own_size and request.pretrained and not request.statistics:
         return network
     else:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fewlabel.backbones.skip_init import SkipWeightInit
+from fewlabel.backbones.token_pruning import prune_patches
 from fewlabel.backbones.zoo import empty_network
 from fewlabel.data.images.preprocess import Preprocessing
 from fewlabel.errors import FewlabelError
@@ -68,6 +69,8 @@ class TowerModule(nn.Module):
         self._tapped = tower.head_name if tower.source in ("torchvision", "module") else None
         if self._tapped and not isinstance(layer := net.get_submodule(self._tapped), InputRecorder):
             net.set_submodule(self._tapped, InputRecorder(layer))
+        if tower.pruning_block is not None:
+            prune_patches(net, tower.pruning_block)
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.cat(self.parts(images), dim=1)

@@ -61,6 +61,7 @@ class Tower(Record):
     taps: tuple[tuple[int, Pooling], ...] = ()  # the blocks or stages that it is read at
     widths: tuple[int, ...] = ()  # of the features: one for each tap, or one in all
     multiply_adds: int = 0  # for one image
+    pruning_block: int | None = None  # of a transformer; it drops every second patch
     allows_int8: bool = False  # `auto` may run its linear layers in int8
     head_name: str | None = None  # the layer of the original network that a linear head replaces
     head_shape: tuple[int, ...] = ()  # of that layer's weight
