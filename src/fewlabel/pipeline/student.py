@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewlabel.backbones.loading import load_backbone
+from fewlabel.backbones.mobilenet import with_stage_taps
 from fewlabel.data.dataset import Sample
 from fewlabel.pipeline.costs import MOBILENET, Cost, known_cost, typical_side
 from fewlabel.pipeline.feature_run import FeatureRun
 from fewlabel.pipeline.plan import Stage
 from fewlabel.pipeline.tuning import tuning_schedule
+from fewlabel.probing.feature_weighting import feature_blocks, fit_weighting
 from fewlabel.probing.ridge import solve
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.network import Network
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _SECONDS = 90  # of the reference machine, for the steps of a default run
 _FROZEN, _FROZEN_COST = 0.385, 0.42  # of the default student; its first layers are the slowest
 _MOST_FOR_HEAD = 1000  # images
+_PENALTY = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,10 @@ class Student:
     def network(self) -> Network:
         run, window = self.run, self.run.splits.window
         request = run.config.backbone.request(self.samples, window, run.seed)
-        if self._is_default:
-            request = replace(request, backbone=MOBILENET, size=self._default_size)
-        return load_backbone(request, window)
+        if not self._is_default:
+            return load_backbone(request, window)
+        request = replace(request, backbone=MOBILENET, size=self._default_size)
+        return with_stage_taps(load_backbone(request, window))
 
     @property
     def cost(self) -> Cost:
@@ -91,10 +95,11 @@ class Student:
         features = self.run.embedder(network).embed([samples[row] for row in rows])
         goals = logits[rows] - logits[rows].max(1, keepdims=True) if softmax else logits[rows]
         goals = np.clip(goals, -12, 12)
-        centred = features - features.mean(0)
-        penalty = 0.5 * float(centred.var(0).sum()) + 1e-9
-        weight = solve(centred @ centred.T, goals - goals.mean(0), penalty).T @ centred
-        head = Head(((weight, goals.mean(0) - weight @ features.mean(0)),))
+        one_class = np.zeros(len(rows), int)  # so that each block keeps its prior weight
+        weighting = fit_weighting(features, one_class, feature_blocks(network.towers), seed)
+        scaled = weighting.apply(features)
+        weight = solve(scaled @ scaled.T, goals - goals.mean(0), _PENALTY).T @ scaled
+        head = Head((weighting.fold_into(weight, goals.mean(0)),))
         return TrainableHead(head, features, dropout)
 
     @property
@@ -104,7 +109,7 @@ class Student:
     @property
     def _default_size(self) -> int:
         side = typical_side(self.samples)
-        return self.run.config.backbone.size or (160 if side >= 256 else 128 if side > 96 else 96)
+        return self.run.config.backbone.size or (160 if side >= 224 else 128)
 
     @property
     def _is_pretrained(self) -> bool:

@@ -38,7 +38,7 @@ def _state_dict(model: Model) -> tuple[dict[str, np.ndarray], str]:
     (tower, *others), head = architecture.towers, model.head
     body = dict(tensors) if others else under("towers.0.net.", tensors)
     is_plain = model.manifest.postprocess.outputs_per_class == 1
-    if others or not is_plain or len(head.layers) > 1 or not tower.head_shape:
+    if others or not is_plain or len(head.layers) > 1 or tower.taps or not tower.head_shape:
         note = f"The head is under new_head, on the features of {architecture.name}."
         return body | prefixed("new_head.", head.tensors()), note
     ((weight, bias),) = head.layers

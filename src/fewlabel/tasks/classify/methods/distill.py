@@ -130,9 +130,9 @@ def _reference(
 
     def usual(subset: Subset) -> np.ndarray:
         model = teacher.model
-        if not model.exemplars or (limit := DecisionRule.of(model).max_distance) is None:
+        if not model.exemplars:
             return np.ones(len(subset), bool)
-        near = model.exemplars.distances(teacher.embedder.embed(subset.samples)) <= limit
+        near = DecisionRule.of(model).is_usual(model, teacher.embedder.embed(subset.samples))
         return near | (near.sum() < FEWEST_IMAGES)
 
     kept = usual(seen)

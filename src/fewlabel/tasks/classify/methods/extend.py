@@ -49,6 +49,8 @@ def extend_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
         raise FewlabelError("the model has all of these classes. Train without --extend.")
     if run.config.run.method not in ("auto", "probe"):
         raise FewlabelError("an extended classifier keeps its network, so it takes no --method.")
+    if old.light_model:
+        log.info("The light model does not know the new classes, so `predict` will be slower.")
     embedder = run.embedder(old.network)
     train = _within_budget(run, embedder)
     extended = _ExtendedHead(run, old, train, *_strategy(run, old, embedder, train))

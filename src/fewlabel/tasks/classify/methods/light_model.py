@@ -6,6 +6,7 @@ import numpy as np
 
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.loading import BackboneRequest, load_backbone
+from fewlabel.backbones.mobilenet import WIDTHS, with_stage_taps
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.costs import MOBILENET, Cost, fit_seconds, known_cost
 from fewlabel.pipeline.subset import Subset
@@ -14,7 +15,6 @@ from fewlabel.probing.labels import Labels, interleaved
 from fewlabel.probing.mimic import confidence_threshold, fit_mimic
 from fewlabel.progress import log
 from fewlabel.runtime.head import softmax
-from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
@@ -28,9 +28,6 @@ from fewlabel.tasks.classify.postprocess import DecisionRule, LightModelUse
 from fewlabel.tasks.classify.run import ClassifierRun
 
 _SIZE = 224
-# MobileNet's own features and the means of its stages, whose textures help far from photos.
-_TAPS = ((4, "class"), (4, "mean"), (3, "mean"), (2, "mean"), (1, "mean"))
-_WIDTHS = (1280, 960, 112, 40, 24)
 _FEWEST_IMAGES, _MOST_IMAGES = 200, 3000
 _TOLERANCE = 0.0125  # of accuracy, as the model expects it; it overrates its own answers
 _LEAST_SAVING = 2  # the time that the light model must save, as a multiple of its own
@@ -43,7 +40,7 @@ def light_model_seconds(run: ClassifierRun, images: int) -> float:
         return 0
     cost, learned = known_cost(MOBILENET, _SIZE), min(images, _MOST_IMAGES)
     embedding = (learned + len(run.splits.scored)) * cost.embed
-    fitting = 2 * fit_seconds(learned, sum(_WIDTHS), len(run.classes))
+    fitting = 2 * fit_seconds(learned, sum(WIDTHS), len(run.classes))
     return (cost.compile + embedding + fitting) / run.speed
 
 
@@ -149,7 +146,6 @@ def _answers(light: Model, features: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _light_network(full: Network) -> Network:
     """Load MobileNet, to be fed the same pixels as the full network."""
     network = load_backbone(BackboneRequest(MOBILENET, min(_SIZE, full.preprocessing.width)))
-    tower = network.towers[0].model_copy(update={"taps": _TAPS, "widths": _WIDTHS})
     normalisation = network.preprocessing.model_dump(include={"mean", "std"})
     preprocessing = full.preprocessing.model_copy(update=normalisation)
-    return replace(network, architecture=Towers(towers=(tower,)), preprocessing=preprocessing)
+    return replace(with_stage_taps(network), preprocessing=preprocessing)

@@ -18,6 +18,7 @@ from fewlabel.progress import log
 from fewlabel.runtime.head import Head
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
 from fewlabel.tasks.classify.fit_decision_rule import OodReference, with_decision_rule
+from fewlabel.tasks.classify.methods.light_model import light_model_seconds, with_light_model
 from fewlabel.tasks.classify.methods.pseudo_labeling import LeaveOneOutLabeling, PoolTargets
 from fewlabel.tasks.classify.methods.semi_supervised import SelfTrainingResult
 from fewlabel.tasks.classify.run import ClassifierRun
@@ -67,7 +68,8 @@ def train_from_names(run: ClassifierRun) -> TrainingResult:
     probabilities = head.probabilities(reference.features)
     model = with_decision_rule(model, reference, probabilities, answers, {}, run.seed)
     pseudo_labels = SelfTrainingResult(candidate, pool, targets=targets).pseudo_labels
-    return TrainingResult(model, candidate.scored_predictions(), pseudo_labels=pseudo_labels)
+    model, scored = with_light_model(candidate, model, candidate.scored_predictions(), pool)
+    return TrainingResult(model, scored, pseudo_labels=pseudo_labels)
 
 
 def _check_options(run: ClassifierRun) -> None:
@@ -105,7 +107,10 @@ def _plan(run: ClassifierRun) -> Stage:
         size=size,
         why=f"It learns from the class names and {counted(images, 'image')}.",
         seconds=min(
-            (images + scored) * cost.embed / run.speed + cost.compile, run.budget.seconds_left
+            (images + scored) * cost.embed / run.speed
+            + cost.compile
+            + light_model_seconds(run, images),
+            run.budget.seconds_left,
         ),
         settings={"images": images},
     )
