@@ -4,6 +4,8 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
+import timm
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import COLOURS, SmallNet, picture, python, write_classes
@@ -11,7 +13,7 @@ from PIL import Image
 from sklearn.linear_model import Ridge
 
 import fewlabel
-from fewlabel.backbones.loading import load_backbone
+from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.data.images.preprocess import prepare
 from fewlabel.errors import FewlabelError
 from fewlabel.probing import mimic
@@ -20,7 +22,7 @@ from fewlabel.runtime.head import softmax
 from fewlabel.tasks.classify.methods import light_model
 
 OWN = {"backbone": SmallNet(), "size": 32}
-BLUE, GREEN, RED = map(np.array, COLOURS.values())
+BLUE, GREEN, _ = map(np.array, COLOURS.values())
 
 
 def blend(share, seed):
@@ -113,6 +115,28 @@ def test_an_extended_model_has_no_light_model_that_lacks_the_new_class(trained, 
 
 def test_there_is_no_light_model_with_a_recall_target(data, random_mobilenet):
     assert fewlabel.train(data, **OWN, recall={"blue": 0.8}).model.model.light_model is None
+
+
+def test_there_is_no_light_model_that_has_hardly_seen_a_class(data, random_mobilenet, tmp_path):
+    rare = write_classes(tmp_path / "rare", 2, colours={"yellow": (220, 210, 40)})
+    assert fewlabel.train([data, rare], **OWN).model.model.light_model is None
+
+
+def test_the_default_student_is_exported_whole_and_serves_as_a_plain_backbone(
+    trained, data, tmp_path
+):
+    student = fewlabel.distill(trained[1], data, pretrained=False, size=32, epochs=1).model
+    fewlabel.export(student, tmp_path / "student.pth")
+    state, images = torch.load(tmp_path / "student.pth"), torch.randn(2, 3, 32, 32)
+    weight, bias = state.pop("new_head.0.weight"), state.pop("new_head.0.bias")
+    net = timm.create_model("mobilenetv3_large_100", num_classes=0).eval()
+    net.load_state_dict(state)
+    stages = net.forward_intermediates(images)[1]
+    features = torch.cat([net(images), *(stages[i].mean((2, 3)) for i in (4, 3, 2, 1))], 1)
+    own = student.model.network.build_module().towers[0](images).detach().numpy()
+    expected = student.model.head.logits(own)
+    np.testing.assert_allclose((features @ weight.T + bias).detach(), expected, atol=1e-3)
+    assert load_backbone(BackboneRequest(student.model.network)).width == 1280
 
 
 def test_a_light_model_with_another_input_is_refused(trained, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from fewlabel.checks.distance_limit import max_distance
 from fewlabel.probing.feature_weighting import Weighting, feature_blocks, fit_weighting
 from fewlabel.probing.labels import Labels, interleaved
-from fewlabel.probing.recall import SET_THRESHOLD, fit_recall_target  # noqa: F401
+from fewlabel.probing.recall import fit_recall_target
 from fewlabel.runtime.exemplars import Exemplars
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.recall_target import RecallTarget

@@ -16,13 +16,13 @@ from fewlabel.pipeline.subset import Subset
 from fewlabel.probing.feature_weighting import feature_blocks
 from fewlabel.probing.labels import Labels, interleaved
 from fewlabel.probing.probe import cross_validate
+from fewlabel.probing.recall import SET_THRESHOLD
 from fewlabel.progress import log
 from fewlabel.runtime.head import Head, softmax
 from fewlabel.runtime.manifest import Score
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.classify.candidate import probabilities_of
 from fewlabel.tasks.classify.fit_decision_rule import (
-    SET_THRESHOLD,
     OodReference,
     with_decision_rule,
 )

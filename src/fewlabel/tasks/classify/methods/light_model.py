@@ -29,6 +29,7 @@ from fewlabel.tasks.classify.run import ClassifierRun
 
 _SIZE = 224
 _FEWEST_IMAGES, _MOST_IMAGES = 200, 3000
+_FEWEST_OF_A_CLASS = 4  # with fewer, nothing shows whether the light model would miss the class
 _TOLERANCE = 0.0125  # of accuracy, as the model expects it; it overrates its own answers
 _LEAST_SAVING = 2  # the time that the light model must save, as a multiple of its own
 
@@ -56,7 +57,8 @@ def with_light_model(
     if best.is_tuned or not 0 < seconds < run.budget.seconds_left:
         return model, scored
     images, logits = _examples(best, model, pool)
-    if len(images) < _FEWEST_IMAGES:
+    counts = np.bincount(logits.argmax(1), minlength=len(run.classes))
+    if len(images) < _FEWEST_IMAGES or counts.min() < _FEWEST_OF_A_CLASS:
         return model, scored
     try:
         network = _light_network(model.network)
