@@ -44,9 +44,9 @@ class SmallNet(nn.Module):
         return self.out(self.drop(features)).log_softmax(1)
 
 
-def run_example(name, folder):
-    """What an example in docs/export.md prints, in a process that cannot import fewlabel."""
-    text = (Path(__file__).parents[1] / "docs/export.md").read_text()
+def run_example(name, folder, page="export.md"):
+    """What an example in the docs prints, in a process that cannot import fewlabel."""
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
     code = re.search(rf"<!-- example: {name} -->\n```python\n(.*?)```", text, re.DOTALL)[1]
     guard = "import sys; sys.modules.update(torch=None, fewlabel=None)\n"
     return python(guard + code, folder)

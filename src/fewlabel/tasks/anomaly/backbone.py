@@ -15,10 +15,10 @@ from fewlabel.pipeline.costs import DINO
 from fewlabel.runtime.network import Network, prefixed, under
 from fewlabel.tasks.anomaly.architecture import PatchMemory
 
-_SIDE = 392  # px, of a square with the input's area
+_SIDE = 350  # px, of a square with the input's area
 _LONGEST_SIDE = 4  # times that
 _STEP = 14  # px; DINOv2's patches then need no second resize
-_DEPTHS = (6, 7, 8)  # in twelfths of a transformer: later blocks overlook fine defects
+_DEPTHS = (6, 7, 8)  # of the middle blocks, in twelfths of a transformer
 _STRIDE = 16  # of a convolutional network's map
 
 
@@ -32,9 +32,9 @@ def patch_network(
     if others or tower.source == "module":
         raise FewlabelError("an anomaly detector takes one backbone, by its name or from a file.")
     if tower.taps:
-        blocks = 1 + max(block for block, _ in tower.taps)
-        *earlier, last = sorted({max(0, blocks * depth // 12 - 1) for depth in _DEPTHS})
-        source = MapSource(tower=tower, block=last, earlier_blocks=tuple(earlier))
+        last = max(block for block, _ in tower.taps)
+        middle = {max(0, (last + 1) * depth // 12 - 1) for depth in _DEPTHS} - {last}
+        source = MapSource(tower=tower, block=last, earlier_blocks=tuple(sorted(middle)))
     else:
         from fewlabel.backbones.feature_maps import find_maps
         from fewlabel.backbones.trunk import build_trunk

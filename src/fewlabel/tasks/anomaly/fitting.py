@@ -20,7 +20,7 @@ from fewlabel.tasks.anomaly.memory_bank import GoodPatches, MemoryBank
 from fewlabel.tasks.anomaly.postprocess import image_distance
 
 FEWEST_IMAGES = 2  # one to leave out, and one to compare it with
-_MOST_VALUES = 64 * 784 * 384  # of the features that feed a bank; further images only set the limit
+_MOST_VALUES = 64 * 625 * 768  # of the features that feed a bank; further images only set the limit
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class FittedBank:
     images: Subset
     maps: np.ndarray  # (images, rows, columns)
     outliers: np.ndarray  # rows, the farthest first; they are not in the bank
-    variety: float  # the share of the features' variance that lies between images
+    variety: float  # the share of the last block's variance that lies between images
 
     @property
     def distances(self) -> np.ndarray:
@@ -64,7 +64,7 @@ def fit_bank(
     distances = np.array(list(map(image_distance, maps)))
     later = [row for row in find_outliers(distances) if row >= len(features)]
     found = np.array(sorted([*outliers, *later], key=lambda row: -distances[row]), int)
-    plain = features.reshape(len(features), -1, features.shape[-1])
+    plain = np.split(features.reshape(len(features), -1, features.shape[-1]), 2, -1)[1]
     between, within = plain.mean(1).var(0, ddof=1).sum(), plain.var(1).mean(0).sum()
     variety = float(between / (between + within + 1e-12))
     return FittedBank(bank, images[: len(maps)], np.stack(maps), found, variety)

@@ -1,12 +1,13 @@
 """The patches of good images, and how far a new patch lies from the nearest of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 MOST_PATCHES = 4096  # in a bank, so that neither its size nor its time grows with the images
 _SHRINKAGE = 0.4  # added to every variance, as a share of their mean
+_LAST_WEIGHT = 1.0  # the variance of the last block's part of a point, over that of the rest
 _ROUNDS = 8  # in which a coreset is drawn
 _BLOCK = 2048  # patches that are compared at once
 
@@ -15,13 +16,19 @@ _BLOCK = 2048  # patches that are compared at once
 class MemoryBank:
     """Good patches in a whitened space, where what varies among good images counts for little."""
 
-    mean: np.ndarray  # (D,)
-    whitening: np.ndarray  # (D, D)
-    patches: np.ndarray  # (count, D), whitened
+    mean: np.ndarray  # (2 D,)
+    whitening: np.ndarray  # (D, D), of the middle blocks' features
+    scale: np.ndarray  # (1,), of the last block's, which are unit vectors
+    patches: np.ndarray  # (count, 2 D), as `points` gives them
+
+    def points(self, features: np.ndarray) -> np.ndarray:
+        """Map (count, 2 D) features to the space in which distances are taken."""
+        middle, last = np.hsplit(features - self.mean, 2)
+        return np.hstack([middle @ self.whitening, last * self.scale])
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """Return the squared distance of each of the (..., D) features from the nearest patch."""
-        points = (features.reshape(-1, len(self.mean)) - self.mean) @ self.whitening
+        """Return the squared distance of each of the (..., 2 D) features from the nearest patch."""
+        points = self.points(features.reshape(-1, len(self.mean)))
         return _nearest(points, self.patches).reshape(features.shape[:-1])
 
     def tensors(self) -> dict[str, np.ndarray]:
@@ -33,17 +40,17 @@ class GoodPatches:
     """Sums over each image's patches, and a coreset of them: enough to leave any image out."""
 
     counts: np.ndarray  # (images,)
-    sums: np.ndarray  # (images, D)
-    products: np.ndarray  # (images, D, D)
-    coreset: np.ndarray  # (count, D)
+    sums: np.ndarray  # (images, 2 D)
+    products: np.ndarray  # (images, D, D), of the middle blocks' features
+    coreset: np.ndarray  # (count, 2 D)
     owners: np.ndarray  # (count,): the image of each patch in the coreset
 
     @classmethod
     def of(cls, features: np.ndarray, seed: int) -> Self:
-        """Summarise (images, patches, D) features."""
+        """Summarise (images, patches, 2 D) features."""
         images, patches, width = features.shape
         flat = features.reshape(-1, width)
-        products = np.stack([each.T @ each for each in features])
+        products = np.stack([each.T @ each for each in features[..., : width // 2]])
         owners = np.repeat(np.arange(images), patches)
         whole = cls(np.full(images, patches), features.sum(1), products, flat, owners)
         rows = _select_coreset(whole.bank(np.ones(images, bool)).patches, seed)
@@ -53,14 +60,17 @@ class GoodPatches:
         """Return the bank of the images in the mask `kept`."""
         count = self.counts[kept].sum()
         mean = self.sums[kept].sum(0, np.float64) / count
+        middle, last = np.split(mean, 2)
         covariance = np.tensordot(kept.astype(np.float32), self.products, 1) / count
-        covariance = covariance - np.outer(mean, mean)
+        covariance = covariance - np.outer(middle, middle)
         # The floor keeps blank images, which have no variance but rounding, from a division by 0.
-        floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-4 * (mean**2).mean() + 1e-12
-        root = np.linalg.cholesky(covariance + floor * np.eye(len(mean)))
-        whitening = np.ascontiguousarray(np.linalg.inv(root).T, np.float32)
-        mean = mean.astype(np.float32)
-        return MemoryBank(mean, whitening, (self.coreset[kept[self.owners]] - mean) @ whitening)
+        floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-4 * (middle**2).mean() + 1e-12
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance + floor * np.eye(len(middle)))).T
+        whitened_variance = max(1, len(middle) - floor * (whitening**2).sum())
+        scale = np.sqrt(_LAST_WEIGHT * whitened_variance / max(1 - last @ last, 1e-3))
+        parts = (np.ascontiguousarray(part, np.float32) for part in (mean, whitening, [scale], []))
+        empty = MemoryBank(*parts)
+        return replace(empty, patches=empty.points(self.coreset[kept[self.owners]]))
 
 
 def _nearest(points: np.ndarray, patches: np.ndarray) -> np.ndarray:

@@ -34,7 +34,9 @@ class AnomalyAnswer(Output):
     def of(cls, distances: np.ndarray, size: Size, rule: AlarmRule) -> Self:
         """Score the (rows, columns) distances of an image's patches."""
         score = rule.scores(image_distance(distances))
-        fine = _enlarged(_smoothed(distances), tuple(_PEAK_STEPS * n for n in distances.shape[::-1]))
+        fine = _enlarged(
+            _smoothed(distances), tuple(_PEAK_STEPS * n for n in distances.shape[::-1])
+        )
         row, column = np.unravel_index(fine.argmax(), fine.shape)
         x, y = (column + 0.5) / fine.shape[1] * size[0], (row + 0.5) / fine.shape[0] * size[1]
         return cls(score, score > rule.threshold, (int(x), int(y)), rule.scores(distances))

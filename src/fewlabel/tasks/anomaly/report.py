@@ -79,8 +79,8 @@ def _alarm_chart(scores: np.ndarray, defective: np.ndarray, threshold: float) ->
         for name, rows in (("Defects caught", defective), ("False alarms", ~defective))
         if rows.any()
     ]
-    series.append(Series("In use", [threshold] * 2, [0, 1], "guide"))
-    note = "`predict --threshold` sets another threshold."
+    series.append(Series("", [threshold] * 2, [0, 1], "guide"))
+    note = "The dashed line is the threshold in use. `predict --threshold` sets another."
     return Chart("Alarms at each threshold", note, axis, Axis.shares("Share of the images"), series)
 
 
