@@ -84,7 +84,7 @@ class Gallery:
     title: str
     note: str
     figures: Sequence[Figure]
-    size: Literal["small", "pair", "large"] = "small"
+    size: Literal["small", "pair", "large", "wide"] = "small"
     legend: Sequence[str] = ()  # kinds of mark
 
 

@@ -13,11 +13,10 @@ from fewlabel.pipeline.subset import Subset
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
 from fewlabel.tasks.segment.held_out import MaskPredictions, predict_masks, predict_parts
+from fewlabel.tasks.segment.plan import MOST_VALIDATED
 
 if TYPE_CHECKING:
     from fewlabel.tasks.segment.method import PixelMethod
-
-_MOST_VALIDATED = 30  # images of a cross-validation
 
 
 @dataclass
@@ -58,7 +57,7 @@ class SegmenterCandidate:
         if len(self.heads) == 1:
             return self._predicted(run.validator.val, ScoreSource("validation"))
         fair = np.flatnonzero(~run.splits.seen_in_training)
-        rows = np.random.default_rng(run.seed).permutation(fair)[:_MOST_VALIDATED]
+        rows = np.random.default_rng(run.seed).permutation(fair)[:MOST_VALIDATED]
         parts = [
             (method.engine_of(head), method.labeled[rows[method.folds[rows] == fold]])
             for fold, head in enumerate(self.heads[1:])

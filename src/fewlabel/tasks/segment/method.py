@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from fewlabel.devices import autocast
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.costs import DINO, MOBILENET
-from fewlabel.pipeline.plan import Plan, Stage, loss_curve
+from fewlabel.pipeline.plan import Plan, loss_curve
 from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.subset import Subset
 from fewlabel.progress import track
@@ -39,22 +40,18 @@ from fewlabel.tasks.segment.network import (
     headless_network,
     new_head,
 )
-from fewlabel.tasks.segment.objective import BLOCK, PixelObjective, Scaling
+from fewlabel.tasks.segment.objective import PixelObjective, Scaling
+from fewlabel.tasks.segment.plan import pixels_in_view, plan_segmenter
 from fewlabel.tasks.segment.predict import detail_of
 from fewlabel.tasks.segment.pseudo_labels import with_pseudo_labels
 from fewlabel.tasks.segment.views import View, Views, draw_pixels
 from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
 
-_LEAST_VIEWS, _MOST_VIEWS = 20, 300
-_PIXELS_IN_VIEW, _MOST_PIXELS = 4000, 400_000
-_EPOCHS, _BATCH = 3, 8
-_RATES = {"adamw": (0.01, 0.05), "sgd": (0.1, 1e-4)}
+_KEPT_IMAGES = 8
 _SPARSE = 4  # unlabeled pixels for each labeled one, from which a mask is scribbles
 _ROUNDS = 3  # of training on scribbles; all but the first have pseudo-labels
 _IN_GAPS, _IN_POOL = {"prior_power": 1.6, "share": 0.75}, {"prior_power": 0.5, "share": 0.4}
-# Seconds on the reference machine.
-_VIEW_SECONDS, _LIGHT_VIEW_SECONDS, _BLOCK_SECONDS, _CLOSING_SECONDS = 0.17, 0.08, 4e-4, 6
 
 _Part = tuple[Tensor, np.ndarray]  # the features of some pixels, and their targets for each head
 
@@ -88,37 +85,8 @@ class PixelMethod:
         self._postprocess = postprocess.model_copy(update={"detail": detail})
         self.folds = assign_folds(np.zeros(len(labeled)), labeled.groups, FOLDS, run.seed)
         self._heads = self.folds.max() + 2 if cross_validates and self.folds.any() else 1
-        self._plan = run.plan(lambda: Plan(stages=(self._stage(),), device=run.device))
-
-    def _stage(self) -> Stage:
-        run, options, rule = self.run, self.run.config.optimizer, self._views.rule
-        area = sum(s.surveyed.width * s.surveyed.height for s in self.labeled.samples)
-        tiles = area * self._postprocess.scale**2 / (rule.width * rule.height)
-        inputs = max(len(self.labeled), tiles if self._postprocess.tiled else 0)
-        views, batch_size = (
-            min(_LEAST_VIEWS + 2 * inputs, _MOST_VIEWS),
-            options.batch_size or _BATCH,
-        )
-        blocks = (options.epochs or _EPOCHS) * views * self._pixels_in_view(views) / BLOCK
-        is_light = not any(source.tower.taps for source in self._architecture.sources)
-        view_seconds = (_LIGHT_VIEW_SECONDS if is_light else _VIEW_SECONDS) / run.speed
-        scored = len(run.splits.scored) or min(len(self.labeled), 30)
-        closing = scored * inputs / len(self.labeled) * view_seconds
-        work = views * view_seconds + blocks * self._heads**0.5 * _BLOCK_SECONDS / run.speed
-        share = float(np.clip((run.budget.seconds_left - closing) / work, 0.05, 1))
-        steps = math.ceil(blocks * share / batch_size)
-        why = "Images are seen whole."
-        if self._postprocess.tiled:
-            why = "Images are cut into tiles, so that their thinnest regions stay visible."
-        return Stage(
-            method="pixels",
-            backbone=self._architecture.name,
-            size=max(rule.width, rule.height),
-            why=why,
-            seconds=work * share + closing + _CLOSING_SECONDS,
-            schedule=options.schedule(_RATES, 0, steps=steps, batch_size=batch_size, seed=run.seed),
-            settings={"views": math.ceil(views * share), "closing": closing},
-        )
+        stage = plan_segmenter(run, labeled, architecture, self._views, self._heads)
+        self._plan = run.plan(lambda: Plan(stages=(stage,), device=run.device))
 
     def fit(self, budget: Budget) -> SegmenterCandidate:
         """Train on the labeled images and, between scribbles, on pseudo-labels."""
@@ -180,12 +148,14 @@ class PixelMethod:
         lots = np.random.default_rng(seed).random(len(samples))
         rarest = np.array([min(map(sizes.__getitem__, s.labels), default=np.inf) for s in samples])
         order = np.argsort(lots * rarest)[: min(count, np.isfinite(rarest).sum())]
-        for place, row in enumerate(order.tolist()):
-            image, mask = self._views.load(samples[row], self.run.classes)
-            for number in range(place, count, len(order)):
-                random = np.random.default_rng([seed, 2, number])
-                plain = number == place and (count > len(order) or number % 2 == 0)
-                yield self.folds[row], self._views.random(image, mask, random, plain)
+        load = lru_cache(_KEPT_IMAGES)(lambda row: self._views.load(samples[row], self.run.classes))
+        numbers = list(range(count))
+        if not self.run.budget.is_limited:  # then none is cut off, so each image is decoded once
+            numbers.sort(key=lambda number: number % len(order))
+        for number in numbers:
+            row, random = order[number % len(order)], np.random.default_rng([seed, 2, number])
+            plain = number < len(order) and (count > len(order) or number % 2 == 0)
+            yield self.folds[row], self._views.random(*load(row), random, plain)
 
     def _embed(
         self, views: Iterable[tuple[int | None, View]], count: int, budget: Budget
@@ -201,7 +171,7 @@ class PixelMethod:
                 )
             is_sparse = (view.gaps == 0).sum() > _SPARSE * (view.mask != UNLABELED).sum()
             for parts, mask in [(labeled, view.mask), (gaps, view.gaps)][: 2 if is_sparse else 1]:
-                spots = draw_pixels(mask, self._pixels_in_view(count), random)
+                spots = draw_pixels(mask, pixels_in_view(self._views.rule, count), random)
                 ids = np.tile(mask[spots[:, 1], spots[:, 0], None], self._heads)
                 if fold is not None and self._heads > 1:
                     ids[:, 1 + fold] = UNLABELED
@@ -211,10 +181,6 @@ class PixelMethod:
             if budget.is_spent:
                 break
         return labeled, gaps
-
-    def _pixels_in_view(self, views: float) -> int:
-        rule = self._views.rule
-        return int(min(_PIXELS_IN_VIEW, _MOST_PIXELS / views, rule.width * rule.height / 4))
 
     def _joined(self, parts: list[_Part]) -> PixelObjective:
         features = np.vstack([self._scaling(features) for features, _ in parts])

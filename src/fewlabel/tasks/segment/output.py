@@ -13,7 +13,6 @@ from fewlabel.data.masks.mask import BACKGROUND_CLASS, UNLABELED
 from fewlabel.runtime.prediction import Output
 
 _OPACITY = 120  # of 255
-_KEY_ROWS = 24
 
 
 @dataclass(frozen=True)
@@ -39,15 +38,14 @@ class Segmentation(Output):
         return [", ".join(shares)]
 
     def draw(self, image: Image.Image) -> Image.Image:
-        from fewlabel.report.drawing import DrawnLabel, draw_labels
+        from fewlabel.report.drawing import DrawnLabel, draw_labels, with_room_for_labels
 
-        pitch = max(14, max(image.size) / 36)
-        found = [(i, name, n) for i, (name, n) in enumerate(self.areas.items()) if n]
         key = [
-            DrawnLabel(name, n / self.mask.size, i, (0, pitch * row, 0, pitch * row))
-            for row, (i, name, n) in enumerate(found[:_KEY_ROWS], 1)
+            DrawnLabel(f"{name} {pixels / self.mask.size:.1%}", None, class_id)
+            for class_id, (name, pixels) in enumerate(self.areas.items())
+            if pixels and name != BACKGROUND_CLASS
         ]
-        return draw_labels(overlay(image, self.mask, list(self.areas)), key)
+        return draw_labels(with_room_for_labels(overlay(image, self.mask, list(self.areas))), key)
 
 
 def overlay(image: Image.Image, mask: np.ndarray, classes: Sequence[str]) -> Image.Image:

@@ -44,7 +44,7 @@ def segmenter_blocks(
     pictures = thumbnails.pictures(worst.subset.samples, LARGE)
     pairs = [_pair(worst, row, files[0]) for row, files in enumerate(pictures) if files]
     note = "Your mask is on the left, and the model's on the right. Check your own first."
-    return ScoredBlocks([], [figures], [Gallery("The lowest scores", note, pairs, "large")])
+    return ScoredBlocks([], [figures], [Gallery("The lowest scores", note, pairs, "wide")])
 
 
 def _pair(held_out: MaskPredictions, row: int, picture: bytes) -> Figure:
