@@ -33,6 +33,9 @@ class Segmentation(Output):
     def as_saved(self) -> dict[str, Any]:
         return vars(self) | {"mask": base64.b64encode(as_png(self.mask)).decode()}
 
+    def found_classes(self) -> list[str]:
+        return [name for name, pixels in self.areas.items() if pixels and name != BACKGROUND_CLASS]
+
     def fields_shown(self) -> list[str]:
         shares = (f"{n / self.mask.size:.1%} {name}" for name, n in self.areas.items() if n)
         return [", ".join(shares)]
