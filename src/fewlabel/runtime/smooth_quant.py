@@ -71,21 +71,22 @@ def _append_layer(
     zero = _zero_point((tokens - centre) / divisors)
     integers, scales = int8_weights(weight * divisors[:, None])
 
-    x = step("Add", step("Mul", layer.input[0], 1 / divisors), -centre / divisors)
+    x = step("Reshape", layer.input[0], [0, -1, len(weight)])
+    x = step("Add", step("Mul", x, 1 / divisors), -centre / divisors)
     above = step("Mul", step("ReduceMax", x, [-1]), np.float32(1 / (255 - zero)))
     below = step("Mul", step("ReduceMin", x, [-1]), np.float32(-1 / zero))
     token_scale = step("Max", step("Max", above, below), np.float32(1e-12))
     x = step("Mul", x, step("Div", np.float32(1), token_scale))
 
     # OpenVINO has a fast int8 kernel for AVX2 only as a convolution.
-    is_sequence = seen[0].ndim == 2
-    x = step("Transpose", step("Unsqueeze", x, [1]) if is_sequence else x, perm=[0, 3, 1, 2])
+    x = step("Transpose", step("Unsqueeze", x, [1]), perm=[0, 3, 1, 2])
     grid = np.float32(1), np.uint8(zero)
     x = step("DequantizeLinear", step("QuantizeLinear", x, *grid), *grid)
     y = step("Conv", x, step("DequantizeLinear", integers.T[:, :, None, None], scales, axis=0))
     y = step("Transpose", y, perm=[0, 2, 3, 1])
-    y = step("Mul", step("Squeeze", y, [1]) if is_sequence else y, token_scale)
-    step("Add", y, centre @ weight, output=layer.output[0])
+    y = step("Mul", step("Squeeze", y, [1]), token_scale)
+    y = step("Add", y, centre @ weight)
+    step("Reshape", y, [0, *seen[0].shape[:-1], -1], output=layer.output[0])
 
 
 def _channel_divisors(tokens: np.ndarray, weight: np.ndarray) -> np.ndarray:
