@@ -39,9 +39,8 @@ def distill_labels(run: FeatureRun, teacher: Model) -> TrainingResult:
     if options.teacher_weight == 0 and not has_labels.any():
         raise FewlabelError("these images have no labels, so --teacher-weight cannot be 0.")
     # In choosing the augmentation, the rarest of the teacher's labels stands in for a class.
-    classed = [
-        replace(s, target=str(i)) for s, i in zip(samples, strata_of(logits > 0), strict=True)
-    ]
+    rarest = np.array([*run.classes, "no label"], object)[strata_of(logits > 0)]
+    classed = [replace(sample, target=name) for sample, name in zip(samples, rarest, strict=True)]
     objective = SigmoidDistillation(
         TrainingImages(samples, network.preprocessing),
         logits,

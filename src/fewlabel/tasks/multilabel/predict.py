@@ -34,6 +34,9 @@ class LabelsAnswer(Output):
     def fields_shown(self) -> list[str]:
         return [f"{label} {self.scores[label]:.3f}" for label in self.labels] or ["(none)"]
 
+    def found_classes(self) -> list[str]:
+        return self.labels
+
     def draw(self, image: Image.Image) -> Image.Image:
         from fewlabel.report.drawing import DrawnLabel, draw_labels, with_room_for_labels
 

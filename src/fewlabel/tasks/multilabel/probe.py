@@ -113,7 +113,7 @@ def _name_prior(
     if is_seen.any():
         rows = np.arange(0, len(truths), 1 + len(truths) // _MOST_FOR_NAMES)
         found = _strengths((scores[rows] - mean) / spread, truths[rows] - shares, labeled[rows])
-        strengths[is_seen] = found[is_seen]
+        strengths = np.where(is_seen, found, strengths)
     gains = strengths / spread
     shares = np.where(is_seen | ~named, shares, _UNSEEN_SHARE)
     return (names * gains[:, None]).astype(np.float32), shares - gains * mean

@@ -47,16 +47,15 @@ def train_labels(context: RunContext) -> TrainingResult:
     run = FeatureRun(**context.fields())
     if run.teacher:
         return distill_labels(run, run.teacher)
-    recall, truths = (
-        run.options.recall_by_id(run.classes),
-        truths_of(run.splits.train.samples, run.classes),
-    )
-    unseen = [name for name, seen in zip(run.classes, truths.any(0), strict=True) if not seen]
+    recall = run.options.recall_by_id(run.classes)
+    truths = truths_of(run.splits.train.samples, run.classes)
+    unseen = [run.classes[class_id] for class_id in np.flatnonzero(~truths.any(0))]
     _check_unseen(run, unseen)
     if run.splits.unlabeled and len(truths) and truths.any(1).all():
         log.info("If a blank label means none of the classes, give --missing-labels background.")
     plan = run.plan(lambda: _plan(run, needs_names=bool(unseen)))
-    best, pool, pseudo_labels = _from_labels(run, plan, truths), None, ()
+    best, pool = _from_labels(run, plan, truths), None
+    pseudo_labels: tuple[PseudoLabel, ...] = ()
     if unseen and best.names is None:
         raise FewlabelError(f"no image has {listed(unseen)}, and the backbone cannot read names.")
     if plan.pool:

@@ -45,17 +45,22 @@ def distill_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
     )
     targets = teacher.probabilities(images.samples, budget.share(0.45))
     images = images[: len(targets)]
-    tuned = _train_student(student, plan.stages[0], images, targets, budget)
+    tuned = _train_student(run, student, plan.stages[0], images, targets, budget)
     return _compared(teacher, tuned, plan, images, targets, held)
 
 
 def _train_student(
-    student: Student, stage: Stage, images: Subset, targets: np.ndarray, budget: Budget
+    run: ClassifierRun,
+    student: Student,
+    stage: Stage,
+    images: Subset,
+    targets: np.ndarray,
+    budget: Budget,
 ) -> ClassifierCandidate:
     from fewlabel.tasks.classify.methods.tuning import tune
     from fewlabel.tasks.classify.objectives import DistillationLoss
 
-    run, network, samples, answers = student.run, student.network, images.samples, targets.argmax(1)
+    network, samples, answers = student.network, images.samples, targets.argmax(1)
     if len(untaught := np.setdiff1d(np.arange(len(run.classes)), answers)):
         log.warning(
             "The teacher sees these classes in no image, so the student will hardly learn them: "
