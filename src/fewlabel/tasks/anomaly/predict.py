@@ -53,12 +53,15 @@ class AnomalyAnswer(Output):
         return self.as_json() | {"heat_map": self.heat_map.astype(float).round(3).tolist()}
 
     def fields_shown(self) -> list[str]:
-        return ["anomalous" if self.anomalous else "good", f"{self.score:.3f}"]
+        return [*self.found_classes(), f"{self.score:.3f}"]
+
+    def found_classes(self) -> list[str]:
+        return ["anomalous" if self.anomalous else "good"]
 
     def draw(self, image: Image.Image) -> Image.Image:
         from fewlabel.report.drawing import DrawnLabel, draw_labels
 
-        tag = DrawnLabel(self.fields_shown()[0], self.score, int(self.anomalous))
+        tag = DrawnLabel(self.found_classes()[0], self.score, int(self.anomalous))
         return draw_labels(self.overlay(image), [tag])
 
     def overlay(self, image: Image.Image) -> Image.Image:
