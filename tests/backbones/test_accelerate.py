@@ -37,7 +37,7 @@ def test_without_bf16_only_an_accelerated_backbone_runs_in_int8(monkeypatch):
 def pruned(monkeypatch):
     """A tiny transformer of 6 by 6 patches and 6 blocks, pruned as SigLIP is."""
     monkeypatch.setattr(accelerate, "SIGLIP", "test_vit")
-    monkeypatch.setattr(accelerate, "_SMALLEST_PRUNED", 96)
+    monkeypatch.setattr(accelerate, "SMALLEST_PRUNED", 96)
     monkeypatch.setattr(accelerate, "_PRUNING_BLOCK", 2)
     return load_backbone(replace(REQUEST, accelerate=True))
 

@@ -7,7 +7,7 @@ from fewlabel.runtime.manifest import Tower, Towers
 from fewlabel.runtime.network import Network
 
 _MOSTLY_LINEAR_LAYERS = ("vit_", "convnext_")  # how timm's names for such networks begin
-_SMALLEST_PRUNED = 224  # px
+SMALLEST_PRUNED = 224  # px
 _PRUNING_BLOCK, _WORK_LEFT = 7, 0.81  # of SigLIP's 12 blocks, and of its multiply-adds
 
 
@@ -18,7 +18,7 @@ def accelerated(network: Network) -> Network:
 
 def _accelerated(tower: Tower) -> Tower:
     changes: dict[str, object] = {"allows_int8": tower.name.startswith(_MOSTLY_LINEAR_LAYERS)}
-    if tower.name == SIGLIP and min(tower.size) >= _SMALLEST_PRUNED:
+    if tower.name == SIGLIP and min(tower.size) >= SMALLEST_PRUNED:
         changes["pruning_block"] = _PRUNING_BLOCK
         changes["multiply_adds"] = round(_WORK_LEFT * tower.multiply_adds)
     return tower.model_copy(update=changes)

@@ -7,7 +7,15 @@ import numpy as np
 from fewlabel.backbones.loading import BackboneRequest, is_cached
 from fewlabel.backbones.siglip import announce_download
 from fewlabel.errors import DownloadError
-from fewlabel.pipeline.costs import CONVNEXT, DINO, MOBILENET, PAIR, TEXT_PAIR, fit_seconds
+from fewlabel.pipeline.costs import (
+    CONVNEXT,
+    DINO,
+    MOBILENET,
+    PAIR,
+    TEXT_PAIR,
+    decode_seconds,
+    fit_seconds,
+)
 from fewlabel.pipeline.feature_run import FeatureRun
 from fewlabel.pipeline.plan import Stage
 from fewlabel.probing.prompts import has_words
@@ -43,12 +51,16 @@ class BackboneChoice:
         return stage
 
     def _plan_one_backbone(self) -> Stage:
-        run, side = self.run, self.run.typical_side
-        if own := run.chosen_backbone:
+        if own := self.run.chosen_backbone:
             return self.stage(own.architecture.name, own.preprocessing.width, _FROZEN)
+        return self.first_affordable(self.ladder_of_one(), _FROZEN)
+
+    def ladder_of_one(self) -> list[tuple[str, int]]:
+        """Return single backbones with their sizes, the strongest first."""
+        side = self.run.typical_side
         # Images of about 100 to 200 px gain little from enlarging. Smaller ones gain much.
         native = max(154, 14 * round(side / 14)) if 96 <= side < 224 else 224
-        return self.first_affordable([(DINO, native), (DINO, 154), *_LIGHTER[1:]], _FROZEN)
+        return [(DINO, native), (DINO, 154), *_LIGHTER[1:]]
 
     def first_affordable(self, ladder: list[tuple[str, int]], why: str) -> Stage:
         """Plan the first of these backbones and sizes that the time allows, or else the last."""
@@ -69,7 +81,8 @@ class BackboneChoice:
         run, cost = self.run, self.run.cost(backbone, size)
         count, scored = self.most_images(run.feature_width(backbone)), len(run.splits.scored)
         fitting = fit_seconds(count, run.feature_width(backbone), len(run.classes))
-        seconds = (count + scored) * cost.embed / run.speed + fitting * (1 if scored else 4)
+        each = cost.embed + decode_seconds(run.typical_side)
+        seconds = (count + scored) * each / run.speed + fitting * (1 if scored else 4)
         if run.chosen_backbone:
             seconds += cost.compile
         elif is_cached(BackboneRequest(backbone, size)):

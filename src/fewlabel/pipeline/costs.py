@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from fewlabel.backbones.accelerate import SMALLEST_PRUNED
 from fewlabel.backbones.siglip import SIGLIP
 from fewlabel.data.dataset import Sample
 from fewlabel.distributed import from_rank_zero
@@ -35,6 +36,7 @@ KNOWN = {
     MOBILENET: (0.22e9, 4e6, 1280),
 }
 
+_PRUNED_AWAY = 3.4e9  # of SigLIP's multiply-adds at 224 px
 _REFERENCE_GFLOPS = 135.0  # of NumPy's float32 matrix product
 _GPU_SPEED = 40.0
 
@@ -80,12 +82,19 @@ def known_cost(backbone: str, size: int) -> Cost:
     multiply_adds, parameters, _ = KNOWN[backbone]
     pixels = size**2
     attention = 1 + 0.1 * (pixels / 224**2 - 1) if DINO in backbone else 1
+    if SIGLIP in backbone and size >= SMALLEST_PRUNED:
+        multiply_adds -= _PRUNED_AWAY
     return Cost(multiply_adds * attention * pixels / 224**2, pixels, parameters)
 
 
 def typical_side(samples: Sequence[Sample]) -> float:
     """Return the median square root of the images' areas, in pixels."""
     return float(np.median([math.sqrt(s.surveyed.width * s.surveyed.height) for s in samples]))
+
+
+def decode_seconds(side: float) -> float:
+    """Estimate the seconds to decode a photo whose area is `side` squared."""
+    return 4e-9 * side**2
 
 
 def fit_seconds(images: int, width: int, classes: int) -> float:

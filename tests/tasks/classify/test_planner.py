@@ -14,7 +14,7 @@ from fewlabel.pipeline.config import (
     OptimizerConfig,
     RunConfig,
 )
-from fewlabel.pipeline.costs import CONVNEXT, PAIR, TEXT_PAIR
+from fewlabel.pipeline.costs import CONVNEXT, DINO, PAIR, TEXT_PAIR
 from fewlabel.pipeline.splits import Splits
 from fewlabel.pipeline.subset import Subset
 from fewlabel.tasks import get_task
@@ -88,6 +88,24 @@ def test_more_images_get_lighter_backbones_and_bounded_memory():
     huge = run_on([1000] * 1000)
     assert steps(planner.plan_classifier(huge)) == [("probe", CONVNEXT, 128)]
     assert LinearProbe(huge).most_images(768) * 768 * 4 <= 2**30
+
+
+@pytest.mark.parametrize(
+    ("counts", "settings", "chosen"),
+    [
+        ([60] * 10, {}, (CONVNEXT, 160)),
+        ([60] * 10, {"side": 150}, (DINO, 154)),
+        ([60] * 10, {"size": 224}, (DINO, 224)),
+        ([500, 12], {}, (DINO, 224)),
+    ],
+)
+def test_a_probe_alone_takes_convnext_on_photos_with_no_rare_class(counts, settings, chosen):
+    assert steps(plan(counts, method="probe", **settings)) == [("probe", *chosen)]
+
+
+def test_the_estimate_counts_the_decoding_of_large_photos():
+    small, large = (plan([100] * 4, method="probe", side=s).stages[0] for s in (300, 3500))
+    assert large.seconds > small.seconds + 10
 
 
 def test_large_photos_and_many_labels_get_second_tries():

@@ -7,7 +7,7 @@ import numpy as np
 from fewlabel.distributed.collectives import from_rank_zero
 from fewlabel.pipeline.backbone_choice import BackboneChoice
 from fewlabel.pipeline.budget import Budget, now
-from fewlabel.pipeline.costs import Cost, fit_seconds
+from fewlabel.pipeline.costs import CONVNEXT, DINO, Cost, fit_seconds
 from fewlabel.pipeline.method import Method
 from fewlabel.pipeline.plan import Stage
 from fewlabel.probing.feature_weighting import feature_blocks
@@ -20,12 +20,25 @@ from fewlabel.tasks.classify.candidate import ClassifierCandidate
 from fewlabel.tasks.classify.run import ClassifierRun
 from fewlabel.text import listed
 
+_MOST_UNEVEN = 5  # the largest class, as a multiple of the smallest
+
 
 @dataclass(frozen=True)
 class LinearProbe(BackboneChoice, Method):
     """The method that fits a head on frozen features."""
 
     run: ClassifierRun
+
+    def ladder_of_one(self) -> list[tuple[str, int]]:
+        """Begin with ConvNeXt on photos, where it does as well for a third of the arithmetic."""
+        run, ladder = self.run, super().ladder_of_one()
+        options, counts = run.config.backbone, run.labels.counts
+        # A rare class is often a small defect, which DINOv2's maximum over patches notices.
+        is_even = counts.max() <= _MOST_UNEVEN * counts.min()
+        is_free = run.config.run.method == "probe" and not (options.size or options.weights)
+        if is_free and is_even and run.typical_side >= 224:
+            return [(CONVNEXT, 160), *(rung for rung in ladder if rung[0] != DINO)]
+        return ladder
 
     def fit(self, stage: Stage) -> ClassifierCandidate:
         return self.fit_rows(stage, self.run.network(stage), np.arange(len(self.run.labels)))
