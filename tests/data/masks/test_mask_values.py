@@ -202,3 +202,11 @@ def test_a_mask_follows_its_images_exif_turn(write, drawn_upright):
     for path in root.glob("images/*"):
         Image.open(path).transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
     np.testing.assert_array_equal(read(root)[1], TRUTH)
+
+
+def test_real_masks_in_colour(shared):
+    dataset = survey(read_dataset([shared / "datasets/leaves/test"])).dataset
+    assert dataset.classes == ["background", "#00b000", "#ff0000"]
+    sample = dataset.labeled[0]
+    colours = np.uint8([(0, 0, 0), (0, 176, 0), (255, 0, 0)])[class_ids(sample, dataset.classes)]
+    np.testing.assert_array_equal(colours, Image.open(sample.target.path))

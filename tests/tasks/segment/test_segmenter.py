@@ -14,6 +14,8 @@ import fewlabel
 from fewlabel.api import resuming
 from fewlabel.data.read import read_dataset
 from fewlabel.data.survey import survey
+from fewlabel.pipeline import model_stats
+from fewlabel.tasks.segment import choices
 from fewlabel.tasks.segment.choices import choose_input, mirrored_classes
 
 ROOT = Path(__file__).parents[3]
@@ -131,6 +133,22 @@ def test_large_images_are_tiled_where_their_regions_are_thin(tmp_path, thickness
     size, postprocess = choose_input(surveyed(tmp_path), CLASSES, None)
     assert (size, postprocess.tiled) == ((512, 512) if tiled else (576, 448), tiled)
     assert not tiled or postprocess.scale == 1
+
+
+def test_one_large_image_trains_in_tiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(choices, "_LARGEST", 64)
+    write_masked_scenes(tmp_path / "train", [0], (300, 200))
+    write_masked_scenes(tmp_path / "test", [1, 2], (260, 210))
+    trained = fewlabel.train(tmp_path, None, **QUICK | {"size": 300})
+    assert trained.model.manifest.postprocess.tiled
+    assert trained.score.value > 0.85
+
+
+def test_a_student_learns_from_its_teachers_masks_alone(folder, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_stats, "_SECONDS", 0.01)
+    pool = write_masked_scenes(tmp_path, range(200, 212), masks=False)
+    options = {"student": QUICK["backbone"], "epochs": 0.5, "test": folder / "new"}
+    assert fewlabel.distill(trained.model, pool, None, **options).score.value > 0.85
 
 
 def test_left_and_right_classes_are_not_mirrored(folder, tmp_path):
