@@ -26,9 +26,14 @@ def test_the_figures_are_scikit_learns_on_the_labeled_pixels():
     assert metrics.pixel_accuracy == pytest.approx(accuracy_score(*pair))
 
 
-def test_the_interval_of_five_images_holds_the_true_score():
+@pytest.mark.parametrize("hard_share", [0, 0.2])
+def test_the_interval_of_five_images_holds_the_true_score(hard_share):
     random = np.random.default_rng(0)
-    counts = counts_of(*noisy_images(random, 2000))
+    truth, predicted = noisy_images(random, 2000)
+    if hard_share:  # the others are flawless, so many draws show no spread at all
+        predicted = np.where(random.random((2000, 1)) < hard_share, predicted, truth)
+    counts = counts_of(truth, predicted)
     true = mean_iou(counts.sum(0))
     intervals = [measure(five, np.arange(5), "abc", 1).interval for five in np.split(counts, 400)]
-    assert 0.92 < np.mean([low <= true <= high for low, high in intervals]) < 0.98
+    assert np.mean([low <= true <= high for low, high in intervals]) > 0.93
+    assert np.median(np.ptp(intervals, axis=1)) < 0.35

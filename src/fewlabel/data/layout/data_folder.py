@@ -25,6 +25,7 @@ from fewlabel.data.layout.sample_rows import SampleRow, as_dataset, rows_of
 from fewlabel.data.layout.split_names import words
 from fewlabel.data.layout.tables_in_folder import USE_FOLDERS, FolderTables
 from fewlabel.data.layout.unread_files import LabelOrigin, check_unread
+from fewlabel.data.masks.class_list import find_class_lists
 from fewlabel.data.read_options import FOLDER_LABELS, ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
@@ -74,7 +75,7 @@ def _masks_as_labels(
         return set()
     with suppress(FewlabelError):  # a table may list the masks, or the classes' colours
         if (table := FolderTables(root, options, given).dataset()) and table.labeled:
-            return set()
+            return found if {*table.label_files} <= {*find_class_lists(root)} else set()
     return found
 
 

@@ -1,5 +1,6 @@
 """Intersection over union, from counts of pixels."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from fewlabel.text import counted, percent, table, with_interval
 
 METRIC = "mean IoU"
 _FEWEST_GROUPS = 3  # that give an interval
+_HARDER = 0.2  # the IoU that is lost on a hard kind of image
 _SPARSE = 0.5  # the share of labeled pixels under which masks are scribbles
 
 
@@ -108,10 +110,14 @@ def measure(
 
 
 def _interval(counts: np.ndarray, groups: np.ndarray) -> Interval | None:
-    """Return a jackknife interval with Student's t. A bootstrap of five images is too narrow."""
+    """Return a jackknife interval with Student's t, lowered for hard images that were not drawn.
+
+    By the rule of three, a kind of image that none of n shows may still be 3 / n of all.
+    """
     totals, ids = counts.sum(0), np.unique(groups)
     if len(ids) < _FEWEST_GROUPS:
         return None
     without = [mean_iou(totals - counts[groups == group].sum(0)) for group in ids]
     reach = float(stdtrit(len(ids) - 1, 0.975) * np.sqrt((len(ids) - 1) * np.var(without)))
-    return max(0, mean_iou(totals) - reach), min(1, mean_iou(totals) + reach)
+    below = math.hypot(reach, _HARDER * 3 / len(ids))
+    return max(0, mean_iou(totals) - below), min(1, mean_iou(totals) + reach)
