@@ -118,7 +118,8 @@ def _outline(shape: Element) -> Shape:
         return RunLengths(runs, (right - left, bottom - top), (left, top))
     angle = math.radians(number(shape.get("rotation") or 0))
     if shape.tag == "ellipse":
-        return Polygon.ellipse(*numbers(shape.attrib, "cx", "cy", "rx", "ry"), angle)
+        x, y, a, b = numbers(shape.attrib, "cx", "cy", "rx", "ry")
+        return Polygon.ellipse(x, y, a, b, angle)
     return Polygon.box(numbers(shape.attrib, *_CORNERS), angle)
 
 

@@ -28,6 +28,7 @@ from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.subset import Subset
 from fewlabel.progress import track
 from fewlabel.runtime.engine import Engine
+from fewlabel.runtime.manifest import Precision
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import prefixed
 from fewlabel.tasks.segment.candidate import SegmenterCandidate
@@ -138,7 +139,7 @@ class PixelMethod:
     def engine_of(self, head: nn.Module) -> Engine:
         """Return an uncompiled engine for one of a candidate's heads."""
         module = Segmenter(self._maps, self._scaling.folded_into(head), self._architecture.channels)
-        precision = "bf16" if self.run.bf16 else "float32"
+        precision: Precision = "bf16" if self.run.bf16 else "float32"
         return TorchEngine(module.eval(), self._views.rule, precision, self.run.device)
 
     def _labeled_views(self, count: int) -> Iterator[tuple[int, View]]:

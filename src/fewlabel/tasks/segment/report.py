@@ -39,7 +39,7 @@ def segmenter_blocks(
         "IoU is the overlap of the labeled and the predicted pixels, as a share of their union. "
         "With a recall above the precision, the class's areas come out too large.",
     )
-    labeled = held_out[held_out.counts[:, 1].any(1)]
+    labeled = held_out[held_out.counts[:, 1].sum(1) > 0]
     worst = labeled[np.argsort(list(map(mean_iou, labeled.counts)), kind="stable")[:_SHOWN]]
     pictures = thumbnails.pictures(worst.subset.samples, LARGE)
     pairs = [_pair(worst, row, files[0]) for row, files in enumerate(pictures) if files]
