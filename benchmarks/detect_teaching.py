@@ -4,12 +4,11 @@ A pool is the rest of a set's training images. One teacher, and one old model, s
 """
 
 import json
-import resource
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from measuring import FEWLABEL, parser, row, timed
+from measuring import FEWLABEL, core_seconds, parser, row, timed
 from protocol import detection_split, write_yolo
 
 POOLS = {"bccd20": ("bccd", 20), "aquarium50": ("aquarium", 50)}
@@ -112,11 +111,6 @@ class Bench:
 
 def history(model):
     return json.loads((model / "model.json").read_bytes())["training"]
-
-
-def core_seconds():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 if __name__ == "__main__":

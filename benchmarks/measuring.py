@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -36,3 +37,9 @@ def forget_images(cache: Path) -> None:
 def row(*cells: object) -> None:
     text = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
     print(f"| {' | '.join(text)} |", flush=True)
+
+
+def core_seconds() -> float:
+    """The processor time of all child processes that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

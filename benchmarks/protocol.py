@@ -50,12 +50,12 @@ def link_classes(classes: dict[str, list[Path]], folder: Path) -> Path:
     return folder
 
 
-def detection_split(folder: Path, count: int):
+def detection_split(folder: Path, count: int, seed: int = 0):
     """The dataset, its `count` training images, and the images to score on."""
     dataset = survey(read_dataset([folder])).dataset
     listed = (folder / "ImageSets/Main/train.txt").exists()  # then the reader keeps that order
     train = dataset.train if listed else sorted(dataset.train, key=lambda sample: sample.name)
-    return dataset, random.Random(0).sample(train, count), dataset.test or dataset.val
+    return dataset, random.Random(seed).sample(train, count), dataset.test or dataset.val
 
 
 def write_yolo(samples, classes, folder: Path) -> Path:

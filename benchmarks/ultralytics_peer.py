@@ -1,4 +1,4 @@
-"""The detection peer's times. Give a YOLO folder, the epochs, and a folder of images to predict.
+"""The detection peer's times. Give a YOLO folder and the epochs.
 
 Its time does not depend on its weights, so the quicker of two epochs is scaled up.
 With `--predict SIZE WEIGHTS IMAGES` it only predicts. If WEIGHTS is missing it is made, of the
@@ -31,9 +31,10 @@ def predict(size, weights, images):
         print(result.path, len(result))
 
 
-def main(folder, epochs, images, scratch):
+def main(folder, epochs, scratch):
     keep_offline(scratch)
     os.environ["OMP_NUM_THREADS"] = str(threads := os.cpu_count())
+    import numpy as np
     import torch
     import ultralytics
 
@@ -45,10 +46,10 @@ def main(folder, epochs, images, scratch):
 
     def begin(_):
         torch.set_num_threads(threads)  # it takes one less
-        starts.append(time.perf_counter())
+        starts.append((time.perf_counter(), time.process_time()))
 
     def end(_):
-        ends.append(time.perf_counter())
+        ends.append((time.perf_counter(), time.process_time()))
         if len(ends) == TIMED_EPOCHS:
             raise StopIteration
 
@@ -59,19 +60,13 @@ def main(folder, epochs, images, scratch):
         model.train(
             data=scratch / "data.yaml", epochs=epochs, project=scratch, save=False, **recipe
         )
-    each = min(end - start for start, end in zip(starts, ends, strict=True))
-
-    model, files = ultralytics.YOLO("yolov5n.yaml"), sorted(images.iterdir())
-    model.predict(files[0], imgsz=448, verbose=False)
-    torch.set_num_threads(threads)
-    start = time.perf_counter()
-    count = sum(1 for _ in model.predict(images, imgsz=448, verbose=False, stream=True))
-    return {"seconds": each * epochs, "rate": count / (time.perf_counter() - start)}
+    seconds, core_seconds = epochs * np.subtract(ends, starts).min(0)
+    return {"seconds": seconds, "core-seconds": core_seconds}
 
 
 if __name__ == "__main__" and sys.argv[1] == "--predict":
     predict(int(sys.argv[2]), *map(Path, sys.argv[3:]))
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(sys.stderr):
-        result = main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]), Path(temporary))
+        result = main(Path(sys.argv[1]), int(sys.argv[2]), Path(temporary))
     print(json.dumps(result))

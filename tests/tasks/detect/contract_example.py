@@ -17,7 +17,7 @@ JOBS = {
     "extend": {"epochs": 0.2},
     "distill": {"student": MODELS / "darknet-classifier", "size": 64, "epochs": 0.2},
 }
-JSON_KEYS = {"detections"}
+JSON_KEYS = {"detections", "unsure"}
 NO_ONNX = {"rcnn"}
 
 

@@ -165,10 +165,11 @@ def test_a_darknet_student_is_exported_imported_and_extended(data, darknet, tmp_
     assert anchors[0] == anchors[1]
 
 
-def test_a_teacher_that_is_lighter_than_the_default_student_is_told_so(data, darknet, notes):
+def test_a_teacher_that_is_lighter_than_the_default_student_is_refused(data, darknet):
+    with pytest.raises(fewlabel.FewlabelError, match="give the model itself as --student"):
+        fewlabel.distill(darknet.model, data / "pool")
     with pytest.raises(fewlabel.FewlabelError, match="finds nothing"):
-        fewlabel.distill(darknet.model, [np.full((64, 96, 3), 110, np.uint8)])
-    assert any(note.startswith("The default student is larger") for note in notes)
+        fewlabel.distill(darknet.model, [np.full((64, 96, 3), 110, np.uint8)], **STUDENT)
 
 
 def test_yolo_learns_from_a_pool(data, darknet):

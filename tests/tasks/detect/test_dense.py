@@ -47,9 +47,8 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="module")
 def detector(scenes):
     trained = fewlabel.train(scenes[0], scenes[0].parent / "model", **SMALL, epochs=4)
-    assert trained.metrics.images == 4
-    assert trained.score.scored_on == "holdout"
-    assert "before its last steps" in trained.score.source
+    assert trained.metrics.images == 20
+    assert trained.score.scored_on == "folds"
     return scenes[0].parent / "model"
 
 
@@ -141,7 +140,9 @@ def test_the_default_backbones_on_real_cells(hub, shared):
 @given(st.integers(0, 999), st.sampled_from([None, 1.0]), st.booleans())
 def test_boxes_follow_their_pixels_into_a_view(seed, scale, stretch):
     samples = [Sample(p, "", a, info=ImageInfo("", 96, 64, False)) for p, a in map(scene, range(3))]
-    policy = BoxAugmentation(mosaic=0.5, augmentation=Augmentation(colour=False))
+    policy = BoxAugmentation(
+        mosaic=0.5, turns=True, paste=0.5, augmentation=Augmentation(colour=False)
+    )
     rule = Preprocessing(width=80, height=80, fit="stretch" if stretch else "letterbox")
     tiling = scale and Tiling(scale=scale, overlap=0)
     views = AugmentedViews(samples, list(PAINT), rule, policy, tiling, crop=(64, 64))

@@ -45,7 +45,7 @@ def test_objects_on_seams_count_once(scale):
         preprocessing=Preprocessing(width=128, height=128),
         postprocess=BoxPostprocess(tiling=Tiling(scale=scale, overlap=32)),
     )
-    ((_, (found, _)),) = detections(Model(manifest, None), FindsWhiteSquares(), [image])
+    ((_, (found, *_)),) = detections(Model(manifest, None), FindsWhiteSquares(), [image])
     assert len(corners) > 500
     boxes = sorted(found.boxes.round().tolist())
     assert boxes == [[x, y, x + 20, y + 20] for x, y in corners]

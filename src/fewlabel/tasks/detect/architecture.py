@@ -19,6 +19,9 @@ class DenseDetector(Architecture):
     channels: tuple[int, ...] = ()  # of each map
     map_values: int = 0  # for one image
     multiply_adds: int = 0  # of the backbones
+    joins_maps: bool = False  # a finer map is folded onto the grid, and maps of one size are joined
+    prototypes: int = 0  # patches of labeled objects, which a box must resemble
+    describes_image: bool = False  # it has a third output: the whole image's features
 
     @property
     def name(self) -> str:

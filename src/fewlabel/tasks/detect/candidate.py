@@ -15,7 +15,7 @@ from fewlabel.pipeline.plan import Plan, Stage
 from fewlabel.pipeline.subset import Subset
 from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
-from fewlabel.tasks.detect.held_out import BoxPredictions, predict_boxes
+from fewlabel.tasks.detect.held_out import BoxPredictions, CrossValidation, predict_boxes
 from fewlabel.tasks.detect.methods import METHODS
 from fewlabel.tasks.detect.metrics.detector_metrics import best_threshold
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
@@ -50,6 +50,14 @@ class DetectorMethod(Method):
     def second_opinion(self, model: Model, budget: Budget) -> Model:
         """Return a model whose boxes are fused with those of a teacher. It may be slower."""
         return model
+
+    def uncompiled_engine(self, model: Model) -> Engine:
+        """Return an engine for one of its models that predicts a few images once."""
+        return self.run.uncompiled_engine(model)
+
+    def cross_validate(self, holdout: BoxPredictions) -> CrossValidation | None:
+        """Predict the other training images too, if that is cheap."""
+        return None
 
 
 def method_for(run: DetectorRun) -> DetectorMethod:
@@ -111,6 +119,8 @@ class DetectorCandidate:
         ids = _category_ids(inherited.category_ids, run.splits.category_ids)
         plan = Plan(stages=(self.stage,), device=run.device).model_dump(mode="json")
         history = {"method": self.stage.method, **model.manifest.training, "plan": plan}
+        if not run.base_model:
+            history["background_images"] = sum(not s.labels for s in run.splits.train.samples)
         if augmentation := run.augmentation.latest:
             history["augmentation"] = augmentation.model_dump(mode="json")
         return model.with_manifest(
@@ -133,7 +143,7 @@ class DetectorCandidate:
         run = self.method.run
         if not subset:
             return BoxPredictions(subset, run.classes, [])
-        engine = self.engine if model is self.last else run.uncompiled_engine(model)
+        engine = self.engine if model is self.last else self.method.uncompiled_engine(model)
         return predict_boxes(model, engine, subset, run.classes, run.budget)
 
 

@@ -1,7 +1,5 @@
 """A few augmented views like those that a detector was trained on, for its report."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fewlabel.pipeline.result import TrainingResult
@@ -15,8 +13,9 @@ from fewlabel.tasks.detect.augmented_views import (
     UNCERTAINTY,
     AugmentedViews,
     BoxAugmentation,
+    dense_augmentation,
 )
-from fewlabel.tasks.detect.methods.dense.input_geometry import LEAST_VISIBLE, choose_geometry
+from fewlabel.tasks.detect.methods.dense.input_geometry import choose_geometry
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.training.augment import Augmentation
 
@@ -34,7 +33,7 @@ def example_views(run: RunContext, result: TrainingResult) -> list[Figure]:
     classes = sorted({name for sample in few for name in sample.labels})
     policy, crop = BoxAugmentation(augmentation=augmentation), None
     if isinstance(manifest.architecture, DenseDetector) and classes:
-        policy = replace(policy, least_visible=LEAST_VISIBLE)
+        policy = dense_augmentation(augmentation, manifest.training["turns"])
         crop = choose_geometry(samples, run.config.backbone.size, light=bool(run.teacher)).view
     views = AugmentedViews(few, classes, rule, policy, postprocess.tiling, crop)
     figures = []

@@ -45,6 +45,7 @@ def write_boxes(
             _as_arrays(p.output),
             p.error,
             image_ids.get(p.path.resolve()) if image_ids else None,
+            bool(p.unsure),
         )
         for p in predictions
         if p.path

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
+from fewlabel.checks.label_curve import LabelCurve
 from fewlabel.checks.records import Checks
 from fewlabel.data.annotation import Annotation
 from fewlabel.data.images.decode import UnreadableImage
@@ -46,6 +47,8 @@ class BoxPredictions(HeldOutPredictions):
     headline_metric = "AP50"
 
     found: list[Detections]
+    # Where these come from weaker models than the saved one, the most that its AP50 may be.
+    ceiling: float = 0
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         found = [self.found[row] for row in np.arange(len(self))[rows]]
@@ -74,9 +77,11 @@ class BoxPredictions(HeldOutPredictions):
 
     def metrics(self, postprocess: BoxPostprocess) -> DetectorMetrics:
         threshold, groups = postprocess.suppression.threshold, self.subset.groups
-        return measure(
+        metrics = measure(
             self.truths, self.found, self.classes, threshold=threshold, cap=self.cap, groups=groups
         )
+        low, high = metrics.ap50_interval
+        return replace(metrics, ap50_interval=(low, max(high, self.ceiling)))
 
     def compared_score(self) -> Score:
         """Return the AP over all overlaps, which shows a small gain better than AP50 does."""
@@ -98,6 +103,13 @@ class BoxPredictions(HeldOutPredictions):
         )
 
 
+class CrossValidation(NamedTuple):
+    """Out-of-fold predictions for all training images, and the score against their number."""
+
+    predictions: BoxPredictions
+    curve: LabelCurve | None
+
+
 def predict_boxes(
     model: Model,
     engine: Engine,
@@ -116,7 +128,7 @@ def predict_boxes(
             unreadable.append(Unreadable(subset.samples[row].name, str(result)))
             continue
         rows.append(row)
-        found.append(result[0])
+        found.append(result.found)
         if len(found) >= _FEWEST_PREDICTED and budget.is_spent:
             break
     if unreadable and not found:

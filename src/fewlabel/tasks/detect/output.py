@@ -27,22 +27,29 @@ class DetectedObjects(Output):
     """All objects that a detector found in one image."""
 
     detections: tuple[Detection, ...]  # the surest first
+    unsure: bool = False  # the image is unlike the training images
 
     @classmethod
-    def of(cls, found: Detections, classes: Sequence[str]) -> Self:
+    def of(cls, found: Detections, classes: Sequence[str], unsure: bool = False) -> Self:
         rows = zip(
             found.class_ids.tolist(), found.confidences.tolist(), found.boxes.tolist(), strict=True
         )
-        return cls(tuple(Detection(classes[i], sure, tuple(box), i) for i, sure, box in rows))
+        return cls(
+            tuple(Detection(classes[i], sure, tuple(box), i) for i, sure, box in rows), unsure
+        )
 
     @classmethod
     def from_json(cls, row: dict[str, Any]) -> Self:
         return cls(
-            tuple(Detection(**one | {"box": tuple(one["box"])}) for one in row["detections"])
+            tuple(Detection(**one | {"box": tuple(one["box"])}) for one in row["detections"]),
+            row["unsure"],
         )
 
     def as_json(self) -> dict[str, Any]:
-        return {"detections": [vars(detection) for detection in self.detections]}
+        return {
+            "detections": [vars(detection) for detection in self.detections],
+            "unsure": self.unsure,
+        }
 
     def as_arrays(self) -> Detections:
         names = ("box", "confidence", "class_id")
@@ -52,11 +59,13 @@ class DetectedObjects(Output):
 
     def fields_shown(self) -> list[str]:
         counts = Counter(detection.label for detection in self.detections)
-        return [", ".join(f"{count} {label}" for label, count in counts.items()) or "nothing"]
+        found = ", ".join(f"{count} {label}" for label, count in counts.items()) or "nothing"
+        return [found, "unsure"] if self.unsure else [found]
 
     def draw(self, image: Image.Image) -> Image.Image:
         from fewlabel.report.drawing import DrawnLabel, draw_labels
 
-        return draw_labels(
-            image, [DrawnLabel(d.label, d.confidence, d.class_id, d.box) for d in self.detections]
-        )
+        tags = [DrawnLabel(d.label, d.confidence, d.class_id, d.box) for d in self.detections]
+        if self.unsure:
+            tags.insert(0, DrawnLabel("unsure: unlike the training images", None, None))
+        return draw_labels(image, tags)

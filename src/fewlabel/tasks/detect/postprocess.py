@@ -45,6 +45,7 @@ class BoxPostprocess(Postprocess):
     tiling: Tiling | None = None
     regions: RegionProposals | None = None
     category_ids: dict[str, int] = {}  # COCO's, by class
+    max_distance: float | None = None  # from the model's exemplars, past which an image is unsure
 
     @classmethod
     def for_darknet(cls, distance_exponent: float | None) -> Self:
@@ -75,6 +76,8 @@ class BoxPostprocess(Postprocess):
 
     def facts(self, classes: Sequence[str]) -> dict[str, str]:
         facts = {"Threshold": f"Boxes under {self.suppression.threshold:.2f} are dropped."}
+        if self.max_distance is not None:
+            facts["Unsure"] = "An image that is unlike the training images is marked unsure."
         if self.tiling:
             facts["Tiles"] = f"Images are cut into tiles, at {self.tiling.scale:.2f} of full size."
         return facts

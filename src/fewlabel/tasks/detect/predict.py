@@ -1,6 +1,7 @@
 """From a detector's outputs to boxes in the image."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,21 +17,37 @@ from fewlabel.tasks.detect.postprocess import BoxPostprocess
 from fewlabel.tasks.detect.tiles import propose_in_tiles
 
 
+class ImageDetections(NamedTuple):
+    """What a detector makes of one image."""
+
+    found: Detections
+    size: Size  # upright
+    features: np.ndarray | None  # of the whole image, if the network gives them
+
+
 def detect(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None
 ) -> Results:
     """Answer for each source, with the names of the classes."""
-    for source, found in detections(model, engine, sources, threshold):
-        if isinstance(found, UnreadableImage):
-            yield source, found
+    for source, result in detections(model, engine, sources, threshold):
+        if isinstance(result, UnreadableImage):
+            yield source, result
         else:
-            boxes, size = found
-            yield source, (DetectedObjects.of(boxes, model.manifest.classes), size)
+            unsure = _is_unfamiliar(model, result.features)
+            objects = DetectedObjects.of(result.found, model.manifest.classes, unsure)
+            yield source, (objects, result.size)
+
+
+def _is_unfamiliar(model: Model, features: np.ndarray | None) -> bool:
+    limit = BoxPostprocess.of(model).max_distance
+    if features is None or limit is None or not model.exemplars:
+        return False
+    return bool(model.exemplars.distances(features[None])[0] > limit)
 
 
 def detections(
     model: Model, engine: Engine, sources: Iterable[Source], threshold: float | None = None
-) -> Iterator[tuple[Source, tuple[Detections, Size] | UnreadableImage]]:
+) -> Iterator[tuple[Source, ImageDetections | UnreadableImage]]:
     """Yield each source with its boxes and upright size. `threshold` overrides the model's own."""
     postprocess = BoxPostprocess.of(model)
     rule = postprocess.suppression
@@ -54,7 +71,8 @@ def detections(
             distance_exponent=rule.distance_exponent,
         )
         in_pixels = Detections(kept.boxes * size, kept.confidences, kept.class_ids)
-        yield source, (in_pixels.clipped(*proposed.size), proposed.size)
+        found = in_pixels.clipped(*proposed.size)
+        yield source, ImageDetections(found, proposed.size, proposed.features)
 
 
 def _propose_whole(
@@ -65,5 +83,6 @@ def _propose_whole(
         if isinstance(outputs, UnreadableImage):
             yield source, outputs
         else:
-            boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
-            yield source, RawBoxes(outputs.size, boxes_to_source(boxes, outputs.size, rule), scores)
+            boxes, scores = above_threshold(*outputs.arrays[:2], threshold=threshold)
+            boxes = boxes_to_source(boxes, outputs.size, rule)
+            yield source, RawBoxes(outputs.size, boxes, scores, *outputs.arrays[2:])

@@ -34,9 +34,9 @@ from fewlabel.tasks.detect.metrics.matching import (
 from fewlabel.tasks.detect.targets import boxes_of
 from fewlabel.text import counted
 
-_NO_CURVE = (
-    "There is no curve of score against number of labels, since each point would take a training "
-    "run. Under Classes, see whether the weakest classes are those with the fewest training boxes."
+NO_NEGATIVES = (
+    "Every training image holds an object, so similar things may be taken for your classes. Add a "
+    "folder of images without any: `fewlabel train DATA NEGATIVES --missing-labels background`."
 )
 _OVERLAP = 0.5
 _CURVES = 6  # classes; more cannot be told apart
@@ -54,8 +54,9 @@ def detector_blocks(
     """Return a detector's curves, table of classes and worst images."""
     matches = match(held_out.truths, held_out.found, held_out.classes, [_OVERLAP])
     mistakes = mistake_blocks(held_out, matches, metrics, thumbnails)
-    curves = [*curve_charts(matches, metrics), *([Text(_NO_CURVE)] if examples else [])]
-    return ScoredBlocks(curves, [class_table(metrics, examples)], mistakes)
+    if manifest.training.get("background_images") == 0:
+        mistakes.append(Text(NO_NEGATIVES))
+    return ScoredBlocks(curve_charts(matches, metrics), [class_table(metrics, examples)], mistakes)
 
 
 def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> Table:

@@ -11,6 +11,7 @@ import numpy as np
 from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.backbones.torch_engine import TorchEngine
 from fewlabel.data.dataset import Sample
+from fewlabel.data.splits import FOLDS, assign_folds
 from fewlabel.pipeline.config import OptionGroup
 from fewlabel.pipeline.pool import draw_pool
 from fewlabel.pipeline.run import RunContext
@@ -27,6 +28,7 @@ from fewlabel.tasks.detect.postprocess import BoxPostprocess
 
 MOST_IN_POOL = 400  # images or tiles
 MOST_VALIDATED = 100  # images; more do not move a threshold
+_MOST_CROSS_VALIDATED = 100  # images; with more, a fifth of them gives a fair score
 _FEWEST_IN_POOL = 10  # images, however many tiles they make
 
 
@@ -43,6 +45,7 @@ class DetectorRun(RunContext):
     options: DetectorOptions
     labeled: list[Sample]
     holdout: list[Sample]  # learned only in the last steps, once they have chosen the threshold
+    folds: list[Subset]  # `labeled` in parts that share no group; none beside a base model
     validation: Subset
     scored: int  # the images that will be predicted once the method is done
     compiles: bool  # whether the last model is compiled for some of them
@@ -55,13 +58,25 @@ class DetectorRun(RunContext):
         if validator.test or run.budget.is_limited:
             most = np.clip((run.config.run.budget or math.inf) / 2, 10, MOST_VALIDATED)
             validation = validation.shuffled(run.seed)[: int(most)]
+        labeled = validator.train[~validator.holdout]
         return cls(
             **run.fields(),
-            labeled=validator.train[~validator.holdout].samples,
+            labeled=labeled.samples,
+            folds=[] if run.base_model else _folds(labeled, run.seed),
             holdout=validator.train[validator.holdout].samples,
             validation=validation,
             scored=len(validation) + len(validator.test),
             compiles=bool(validator.test),
+        )
+
+    @property
+    def cross_validates(self) -> bool:
+        """Tell whether the images are so few that all should count, and there is time for it."""
+        return (
+            len(self.folds) == FOLDS - 1
+            and bool(self.holdout)
+            and len(self.validator.train) <= _MOST_CROSS_VALIDATED
+            and self.config.run.budget is None
         )
 
     @property
@@ -99,11 +114,13 @@ class DetectorRun(RunContext):
         totals = np.cumsum([tiles_in(sample, tiling, side) for sample in pool.samples])
         return pool[: max(_FEWEST_IN_POOL, int((totals <= inputs).sum()))]
 
-    def uncompiled_engine(self, model: Model) -> Engine:
-        """Return an engine for a model that predicts a few images once."""
+    def uncompiled_engine(self, model: Model, module: Any = None) -> Engine:
+        """Return an engine for a model, or its torch `module`, to predict a few images once."""
         network = model.network
         precision: Precision = "bf16" if self.bf16 else "float32"
-        return TorchEngine(network.build_module(), network.preprocessing, precision, self.device)
+        return TorchEngine(
+            module or network.build_module(), network.preprocessing, precision, self.device
+        )
 
 
 def detector_options(given: Mapping[str, Any]) -> DetectorOptions:
@@ -112,5 +129,14 @@ def detector_options(given: Mapping[str, Any]) -> DetectorOptions:
 
 def detector_validator(splits: Splits, seed: int) -> Validator:
     """Hold out images with and without boxes in their proportions."""
-    has_boxes = np.array([bool(sample.labels) for sample in splits.train.samples])
-    return Validator.of(splits, has_boxes, seed, fewest=1, most=MOST_VALIDATED)
+    return Validator.of(splits, _has_boxes(splits.train), seed, fewest=1, most=MOST_VALIDATED)
+
+
+def _folds(labeled: Subset, seed: int) -> list[Subset]:
+    """Split the images into the folds that, with the holdout, make those of cross-validation."""
+    numbers = assign_folds(_has_boxes(labeled), labeled.groups, FOLDS - 1, seed)
+    return [labeled[numbers == number] for number in np.unique(numbers)]
+
+
+def _has_boxes(subset: Subset) -> np.ndarray:
+    return np.array([bool(sample.labels) for sample in subset.samples])

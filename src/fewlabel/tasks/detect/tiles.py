@@ -44,15 +44,19 @@ def propose_in_tiles(
         if isinstance(decoded, UnreadableImage):
             yield source, decoded
             continue
-        parts = list(_in_tiles(decoded, engine, (rule.width, rule.height), tiling, threshold))
+        tiles = list(_in_tiles(decoded, engine, (rule.width, rule.height), tiling, threshold))
+        parts = [(tile.boxes, tile.scores) for tile in tiles]
+        described = [tile.features for tile in tiles if tile.features is not None]
+        features = np.mean(described, axis=0) if described else None
         if tiling.whole_from:
             parts.append(_in_whole(decoded, engine, rule, tiling.whole_from, threshold))
-        yield source, RawBoxes(decoded.size, *map(np.concatenate, zip(*parts, strict=True)))
+        boxes, scores = map(np.concatenate, zip(*parts, strict=True))
+        yield source, RawBoxes(decoded.size, boxes, scores, features)
 
 
 def _in_tiles(
     decoded: Decoded, engine: Engine, tile: Size, tiling: Tiling, threshold: float
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[RawBoxes]:
     """Yield each tile's own boxes, in pixels of the full image, and their scores."""
     image = decoded.image
     axes = (
@@ -61,13 +65,14 @@ def _in_tiles(
     )
     for (x, y), outputs in engine.run(product(*axes), partial(cut_tile, image, tile)):
         assert isinstance(outputs, Outputs)
-        boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
+        boxes, scores = above_threshold(*outputs.arrays[:2], threshold=threshold)
         corners = boxes.reshape(-1, 2, 2) * tile + (x.start, y.start)
         centres, low, high = corners.mean(1), (x.core_start, y.core_start), (x.core_end, y.core_end)
         own = ((centres >= low) & (centres < high)).all(1)
         if tiling.whole_from:  # a piece of a large object can look like all of it from afar
             own &= box_lengths(corners.reshape(-1, 4)) <= 1.5 * tiling.overlap
-        yield (corners[own] * decoded.size / image.size).reshape(-1, 4), scores[own]
+        boxes = (corners[own] * decoded.size / image.size).reshape(-1, 4)
+        yield RawBoxes(decoded.size, boxes, scores[own], *outputs.arrays[2:])
 
 
 def _in_whole(
@@ -77,7 +82,7 @@ def _in_whole(
     whole = PreparedImage(fit_image(decoded.image, rule), decoded.size)
     ((_, outputs),) = engine.run([whole], lambda prepared: prepared)
     assert isinstance(outputs, Outputs)
-    boxes, scores = above_threshold(*outputs.arrays, threshold=threshold)
+    boxes, scores = above_threshold(*outputs.arrays[:2], threshold=threshold)
     boxes = boxes_to_source(boxes, decoded.size, rule)
     large = box_lengths(boxes) > longer_than
     return boxes[large], scores[large]

@@ -16,6 +16,7 @@ from fewlabel.tasks.detect.methods.distill import distill_detector
 from fewlabel.tasks.detect.methods.extend import extend_detector
 from fewlabel.tasks.detect.methods.self_training import BoxSelfTraining
 from fewlabel.tasks.detect.pseudo_labels.pseudo_labeler import unlabeled_images
+from fewlabel.tasks.detect.report import NO_NEGATIVES
 from fewlabel.tasks.detect.run import MOST_IN_POOL, DetectorRun
 
 # The time that a round of self-training takes, as a multiple of the labels-only model's.
@@ -31,6 +32,8 @@ def train_detector(context: RunContext) -> TrainingResult:
         option = "--extend" if run.extended else "--unlabeled"
         raise FewlabelError(f"--method rcnn learns from labels only. Leave it or {option} out.")
     result = extend_detector(run, run.extended) if run.extended else _train_new(run)
+    if result.model.manifest.training.get("background_images") == 0:
+        log.info(NO_NEGATIVES)
     if not run.budget.is_limited:
         # torch is loaded now; the first prediction would have to import it
         graph_of(result.model.network)
@@ -42,7 +45,18 @@ def _train_new(run: DetectorRun) -> TrainingResult:
     labels_only = method_for(run).plan_and_fit()
     if run.splits.unlabeled:
         return _with_pool(run, labels_only)
-    return _result(labels_only, labels_only.validation_predictions())
+    return _cross_validated(labels_only)
+
+
+def _cross_validated(candidate: DetectorCandidate) -> TrainingResult:
+    """Let all training images choose the threshold and give the score, where the method can."""
+    validated = candidate.validation_predictions()
+    if not (folds := candidate.method.cross_validate(validated)):
+        return _result(candidate, validated)
+    result = replace(_result(candidate, folds.predictions), curve=folds.curve)
+    if candidate.method.run.validator.test:
+        return result
+    return replace(result, held_out=folds.predictions)
 
 
 def _result(candidate: DetectorCandidate, validated: BoxPredictions) -> TrainingResult:
@@ -75,12 +89,24 @@ def _with_pool(run: DetectorRun, teacher: DetectorCandidate) -> TrainingResult:
     student = strategy.train(teacher.first)
     taught = sum(bool(image.pseudo_labels) for image in strategy.learned)
     use = judge_pool(run, teacher, student, len(strategy.learned) or len(pool), taught)
-    best, validated = teacher, teacher.validation_predictions()
-    if student and use.kept:
-        # A student is surer than its teacher, so the usual threshold would be too low for it.
-        best = student
-        validated = student.validation_predictions() or student.predict(run.splits.train)
-    return replace(_result(best, validated), pool=use, pseudo_labels=strategy.pseudo_labels)
+    result = (
+        _student_result(teacher, student) if student and use.kept else _cross_validated(teacher)
+    )
+    return replace(result, pool=use, pseudo_labels=strategy.pseudo_labels)
+
+
+def _student_result(teacher: DetectorCandidate, student: DetectorCandidate) -> TrainingResult:
+    """Score a student on held-out images or, if they are too few, cross-validate its teacher."""
+    # A student is surer than its teacher, so the usual threshold would be too low for it.
+    validated = student.validation_predictions() or student.predict(student.method.run.splits.train)
+    result = _result(student, validated)
+    _, score = result.held_out.score(result.model.manifest.postprocess)
+    if score.value is not None or score.scored_on == "test":
+        return result
+    if not (folds := teacher.method.cross_validate(teacher.validation_predictions())):
+        return result
+    held_out = folds.predictions.with_note("they learned from the labels only")
+    return replace(result, held_out=held_out, curve=folds.curve)
 
 
 def _seconds(rounds: int, careful: bool, labels_only: float) -> float:

@@ -29,9 +29,10 @@ def distill_detector(run: DetectorRun, teacher: Model) -> TrainingResult:
     """Train a smaller detector on the teacher's boxes and any labels, and compare the two."""
     splits, classes, backbone = run.splits, run.classes, run.config.backbone.backbone
     if backbone is None and _is_tiny_yolo(teacher):
-        log.warning(
-            "The default student is larger than this model, and may be slower. For a faster one, "
-            "give the model itself as --student, with a smaller --size."
+        raise FewlabelError(
+            "this model is already smaller and faster than the default student, so distilling "
+            "would gain nothing. To trade accuracy for speed, give the model itself as --student, "
+            "with a smaller --size."
         )
     pool = run.pool_for(teacher, _MOST_IMAGES)
     if not (pool or splits.train):

@@ -154,11 +154,15 @@ def best_threshold(
 
 
 def ap_with_weights(
-    truths: Sequence[Annotation], found: Sequence[Detections], classes: Sequence[str], cap: int
+    truths: Sequence[Annotation],
+    found: Sequence[Detections],
+    classes: Sequence[str],
+    cap: int,
+    overlaps: Sequence[float] = _OVERLAPS,
 ) -> Callable[[np.ndarray], float]:
-    """Return a function from how often each image counts to COCO's AP."""
-    matches = match(truths, found, classes, _OVERLAPS)
-    curves = [PrecisionRecallCurves(matches, level, cap) for level in range(len(_OVERLAPS))]
+    """Return a function from how often each image counts to the AP over these IoUs."""
+    matches = match(truths, found, classes, overlaps)
+    curves = [PrecisionRecallCurves(matches, level, cap) for level in range(len(overlaps))]
     return lambda weights: _mean(np.array([at_level.aps(weights) for at_level in curves]))
 
 

@@ -116,7 +116,7 @@ class PseudoLabeler:
             for _, result in results:
                 if isinstance(result, UnreadableImage):
                     raise sample.changed(result)
-                found.append(result[0])
+                found.append(result.found)
             answers.append(fuse_boxes(found, overlap))
             if len(answers) >= _FEWEST and budget.is_spent:
                 break
@@ -142,7 +142,7 @@ class MirroredEngine:
 
         for item, outputs in self.engine.run(items, mirrored, repeatable=repeatable):
             if isinstance(outputs, Outputs):
-                boxes, scores = outputs.arrays
+                boxes, scores = outputs.arrays[:2]
                 x1, y1, x2, y2 = boxes.T
                 boxes = np.column_stack([1 - x2, y1, 1 - x1, y2])
                 outputs = replace(outputs, arrays=[boxes, scores])

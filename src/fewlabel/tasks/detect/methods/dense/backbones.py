@@ -20,8 +20,9 @@ from fewlabel.tasks.detect.methods.dense.network import FeatureMaps
 from fewlabel.tasks.detect.run import DetectorRun
 
 # Of a transformer beside a convolutional network, where it takes most of the prediction time.
-_PATCHES, _SKIPPED_BLOCKS = 150, 2
-_SHARPER = 1.7  # times the side of its image, in a teacher
+_FEWEST_PATCHES, _MOST_PATCHES, _SKIPPED_BLOCKS = 200, 420, 2
+_PATCHES_ACROSS = 2  # a small object, if the limits allow it
+_SHARPER = 1.3  # times the side of its image, in a teacher
 _WIDTH = 64
 
 
@@ -37,8 +38,12 @@ def headless_network(run: DetectorRun, geometry: InputGeometry) -> Network:
     changes = {"width": width, "height": height, "fit": fit, "interpolation": "bilinear"}
     changes["colour_profiles"] = run.colour_profiles
     preprocessing = backbone.preprocessing.model_copy(update=changes)
+    old = run.start.network.architecture if run.start else None
+    joins = old.joins_maps if isinstance(old, DenseDetector) else True  # or its head would not fit
     architecture = DenseDetector(
-        sources=_sources(backbone, geometry),
+        sources=_sources(backbone, geometry, joins),
+        joins_maps=joins,
+        describes_image=True,
         stride=geometry.stride,
         width=_WIDTH,
         classes=len(run.classes),
@@ -68,26 +73,37 @@ def with_sharper_transformer(headless: Network) -> Network | None:
     return replace(headless, architecture=architecture.model_copy(update={"sources": sources}))
 
 
-def _sources(backbone: Network, geometry: InputGeometry) -> tuple[MapSource, ...]:
+def _sources(backbone: Network, geometry: InputGeometry, joins: bool) -> tuple[MapSource, ...]:
     paired = any(tower.taps for tower in backbone.towers) and len(backbone.towers) > 1
-    strides = [s for s in (4, 8, 16, 32) if geometry.stride <= s <= (16 if paired else 32)]
+    finest = geometry.stride // 2 if joins else geometry.stride
+    strides = [s for s in (4, 8, 16, 32) if finest <= s <= (16 if paired else 32)]
     sources = []
     for tower, module in zip(backbone.towers, build_trunk(backbone).towers, strict=True):
         net: Any = module.net
         if tower.taps:
             patch = net.patch_embed.patch_size[0]
-            scale = min(1, patch * math.sqrt(_PATCHES / math.prod(geometry.size))) if paired else 1
+            scale = _transformer_scale(geometry, patch) if paired else 1
             block = len(net.blocks) - 1 - _SKIPPED_BLOCKS * paired
-            sources.append(MapSource(tower=tower, scale=scale, block=block))
+            earlier = ((block + 1) // 2,) if joins and block > 1 else ()
+            sources.append(MapSource(tower=tower, scale=scale, block=block, earlier_blocks=earlier))
         else:
             sources.append(MapSource(tower=tower, modules=find_maps(net, tower.channels, strides)))
     return tuple(sources)
 
 
+def _transformer_scale(geometry: InputGeometry, patch: int) -> float:
+    """Return the share of the input's side that a transformer sees: more for smaller objects."""
+    least, most = (
+        patch * math.sqrt(patches / math.prod(geometry.size))
+        for patches in (_FEWEST_PATCHES, _MOST_PATCHES)
+    )
+    return min(1, most, max(least, _PATCHES_ACROSS * patch / geometry.small_side))
+
+
 def _backbone(run: DetectorRun) -> Network:
     if run.start:
         old = run.start.network
-        tensors = {name: t for name, t in old.tensors.items() if not name.startswith("dense.")}
+        tensors = {name: t for name, t in old.tensors.items() if name.startswith("towers.")}
         return Network(Towers(towers=old.towers), old.preprocessing, tensors)
     request = replace(run.backbone_request, size=None)
     if request.backbone is None:

@@ -13,12 +13,11 @@ from fewlabel.tasks.detect.postprocess import LONGEST_IN_TILES, Tiling
 from fewlabel.tasks.detect.targets import objects_of
 
 # The side of a small object in the network's input, in px.
-_COMFORTABLE, _IN_TILES, _LEAST = 24, 18, 12
+_COMFORTABLE, _IN_TILES, _LEAST = 28, 18, 12
 # The side of a square with the input's area.
-_SMALLEST, _USUAL, _LARGEST = 288, 416, 640
-_LIGHT_SHARE = 2 / 3
+_SMALLEST, _USUAL, _LARGEST, _TILE = 288, 512, 640, 416
+_LIGHT_SHARE, _USUAL_LIGHT = 2 / 3, 416
 _VIEW = 320
-LEAST_VISIBLE = 0.8  # of a box's area in a crop, for it to count as an object
 
 
 @dataclass(frozen=True)
@@ -52,14 +51,14 @@ def choose_geometry(
     native = 1 / np.median(scales)
 
     share = _LIGHT_SHARE if light else 1
-    side = min(share * max(_COMFORTABLE / small, _SMALLEST), _USUAL)
+    side = min(share * max(_COMFORTABLE / small, _SMALLEST), _USUAL_LIGHT if light else _USUAL)
     side = min(max(side, min(_LEAST / small, _LARGEST)), max(2 * native, 128))
     tiling = None
     if longer_side:
         side = longer_side / shape.max()
     elif side * small < 0.99 * _LEAST and native > 1.2 * side:
         tiling, small, large = _tiles(samples)
-        side, shape, stretch = max(_USUAL, 2 * tiling.overlap + 32), np.ones(2), False
+        side, shape, stretch = max(_TILE, 2 * tiling.overlap + 32), np.ones(2), False
         small, large = small / side, large / side
     width, height = (32 * max(1, round(length / 32)) for length in (side * shape).tolist())
     view = max(_VIEW, 32 * math.ceil(1.5 * large * side / 32))

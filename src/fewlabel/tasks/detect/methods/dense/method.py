@@ -1,8 +1,9 @@
 """Training the default detector: embed augmented views once, then train a head on their maps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -15,21 +16,36 @@ from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.plan import Stage, loss_curve
-from fewlabel.progress import track
+from fewlabel.pipeline.subset import Subset
+from fewlabel.progress import log, track
+from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import Network, Tensors, prefixed
 from fewlabel.tasks.detect.architecture import DenseDetector
-from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
+from fewlabel.tasks.detect.augmented_views import (
+    AugmentedViews,
+    dense_augmentation,
+)
 from fewlabel.tasks.detect.candidate import DetectorMethod
+from fewlabel.tasks.detect.held_out import BoxPredictions, CrossValidation, predict_boxes
 from fewlabel.tasks.detect.methods.dense.backbones import headless_network, with_sharper_transformer
+from fewlabel.tasks.detect.methods.dense.cross_validation import cross_validate
 from fewlabel.tasks.detect.methods.dense.head import DenseHead
-from fewlabel.tasks.detect.methods.dense.input_geometry import LEAST_VISIBLE
-from fewlabel.tasks.detect.methods.dense.network import DenseModule, FeatureMaps
+from fewlabel.tasks.detect.methods.dense.network import DenseModule, FeatureMaps, RememberedMaps
 from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, ViewFeatures, embed_views
-from fewlabel.tasks.detect.methods.dense.plan import closing_seconds, plan_dense
+from fewlabel.tasks.detect.methods.dense.plan import (
+    FOLD_SHARE,
+    closing_seconds,
+    described_images,
+    plan_dense,
+)
+from fewlabel.tasks.detect.methods.dense.prototypes import fit_gate
 from fewlabel.tasks.detect.methods.dense.warm_start import dense_geometry, initial_head
 from fewlabel.tasks.detect.postprocess import BoxPostprocess, Suppression
 from fewlabel.tasks.detect.run import DetectorRun
+from fewlabel.tasks.detect.turns import lie_at_any_angle
+from fewlabel.tasks.detect.unfamiliar import with_exemplars
+from fewlabel.training.images import MEMORY
 from fewlabel.training.objective import Learner
 from fewlabel.training.schedule import Schedule
 
@@ -54,9 +70,13 @@ class DenseMethod(DetectorMethod):
         self._headless = headless_network(run, self._geometry)
         assert isinstance(self._headless.architecture, DenseDetector)
         self._architecture = self._headless.architecture
-        # Kept for students: the views of `labeled` and `holdout`, and how they were standardised.
+        augmentation, samples = run.augmentation.choose(), run.labeled + run.holdout
+        turns = augmentation.flips and lie_at_any_angle(samples, run.splits.window, run.seed)
+        self._policy = dense_augmentation(augmentation, turns)
+        # Kept for students: the views of each fold and of the holdout, and their standardisation.
         self._labeled: list[list[ViewFeatures]] = []
         self._statistics: Tensors = {}
+        self._maps = RememberedMaps(FeatureMaps(self._headless, self._headless.preprocessing))
 
     def plan(self) -> Stage:
         return plan_dense(self.run, self._geometry, self._architecture)
@@ -75,31 +95,55 @@ class DenseMethod(DetectorMethod):
                 headless, head, [run.pseudo_labeled], _PSEUDO_LABELED, count, embedding
             )
         else:
-            labeled = [run.labeled, run.holdout]
+            labeled = [*([fold.samples for fold in run.folds] or [run.labeled]), run.holdout]
             self._labeled = self._embed(
                 headless, head, labeled, _LABELED, count, embedding, is_blank
             )
             self._statistics, self._schedule = tensors_of(head.standardize), schedule
 
-        own, holdout = self._labeled
+        own, holdout = list(chain(*self._labeled[:-1])), self._labeled[-1]
         early, late = own + pseudo_labeled, own + holdout + pseudo_labeled
         if pseudo_labeled and not run.extended:
             # The teacher never saw the holdout images, so its boxes must not drown what they add.
             late = own + 2 * holdout + pseudo_labeled[: round(_LATE_PSEUDO_LABELED * len(own))]
         phases = [(early, _FIRST_SHARE, 1.0), (late, 1 - _FIRST_SHARE, _LATER_RATE)]
+        phases = phases if holdout else [(early, 1.0, 1.0)]
         losses: list[float] = []
-        for number, (views, share, rate) in enumerate(phases if holdout else [(early, 1.0, 1.0)]):
+        for number, (views, share, rate) in enumerate(phases):
             name, phase = f"{headless.key}-{number}", budget if number else budget.share(share)
             part = schedule.scaled(math.ceil(schedule.steps * share), rate)
             losses += self._train_head(head, views, part, name, phase)
-            yield self._model(headless, head, losses)
+            if number + 1 < len(phases):
+                yield self._model(headless, head, losses)
+        yield self._last_model(head, losses)
+
+    def uncompiled_engine(self, model: Model) -> Engine:
+        return self.run.uncompiled_engine(model, DenseModule(model.network, self._maps).eval())
+
+    def cross_validate(self, holdout: BoxPredictions) -> CrossValidation | None:
+        run = self.run
+        if not run.cross_validates:
+            return None
+        log.info("Cross-validating, so that every labeled image counts toward the score.")
+        schedule = self._schedule.scaled(math.ceil(self._schedule.steps * FOLD_SHARE))
+
+        def fit_and_predict(learned: Sequence[int], images: Subset) -> BoxPredictions:
+            head, _ = initial_head(self._architecture, None, schedule.seed)
+            load_tensors(head.standardize, self._statistics)
+            views = [view for number in learned for view in self._labeled[number]]
+            name = f"{self._headless.key}-folds-{''.join(map(str, learned))}"
+            self._train_head(head, views, schedule, name, run.budget)
+            model = self._model(self._headless, head, [])
+            return predict_boxes(model, self.uncompiled_engine(model), images, run.classes)
+
+        return cross_validate([*run.folds, holdout.subset], holdout, fit_and_predict)
 
     def second_opinion(self, model: Model, budget: Budget) -> Model:
         """Tune the head briefly to a transformer that sees a larger image: slower, and better."""
         if not (headless := with_sharper_transformer(self._headless)):
             return model
         head, _ = initial_head(self._architecture, model, self._schedule.seed)
-        count = min(_OPINION_VIEWS, len(self._labeled[0]))
+        count = min(_OPINION_VIEWS, sum(map(len, self._labeled[:-1])))
         embedding = budget.share(0.5)
         (views,) = self._embed(headless, head, [self.run.labeled], _OPINION, count, embedding)
         steps = math.ceil(self._schedule.steps * _OPINION_SHARE)
@@ -129,28 +173,33 @@ class DenseMethod(DetectorMethod):
         budget: Budget,
         set_statistics: bool = False,
     ) -> list[list[ViewFeatures]]:
-        """Embed `count` views in all, and return those of each of one or two `parts`."""
-        run, geometry, first = self.run, self._geometry, len(parts[0])
-        policy = BoxAugmentation(
-            least_visible=LEAST_VISIBLE, augmentation=run.augmentation.choose()
-        )
-        policy = policy.stronger() if stream == _PSEUDO_LABELED else policy
+        """Embed `count` views in all, and return those of each part. No view mixes parts."""
+        run, geometry = self.run, self._geometry
+        policy = self._policy.stronger() if stream == _PSEUDO_LABELED else self._policy
         rule = headless.preprocessing
-        sources = [
-            AugmentedViews(samples, run.classes, rule, policy, geometry.tiling, geometry.view)
-            for samples in parts
+        sources = {
+            part: AugmentedViews(
+                samples,
+                run.classes,
+                rule,
+                policy,
+                geometry.tiling,
+                geometry.view,
+                MEMORY // len(parts),
+            )
+            for part, samples in enumerate(parts)
             if samples
-        ]
-        shuffled = np.random.default_rng(run.seed).permutation(sum(map(len, parts)))
+        }
+        images = [(part, index) for part, own in enumerate(parts) for index in range(len(own))]
+        shuffled = np.random.default_rng(run.seed).permutation(len(images))
         order = np.resize(shuffled, count)
         if geometry.tiling:  # several views for each decoding of a large image
             order = order.repeat(4)[:count]
         order[0] = 0  # whatever a deadline cuts, there is a view to train on
 
         def make(number: int) -> tuple[np.ndarray, np.ndarray]:
-            second = bool(order[number] >= first)
-            random = np.random.default_rng([run.seed, stream, number])
-            return sources[second].view(int(order[number]) - second * first, random)
+            part, index = images[order[number]]
+            return sources[part].view(index, np.random.default_rng([run.seed, stream, number]))
 
         width, height = geometry.view
         rule = rule.model_copy(update={"width": width, "height": height})
@@ -158,10 +207,32 @@ class DenseMethod(DetectorMethod):
         results = embed_views(made, FeatureMaps(headless, rule), head, run, set_statistics)
         embedded: list[list[ViewFeatures]] = [[] for _ in parts]
         for number, view in enumerate(track(results, "Embedding", count, "views")):
-            embedded[bool(order[number] >= first)].append(view)
+            embedded[images[order[number]][0]].append(view)
             if number % 32 == 31 and budget.is_spent:
                 break
         return embedded
+
+    def _last_model(self, head: DenseHead, losses: list[float]) -> Model:
+        """Return the model with its two guards against things that are none of its classes."""
+        run, network = self.run, self._headless
+        # A base model's classes may have no example here, and a student learns its teacher's doubt.
+        if not run.base_model and (gate := fit_gate(self._labeled, run.seed)):
+            network = replace(
+                network,
+                architecture=self._architecture.model_copy(
+                    update={"prototypes": len(gate.prototypes)}
+                ),
+                tensors={**network.tensors, **prefixed("gate.", tensors_of(gate))},
+            )
+        model = self._model(network, head, losses)
+        old = run.extended and run.extended.exemplars
+        if run.extended and not (old and run.start):
+            return model  # nothing tells which images the old model learned
+        images = run.validator.train
+        if run.base_model:  # its images include the pool
+            images = Subset(run.labeled, np.arange(len(run.labeled)))
+        images = images.shuffled(run.seed)[: described_images(run, self._geometry)]
+        return with_exemplars(model, self.uncompiled_engine(model), images, old)
 
     def _model(self, headless: Network, head: DenseHead, losses: list[float]) -> Model:
         network = replace(
@@ -174,4 +245,5 @@ class DenseMethod(DetectorMethod):
         postprocess = BoxPostprocess(
             suppression=Suppression(overlap=_OVERLAP), tiling=self._geometry.tiling
         )
-        return self.run.model(network, postprocess, {"losses": loss_curve(losses)})
+        history = {"losses": loss_curve(losses), "turns": self._policy.turns}
+        return self.run.model(network, postprocess, history)

@@ -4,15 +4,19 @@ import math
 
 import numpy as np
 
+from fewlabel.checks.distance_limit import FEWEST_DISTANCES
 from fewlabel.pipeline.plan import Stage
 from fewlabel.tasks.detect.architecture import DenseDetector
 from fewlabel.tasks.detect.methods.dense.input_geometry import InputGeometry, tiles_in
 from fewlabel.tasks.detect.run import DetectorRun
 
 _MAP_BYTES = 2 << 30
-_PASSES = 16  # over the views
+_PASSES = 12  # over the views
 _MOST_STUDENT_VIEWS = 800
 _STUDENT_SHARE = 0.75  # of the steps, since it starts from its teacher
+FOLD_SHARE = 0.22  # of the steps, for each head of cross-validation and of the curve
+_FOLD_HEADS = 6
+_DESCRIBED, _DESCRIBED_IN_BUDGET = 60, 20  # images or tiles, whose features the model keeps
 _RATES = {"muon": (0.01, 0.05), "adamw": (0.015, 0.05), "sgd": (0.02, 1e-4)}
 # Seconds on the reference machine.
 _VIEW_SECONDS, _CELL_SECONDS, _COMPILE_SECONDS = 1 / 90e9, 4.5e-6, 8
@@ -40,6 +44,9 @@ def plan_dense(run: DetectorRun, geometry: InputGeometry, architecture: DenseDet
     schedule = options.schedule(
         _RATES, 0, steps=steps, batch_size=batch_size, warmup=0.03, seed=run.seed
     )
+    validating = 0.0
+    if run.cross_validates and not run.splits.unlabeled:
+        validating = _FOLD_HEADS * FOLD_SHARE * shown * shown_seconds
     where = (
         f"tiles, at {geometry.tiling.scale:.2f} of full size" if geometry.tiling else "the input"
     )
@@ -49,7 +56,7 @@ def plan_dense(run: DetectorRun, geometry: InputGeometry, architecture: DenseDet
         size=max(geometry.size),
         why=f"Small objects are {geometry.small_side:.0f} px in {where}; "
         f"the stride is {geometry.stride}.",
-        seconds=work * share + closing,
+        seconds=work * share + closing + validating,
         schedule=schedule,
         settings={
             "views": max(16, round(views * share)),
@@ -63,7 +70,14 @@ def closing_seconds(
 ) -> float:
     """Estimate the time for compiling, choosing the threshold and scoring."""
     compiling = _COMPILE_SECONDS if run.compiles or not run.holdout else 1
-    return compiling + run.scored * _tiles(run, geometry) * _image_seconds(run, architecture)
+    images = run.scored + min(described_images(run, geometry), len(run.labeled + run.holdout))
+    return compiling + images * _tiles(run, geometry) * _image_seconds(run, architecture)
+
+
+def described_images(run: DetectorRun, geometry: InputGeometry) -> int:
+    """Return how many training images may stand for all, to tell which images are unlike them."""
+    inputs = _DESCRIBED if run.config.run.budget is None else _DESCRIBED_IN_BUDGET
+    return max(FEWEST_DISTANCES, round(inputs / _tiles(run, geometry)))
 
 
 def _image_seconds(run: DetectorRun, architecture: DenseDetector) -> float:
