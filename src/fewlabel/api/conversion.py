@@ -6,7 +6,8 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
+from fewlabel.api.inputs import PathLike, as_path
+from fewlabel.api.models import Predictor, as_predictor
 from fewlabel.data.text_files import text_encoding
 from fewlabel.errors import FewlabelError
 from fewlabel.report.model_page import model_page

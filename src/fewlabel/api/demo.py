@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from fewlabel.api.models import PathLike, as_path, load
+from fewlabel.api.inputs import PathLike, as_path
+from fewlabel.api.models import load
 from fewlabel.api.trained import Trained
 from fewlabel.api.training import train
 from fewlabel.data.files import OUTPUT_MARKER

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
+from fewlabel.api.inputs import PathLike, as_path
+from fewlabel.api.models import Predictor, as_predictor
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.feature_cache import CachedEngine
 from fewlabel.data.dataset import Dataset, Sample

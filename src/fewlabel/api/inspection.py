@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor
+from fewlabel.api.inputs import PathLike, as_path
+from fewlabel.api.models import Predictor, as_predictor
 from fewlabel.checks.records import Checks
 from fewlabel.data.channel_statistics import Triple, channel_statistics
 from fewlabel.data.dataset import SPLITS, SplitSource

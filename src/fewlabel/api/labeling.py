@@ -9,7 +9,8 @@ from pathlib import Path
 
 from fewlabel.active_learning.candidates import embedder_for
 from fewlabel.active_learning.known_labels import read_given_labels
-from fewlabel.api.models import PathLike, Predictor, as_backbone, as_path, samples_of
+from fewlabel.api.inputs import PathLike, as_path, samples_of
+from fewlabel.api.models import Predictor, as_backbone
 from fewlabel.data.dataset import Sample
 from fewlabel.data.read import Data, as_sources, same_file_test
 from fewlabel.data.read_options import ReadOptions

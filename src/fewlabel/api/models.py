@@ -1,21 +1,26 @@
 """Using a model: loading, predicting, saving and exporting."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import tee
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
-from PIL import Image
-
+from fewlabel.api.inputs import (
+    Channels,
+    Images,
+    PathLike,
+    as_path,
+    is_live,
+    sources_of,
+    with_frames,
+)
 from fewlabel.backbones.engines import open_engine
 from fewlabel.backbones.feature_cache import with_cached_features
-from fewlabel.data.dataset import Sample
-from fewlabel.data.files import find_images
 from fewlabel.data.images.decode import Source
-from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.devices import choose_device
 from fewlabel.distributed import sharded_map
 from fewlabel.errors import FewlabelError
@@ -27,9 +32,6 @@ from fewlabel.runtime.prediction import Prediction, predictions
 from fewlabel.store.exported import Exported
 from fewlabel.store.folder import load_model, save_model
 from fewlabel.store.private_folder import REPORT
-
-PathLike = str | os.PathLike[str]
-Images = PathLike | Source | Iterable[PathLike | Source]
 
 
 class Predictor:
@@ -62,18 +64,64 @@ class Predictor:
             return CascadeEngine(light, first, engine)
         return engine
 
-    def predict(self, images: Images, *, threshold: float | None = None) -> list[Prediction]:
-        """Return a prediction for each image of files, folders, Pillow images or arrays."""
-        return list(self.stream(images, threshold=threshold))
+    def predict(
+        self,
+        images: Images,
+        *,
+        threshold: float | None = None,
+        channels: Channels = "rgb",
+        every: int = 1,
+        classes: Sequence[str] | None = None,
+        iou: float | None = None,
+        across_classes: bool = False,
+    ) -> list[Prediction]:
+        """Return a prediction for each image, and for one frame in `every` of each video.
 
-    def stream(self, images: Images, *, threshold: float | None = None) -> Iterator[Prediction]:
-        """Yield what `predict` returns, one at a time."""
-        return self.answers(sources_of(images), threshold)
+        Give `channels="bgr"` for OpenCV's arrays. `classes`, `iou` and `across_classes` are a
+        detector's; see docs/predict.md.
+        """
+        sources = with_frames(sources_of(images, channels), every)
+        answers = self.adjusted(classes, iou, across_classes).answers(sources, threshold)
+        # The list must not hold a whole video, nor all that a generator has made.
+        return [each.without_pixels(keep_given=not is_live(images)) for each in answers]
+
+    def stream(
+        self,
+        images: Images,
+        *,
+        threshold: float | None = None,
+        channels: Channels = "rgb",
+        every: int = 1,
+        classes: Sequence[str] | None = None,
+        iou: float | None = None,
+        across_classes: bool = False,
+    ) -> Iterator[Prediction]:
+        """Yield what `predict` returns, one at a time.
+
+        Each item of a generator, such as a camera's frame, is answered before the next is taken.
+        """
+        predictor = self.adjusted(classes, iou, across_classes)
+        for part in images if is_live(images) else [images]:  # type: ignore[union-attr]
+            yield from predictor.answers(with_frames(sources_of(part, channels), every), threshold)
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
         """Yield a prediction for each single image. In a process group, each computes a part."""
         work = partial(predictions, self.model, self.engine, threshold=threshold)
-        return sharded_map(work, sources)
+        to_answer, to_keep = tee(sources)
+        for prediction in sharded_map(work, to_answer):
+            yield prediction.with_image(next(to_keep), self.manifest.preprocessing.window)
+
+    def adjusted(
+        self, classes: Sequence[str] | None, iou: float | None, across_classes: bool
+    ) -> "Predictor":
+        """Return a predictor on the same engine that keeps or suppresses other boxes."""
+        if classes is None and iou is None and not across_classes:
+            return self
+        wanted = [classes] if isinstance(classes, str) else classes
+        postprocess = self.manifest.postprocess.adjusted(self.classes, wanted, iou, across_classes)
+        other = copy(self)
+        other.model, other.engine = self.model.with_manifest(postprocess=postprocess), self.engine
+        return other
 
     def __getstate__(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in ("model", "precision", "device")}
@@ -125,11 +173,6 @@ def export(
     raise FewlabelError(f"cannot tell the format of {path}. End it in .onnx, .pth or .weights.")
 
 
-def as_path(path: PathLike) -> Path:
-    """Return a path with its `~` expanded."""
-    return (path if isinstance(path, Path) else Path(path)).expanduser()
-
-
 def paths_among(*arguments: object) -> list[Path]:
     """Return the arguments that are paths, and the paths in those that are lists."""
     lists = (one if isinstance(one, list | tuple) else [one] for one in arguments)
@@ -145,30 +188,3 @@ def as_backbone(backbone: object) -> object:
 def as_predictor(model: PathLike | Predictor) -> Predictor:
     """Return a predictor as it is, or load one from a folder."""
     return model if isinstance(model, Predictor) else load(model)
-
-
-def samples_of(images: Images) -> list[Sample]:
-    """Return the images as unlabeled samples, whatever their folders are called."""
-    samples = [
-        Sample(source, source.as_posix() if isinstance(source, Path) else f"image {index}", None)
-        for index, source in enumerate(sources_of(images, find_pictures))
-    ]
-    if len(samples) == 1 and isinstance(path := samples[0].source, Path) and not path.exists():
-        raise FewlabelError(f"{path} does not exist. Give a folder of images.")
-    if not samples:
-        place = f" in {images}" if isinstance(images, str | os.PathLike) else ""
-        raise FewlabelError(f"there are no images{place}.")
-    return samples
-
-
-def sources_of(
-    images: Images, find: Callable[[Path], Iterable[Path]] = lambda path: find_images([path])
-) -> Iterator[Source]:
-    """Yield single images. `find` lists those of a path, and a 4-D array is a batch."""
-    is_array = isinstance(images, np.ndarray) and images.ndim != 4
-    alone = is_array or isinstance(images, str | os.PathLike | Image.Image)
-    for image in [images] if alone else images:  # type: ignore[union-attr]
-        if isinstance(image, str | os.PathLike):
-            yield from find(as_path(image))
-        else:
-            yield image  # type: ignore[misc]

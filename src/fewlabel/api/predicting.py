@@ -1,15 +1,15 @@
 """Predicting into a file or folder."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from pathlib import Path
+from itertools import chain
 
-from fewlabel.api.models import PathLike, Predictor, as_path, as_predictor, sources_of
+from fewlabel.api.inputs import PathLike, as_path, files_of, is_video, with_frames
+from fewlabel.api.models import Predictor, as_predictor
 from fewlabel.api.resuming import PredictionJournal
-from fewlabel.data.images.decode import Source
+from fewlabel.data.video.frames import check_every
 from fewlabel.distributed import on_rank_zero, process_group, rank
-from fewlabel.errors import FewlabelError
-from fewlabel.report.prediction_files import write_predictions
+from fewlabel.report.prediction_files import choose_format, inputs_for, write_predictions
 from fewlabel.runtime.prediction import Prediction
 
 
@@ -20,32 +20,36 @@ def predict_to(
     *,
     format: str | None = None,
     threshold: float | None = None,
+    every: int = 1,
+    classes: Sequence[str] | None = None,
+    iou: float | None = None,
+    across_classes: bool = False,
     overwrite: bool = False,
     watch: Callable[[Iterator[Prediction]], Iterator[Prediction]] = iter,
 ) -> None:
-    """Write the answers for image files and folders. Without a `format`, the suffix tells it.
+    """Write the answers for images, videos and folders. Without a `format`, the suffix tells it.
 
     `watch` is given the predictions and passes them on, to print them or show progress.
-    If it is interrupted, the same call goes on where it stopped.
+    If it is interrupted, the same call goes on where it stopped, but begins videos anew.
     """
     with process_group():
-        predictor, target = as_predictor(model), as_path(output)
-        paths = on_rank_zero(lambda: list(dict.fromkeys(map(_file, sources_of(images)))))
+        predictor = as_predictor(model).adjusted(classes, iou, across_classes)
+        check_every(every)
+        target = as_path(output)
+        chosen = choose_format(predictor.model, target, format)
+        paths = on_rank_zero(lambda: inputs_for(chosen, list(dict.fromkeys(files_of(images)))))
+        stills = [path for path in paths if not is_video(path)]
+        of_videos = predictor.answers(with_frames(filter(is_video, paths), every), threshold)
         journal = PredictionJournal(predictor, threshold, target)
-        done = on_rank_zero(lambda: journal.find_saved(paths))
+        done = on_rank_zero(lambda: journal.find_saved(stills))
         if rank():  # it computes its part, and rank 0 writes all
-            missing = (path for path, is_done in zip(paths, done, strict=True) if not is_done)
-            for _ in predictor.answers(missing, threshold):
+            missing = (path for path, is_done in zip(stills, done, strict=True) if not is_done)
+            for _ in chain(predictor.answers(missing, threshold), of_videos):
                 pass
             return
-        with closing(journal.predictions(paths, done)) as predictions:
+        with closing(journal.predictions(stills, done)) as of_stills:
+            predictions = watch(chain(of_stills, of_videos))
             write_predictions(
-                watch(predictions), paths, predictor.model, target, format, overwrite, journal.key
+                predictions, paths, predictor.model, target, chosen, overwrite, journal.key, every
             )
         journal.discard()
-
-
-def _file(source: Source) -> Path:
-    if not isinstance(source, Path):
-        raise FewlabelError("only files can be written about. For images in memory, use predict.")
-    return source

@@ -71,7 +71,9 @@ class PredictionJournal:
 
     def _unpacked(self, path: Path, row: bytes) -> Prediction:
         size, output = json.loads(row)
-        return Prediction(path, self._predictor.model.task.output.from_json(output), tuple(size))
+        model = self._predictor.model
+        prediction = Prediction(path, model.task.output.from_json(output), tuple(size))
+        return prediction.with_image(path, model.manifest.preprocessing.window)
 
     def _rows(self, paths: list[Path]) -> list[bytes | None]:
         keys = [digest(file_stamp(path)) for path in paths]

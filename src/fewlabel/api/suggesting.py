@@ -11,16 +11,8 @@ from fewlabel.active_learning.batch_folder import write_batch
 from fewlabel.active_learning.candidates import has_features
 from fewlabel.active_learning.known_labels import read_given_labels, read_labels_in_folder
 from fewlabel.active_learning.suggestions import suggest_images
-from fewlabel.api.models import (
-    Images,
-    PathLike,
-    Predictor,
-    as_backbone,
-    as_path,
-    as_predictor,
-    paths_among,
-    samples_of,
-)
+from fewlabel.api.inputs import Images, PathLike, as_path, samples_of
+from fewlabel.api.models import Predictor, as_backbone, as_predictor, paths_among
 from fewlabel.data.dataset import Dataset
 from fewlabel.data.files import shared_folder
 from fewlabel.data.read import Data, as_sources, same_file_test
@@ -60,6 +52,7 @@ def suggest(
     model: PathLike | Predictor | None = None,
     classes: ClassNames | None = None,
     labeled: Data | Sequence[Data] = (),
+    every: int = 1,
     label_column: str | None = None,
     label_pattern: str | None = None,
     encoding: str | None = None,
@@ -86,7 +79,7 @@ def suggest(
     named = None if classes is None else read_class_names(classes)
     if guide and named:
         raise FewlabelError("this model has its own classes. Leave --classes out.")
-    samples = samples_of(images)
+    samples = samples_of(images, every)
     if output is not None:
         _check_output(as_path(output), [sample.source for sample in samples], overwrite)
     reading = ReadOptions(

@@ -1,5 +1,6 @@
 """What `train` and `distill` return."""
 
+import html
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fewlabel.pipeline.scoring import Metrics
 from fewlabel.report.comparison_text import distillation_text, extension_text, pool_text
 from fewlabel.report.text import score_text, skipped_text
 from fewlabel.runtime.manifest import Score
+from fewlabel.store.private_folder import REPORT
 from fewlabel.text import shown
 
 
@@ -26,6 +28,16 @@ class Trained:
     pool: PoolUse | None = None
     distillation: Distillation | None = None
     extension: Extension | None = None
+
+    def _repr_html_(self) -> str | None:
+        """Give a notebook the report, in a frame that keeps its styles and scripts apart."""
+        artifacts = self.model.model.artifacts
+        if not (report := artifacts.private.get(REPORT) or artifacts.report):
+            return None
+        page = html.escape(report.decode())
+        return (
+            f'<iframe sandbox="allow-scripts" width="100%" height="700" srcdoc="{page}"></iframe>'
+        )
 
     def summary(self, folder: Path) -> str:
         unscored_student = self.distillation and self.score.value is None

@@ -4,20 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from fewlabel.api.models import (
-    Images,
-    PathLike,
-    Predictor,
-    as_backbone,
-    as_predictor,
-    paths_among,
-    samples_of,
-)
+from fewlabel.api.inputs import Images, PathLike, samples_of
+from fewlabel.api.models import Predictor, as_backbone, as_predictor, paths_among
 from fewlabel.api.trained import Trained
 from fewlabel.api.training_job import TrainingJob, given_options
 from fewlabel.data.files import is_image_name
 from fewlabel.data.read import Data, as_sources
 from fewlabel.data.read_options import MissingLabels, ReadOptions
+from fewlabel.data.video.frames import is_video_name
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.config import (
     AugmentationConfig,
@@ -40,6 +34,7 @@ def train(
     output: PathLike | None = None,
     *,
     unlabeled: Images | None = None,
+    every: int = 1,
     test: Data | None = None,
     task: str | None = None,
     classes: ClassNames | None = None,
@@ -120,7 +115,7 @@ def train(
             classes=named,
         ),
     )
-    extra = None if unlabeled is None else samples_of(unlabeled)
+    extra = None if unlabeled is None else samples_of(unlabeled, every)
     return job.run(as_sources(data), test, extra, config, extended=extended)
 
 
@@ -130,6 +125,7 @@ def distill(
     output: PathLike | None = None,
     *,
     unlabeled: Images | None = None,
+    every: int = 1,
     test: Data | None = None,
     student: "PathLike | Predictor | nn.Module | None" = None,
     weights: PathLike | None = None,
@@ -175,14 +171,14 @@ def distill(
         ),
     )
     parts: Sequence[Any] = as_sources(images)  # type: ignore[arg-type]
-    extra = [] if unlabeled is None else samples_of(unlabeled)
+    extra = [] if unlabeled is None else samples_of(unlabeled, every)
     if loose := [part for part in parts if not _is_data(part)]:
-        extra += samples_of(loose if len(loose) > 1 else loose[0])
+        extra += samples_of(loose if len(loose) > 1 else loose[0], every)
     return job.run(list(filter(_is_data, parts)), test, extra or None, config, teacher=teacher)
 
 
 def _is_data(part: object) -> bool:
-    """Tell a folder or a file of labels from a single image."""
+    """Tell a folder or a file of labels from a single image or video."""
     if isinstance(part, str | os.PathLike):
-        return not is_image_name(str(part))
+        return not (is_image_name(str(part)) or is_video_name(str(part)))
     return isinstance(part, Mapping)

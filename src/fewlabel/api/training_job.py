@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fewlabel.api.models import PathLike, Predictor, as_path
+from fewlabel.api.inputs import PathLike, as_path
+from fewlabel.api.models import Predictor
 from fewlabel.api.trained import Trained
 from fewlabel.cache.entries import cache_root
 from fewlabel.cache.eviction import size_limit, trim

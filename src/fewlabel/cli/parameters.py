@@ -43,6 +43,7 @@ LabelPattern = Annotated[
 Encoding = Annotated[
     str | None, Option(help="The encoding of text files, such as cp1252. UTF-8 by default.")
 ]
+Every = Annotated[int, Option(help="Take one frame in so many from a video.")]
 Precisions = Literal["auto", "float32", "bf16", "int8"]
 Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import fewlabel
-from fewlabel.cli.parameters import Device, Json, Model, Overwrite, Precision
+from fewlabel.cli.parameters import Device, Every, Json, Model, Overwrite, Precision
 from fewlabel.errors import FewlabelError
 
 commands = typer.Typer()
@@ -16,28 +16,43 @@ commands = typer.Typer()
 @commands.command()
 def predict(
     model: Model,
-    inputs: Annotated[list[Path], Argument(help="Images, or folders of them.", metavar="INPUT...")],
+    inputs: Annotated[list[Path], Argument(help="Images, videos, or folders.", metavar="INPUT...")],
     as_json: Json = False,
     output: Annotated[
-        Path | None, Option("-o", "--output", help="A .csv, .json or .jsonl, or a folder.")
+        Path | None, Option("-o", "--output", help="A .csv, .json, .jsonl or .mp4, or a folder.")
     ] = None,
     format: Annotated[
         str | None,
-        Option(help="Where the suffix does not tell: pictures, jsonl, csv, coco, and so on."),
+        Option(help="Where the suffix does not tell: sorted, crops, masks, coco, and so on."),
     ] = None,
     threshold: Annotated[float | None, Option(help="The least confidence to report.")] = None,
+    every: Every = 1,
+    classes: Annotated[
+        str | None, Option(help="The classes that a detector reports, as cat,dog.")
+    ] = None,
+    iou: Annotated[
+        float | None, Option(help="The overlap at which a detector's box removes a weaker one.")
+    ] = None,
+    across_classes: Annotated[
+        bool, Option("--across-classes", help="Let a box remove those of other classes too.")
+    ] = False,
     precision: Precision = None,
     device: Device = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
-    """Label images with a model."""
+    """Label images or videos with a model."""
+    from fewlabel.api.inputs import files_of, is_video, with_frames
     from fewlabel.cli.printing import PredictionPrinter
-    from fewlabel.data.files import find_images
+    from fewlabel.data.video.frames import check_every, count_frames
 
+    check_every(every)
     predictor = fewlabel.load(model, precision=precision, device=device)
-    if not (paths := list(find_images(inputs))):
+    wanted = None if classes is None else _class_names(classes, predictor.classes)
+    predictor = predictor.adjusted(wanted, iou, across_classes)
+    if not (paths := files_of(inputs)):
         raise FewlabelError(f"there are no images in {', '.join(map(str, inputs))}.")
-    printer = PredictionPrinter(len(paths), as_json, must_finish=output is not None)
+    total = sum(count_frames(path, every) if is_video(path) else 1 for path in paths)
+    printer = PredictionPrinter(total, as_json, must_finish=output is not None)
     if output:
         fewlabel.predict_to(
             predictor,
@@ -45,12 +60,18 @@ def predict(
             output,
             format=format,
             threshold=threshold,
+            every=every,
             overwrite=overwrite,
             watch=printer.watch,
         )
     elif format:
         raise FewlabelError("--format needs -o.")
     else:
-        for _ in printer.watch(predictor.answers(paths, threshold)):
+        for _ in printer.watch(predictor.answers(with_frames(paths, every), threshold)):
             pass
     raise typer.Exit(printer.finish())
+
+
+def _class_names(text: str, known: tuple[str, ...]) -> list[str]:
+    """Split at commas, unless the whole text is a class's name."""
+    return [text] if text in known else [name.strip() for name in text.split(",")]

@@ -11,6 +11,7 @@ from fewlabel.cli.parameters import (
     Classes,
     Device,
     Encoding,
+    Every,
     Group,
     LabelColumn,
     LabelPattern,
@@ -47,6 +48,7 @@ def train(
     ],
     output: NewModel,
     unlabeled: Unlabeled = None,
+    every: Every = 1,
     test: Test = None,
     task: Task = None,
     classes: Classes = None,
@@ -108,6 +110,7 @@ def distill(
     images: Annotated[list[Path], Argument(help="Images, labeled or not.", metavar="IMAGES...")],
     output: NewModel,
     unlabeled: Unlabeled = None,
+    every: Every = 1,
     test: Test = None,
     student: Annotated[
         str | None, Option(help="A timm or torchvision name, or a model folder.")

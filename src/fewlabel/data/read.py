@@ -14,7 +14,7 @@ from fewlabel.data.formats.choose_format import read_annotation_file
 from fewlabel.data.images.decode import Source
 from fewlabel.data.label_set import MULTILABEL, LabelSet, as_multilabel, has_label_sets
 from fewlabel.data.layout.data_folder import read_data_folder
-from fewlabel.data.layout.groups import assign_groups
+from fewlabel.data.layout.groups import assign_groups, group_by_video
 from fewlabel.data.layout.mask_files import find_pictures
 from fewlabel.data.layout.missing_images import find_missing_images, is_missing
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset, rows_of
@@ -22,10 +22,11 @@ from fewlabel.data.layout.split_names import split_of_path
 from fewlabel.data.masks.pixel_values import MaskFile
 from fewlabel.data.masks.regions import DrawnMask
 from fewlabel.data.merge import merge
-from fewlabel.data.read_options import ReadOptions
+from fewlabel.data.read_options import NO_GROUPS, ReadOptions
 from fewlabel.data.tables.class_table import read_table_file
 from fewlabel.data.tables.sheet import TABLE_SUFFIXES, may_hold_labels
 from fewlabel.data.text_files import text_encoding
+from fewlabel.data.video.frames import is_video_name
 from fewlabel.errors import FewlabelError
 
 Data = str | os.PathLike[str] | Mapping[str, Sequence[Source | str]]
@@ -98,6 +99,8 @@ def _read_one(source: Data, options: ReadOptions, given: set[Path]) -> Dataset:
         raise FewlabelError(f"no images in {place}. JPEG, PNG, TIFF, WebP, BMP and HEIC are read.")
     if options.group and all(sample.group is None for sample in dataset.samples()):
         assign_groups(dataset, options.group)
+    if options.group != NO_GROUPS:
+        group_by_video(dataset)
     return dataset
 
 
@@ -108,6 +111,8 @@ def _read_path(path: Path, options: ReadOptions, given: set[Path]) -> Dataset:
         raise FewlabelError(f"{path} does not exist. Give a folder of images or a CSV file.")
     if boxes := read_annotation_file(path, options):
         return boxes
+    if is_video_name(path.name):
+        raise FewlabelError(f"{path} is a video, which has no labels. Give it with --unlabeled.")
     suffix = path.suffix.lower()
     if suffix in (*TABLE_SUFFIXES, ".txt"):
         return read_table_file(path, options)

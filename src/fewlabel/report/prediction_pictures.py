@@ -9,12 +9,10 @@ from pathlib import Path
 from fewlabel.atomic_write import DRAFT, replacing
 from fewlabel.cache import digest, file_digest, file_stamp
 from fewlabel.data.files import OUTPUT_MARKER, relative_name, shared_folder
-from fewlabel.data.images.decode import decode
 from fewlabel.data.writing.output_folder import read_marker, unchanged_test, write_marker
 from fewlabel.data.writing.overwrite import check_replaceable
 from fewlabel.errors import FewlabelError
 from fewlabel.parallel import thread_map
-from fewlabel.runtime.manifest import Manifest
 from fewlabel.runtime.prediction import Prediction
 
 _UNFINISHED = ".fewlabel-unfinished"
@@ -54,7 +52,6 @@ class _Journal:
 def write_pictures(
     predictions: Iterable[Prediction],
     paths: Sequence[Path],
-    manifest: Manifest,
     output: Path,
     overwrite: bool,
     run: str,
@@ -73,9 +70,9 @@ def write_pictures(
         target, source = targets[prediction.path], digest(file_stamp(prediction.path))
         if journal.sources.get(target) == source:
             return
-        image = decode(prediction.path, window=manifest.preprocessing.window).image
+        picture = prediction.plot()
         with replacing(target, durable=False) as draft:
-            prediction.output.draw(image).save(draft, quality=90)
+            picture.save(draft, quality=90)
             # The user may have saved it meanwhile.
             check_replaceable(output, [target], journal.is_unchanged, overwrite=True)
             journal.note(target, file_digest(draft), source)

@@ -42,4 +42,6 @@ def prediction_line(prediction: Prediction) -> str:
     """Return the line that `predict` prints for an image."""
     output = prediction.output
     answer = output.fields_shown() if output else [f"error: {prediction.error}"]
+    if prediction.frame is not None:
+        answer = [f"frame {prediction.frame}", f"{prediction.seconds:.2f} s", *answer]
     return "\t".join(map(shown, [prediction.path, *answer]))

@@ -132,6 +132,16 @@ class Postprocess(Record):
     def with_threshold(self, threshold: float) -> Self:
         raise FewlabelError("this model is scored without a threshold. Leave it out.")
 
+    def adjusted(
+        self,
+        names: Sequence[str],
+        classes: Sequence[str] | None,
+        iou: float | None,
+        across_classes: bool,
+    ) -> Self:
+        """Return one that keeps only `classes` of the model's `names`, and suppresses otherwise."""
+        raise FewlabelError("--classes, --iou and --across-classes are for detectors.")
+
     def is_sure(self, model: "Model", outputs: list[np.ndarray]) -> bool:
         """Tell whether a light model may answer, given its network's outputs for one image."""
         return False

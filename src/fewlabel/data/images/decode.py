@@ -1,4 +1,4 @@
-"""The one image decoder: a file, Pillow image or array in, upright 8-bit RGB out."""
+"""The one image decoder: a file or an image in memory goes in, and upright 8-bit RGB comes out."""
 
 import io
 import os
@@ -24,11 +24,12 @@ from fewlabel.data.images.decode_cache import DecodeCache
 from fewlabel.data.images.orientation import mirrored, orientation, turned, upright
 from fewlabel.data.images.rgb import to_rgb
 from fewlabel.data.images.strip_metadata import split_metadata
+from fewlabel.data.video.frames import Frame, UnreadableVideo
 from fewlabel.errors import FewlabelError
 
 T = TypeVar("T")
 R = TypeVar("R")
-Source = Path | Image.Image | np.ndarray
+Source = Path | bytes | Image.Image | np.ndarray | Frame
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
 
@@ -96,7 +97,7 @@ def decode(
 ) -> Decoded:
     """Decode an image to upright 8-bit RGB.
 
-    Deep images, and only they, need a `window`. A JPEG may shrink, down to `at_least`.
+    Deep images, and only they, need a `window`. A JPEG or a frame may shrink, down to `at_least`.
     """
     loaded = load(source, at_least)
     image = loaded.rgb(window)
@@ -115,13 +116,18 @@ def load(source: Source, at_least: Size | None = None, keep: bool = False) -> Lo
     try:
         if isinstance(source, Image.Image):
             return _from_callers_image(source)
-        if not isinstance(source, str | os.PathLike):
+        if isinstance(source, Frame):
+            image, size = source.image(at_least)
+            return LoadedImage(image, size, box=(0, 0, *image.size))
+        if not isinstance(source, bytes | str | os.PathLike):
             raise UnreadableImage(f"a {type(source).__name__}, not a path, Pillow image or array")
-        with Path(source).open("rb") as file:
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             seekable = file if file.seekable() else io.BytesIO(file.read())
             return _read(seekable, lambda file, image: _from_file(file, image, at_least, keep))
     except UnreadableImage:
         raise
+    except UnreadableVideo as error:
+        raise UnreadableImage(str(error)) from error
     except Image.DecompressionBombError as error:
         raise UnreadableImage(_TOO_LARGE) from error
     except Exception as error:  # damaged files make Pillow's plugins raise almost anything

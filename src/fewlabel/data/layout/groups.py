@@ -7,6 +7,7 @@ from pathlib import Path
 from fewlabel.data.dataset import SPLITS, Dataset
 from fewlabel.data.layout.label_patterns import name_pattern
 from fewlabel.data.read_options import NO_GROUPS
+from fewlabel.data.video.stills import video_of
 from fewlabel.errors import FewlabelError
 
 
@@ -32,6 +33,14 @@ def assign_groups(dataset: Dataset, rule: str) -> None:
             f"the group '{rule}' is just the class of each image. "
             "Name what images share besides, such as a patient's folder inside the class folder."
         )
+
+
+def group_by_video(dataset: Dataset) -> None:
+    """Put the saved frames of each video in one group, unless they have one."""
+    for samples in map(dataset.split, SPLITS):
+        for index, sample in enumerate(samples):
+            if sample.group is None and (video := video_of(sample)):
+                samples[index] = replace(sample, group=video)
 
 
 def _parse(rule: str) -> Callable[[Path], str | None]:

@@ -31,6 +31,7 @@ from fewlabel.data.tables.sheet import (
 )
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+from fewlabel.text import counted, shown
 
 LabelOrigin = Literal["files", "folders", "option"]
 
@@ -81,7 +82,12 @@ def check_unread(root: Folder, dataset: Dataset, given: set[Path], origin: Label
     It would if it labels images that are unlabeled, or other than their folders do. Where an
     option says what the classes are, nothing stops.
     """
-    known = {*given, *_real([*dataset.label_files, *dataset.passed_over])}
+    if videos := root.videos():
+        log.warning(
+            f"Leaving out {counted(len(videos), 'video')}, such as {shown(videos[0])}. "
+            "To learn from a video's frames, give it or its folder with --unlabeled."
+        )
+    known = {*given, *_real([*dataset.label_files, *dataset.passed_over, *videos])}
     files = [
         folder.path / name
         for folder in root.walk()

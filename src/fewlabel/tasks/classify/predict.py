@@ -1,7 +1,7 @@
 """From a classifier's outputs to its answer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -27,6 +27,9 @@ class ClassAnswer(Output):
     class_id: int | None
     unsure: bool = False  # the answer is ambiguous, or the image unlike the training images
     probabilities: np.ndarray | None = field(default=None, repr=False, compare=False)
+    unsure_reason: str | None = None
+    runner_up: str | None = None  # the likeliest of the other classes
+    runner_up_confidence: float | None = None
 
     @classmethod
     def from_json(cls, row: dict[str, Any]) -> Self:
@@ -46,9 +49,13 @@ class ClassAnswer(Output):
         from fewlabel.report.drawing import DrawnLabel, draw_labels, with_room_for_labels
 
         image = with_room_for_labels(image)
-        if self.label is None or self.class_id is None:
-            return image
-        return draw_labels(image, [DrawnLabel(self.label, self.confidence, self.class_id)])
+        tags = [DrawnLabel(f"unsure: {self.unsure_reason}", None, None)] if self.unsure else []
+        if self.label is not None:
+            tags.append(DrawnLabel(self.label, self.confidence, self.class_id))
+        return draw_labels(image, tags)
+
+    def found_classes(self) -> list[str]:
+        return [] if self.label is None else [self.label]
 
 
 def classify(
@@ -77,7 +84,15 @@ def answer_for(model: Model, outputs: Outputs, threshold: float) -> ClassAnswer 
     rule = DecisionRule.of(model)
     best = int(rule.decide(probabilities))
     confidence = float(probabilities[best])
-    unsure = bool(rule.is_unsure(model, vector[None], np.array([confidence]))[0])
-    if confidence < threshold:
-        return ClassAnswer(None, confidence, None, unsure, probabilities)
-    return ClassAnswer(classes[best], confidence, best, unsure, probabilities)
+    reason = None
+    if rule.is_unsure(model, vector[None], np.array([confidence]))[0]:
+        is_usual = rule.is_usual(model, vector[None])[0]
+        reason = "low confidence" if is_usual else "unlike the training images"
+    label, class_id = (None, None) if confidence < threshold else (classes[best], best)
+    answer = ClassAnswer(label, confidence, class_id, reason is not None, probabilities, reason)
+    if len(classes) == 1:
+        return answer
+    second = int(np.where(np.arange(len(classes)) == best, -1, probabilities).argmax())
+    return replace(
+        answer, runner_up=classes[second], runner_up_confidence=float(probabilities[second])
+    )
