@@ -94,7 +94,9 @@ def test_sorted_copies_keep_their_bytes_and_the_unsure_ones_apart(model, files, 
     fewlabel.predict_to(renamed, [*files, strange], tmp_path / "out", format="sorted")
     copies = {f.parent.name: f.read_bytes() for f in (tmp_path / "out").glob("*/*")}
     folders = ("_up", "unsure_2", "Unsure_3", "unsure")
-    assert copies == {name: f.read_bytes() for name, f in zip(folders, [*files, strange], strict=True)}
+    assert copies == {
+        name: f.read_bytes() for name, f in zip(folders, [*files, strange], strict=True)
+    }
 
 
 def test_the_json_gives_the_runner_up_and_why_an_answer_is_unsure(model, files):

@@ -6,7 +6,7 @@ from PIL import Image
 
 from fewlabel.api.inputs import samples_of
 from fewlabel.data.images.decode import decode
-from fewlabel.data.read import read_datasets
+from fewlabel.data.read import read_dataset
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.video.frames import read_frames
 from fewlabel.data.video.stills import save_stills
@@ -88,8 +88,8 @@ def test_the_frames_of_one_video_are_one_group_in_a_pool_and_once_labeled(tmp_pa
     for seed, camera in enumerate(("north", "south")):
         write_clip(tmp_path / "clips" / camera / "a.mp4", [scene(seed), scene(seed + 5)])
     pool = samples_of(tmp_path / "clips", frames_folder=tmp_path / "data" / "fox")
-    labeled = read_datasets([tmp_path / "data"]).labeled
+    labeled = read_dataset([tmp_path / "data"]).labeled
     assert pool[0].group == pool[1].group != pool[2].group == pool[3].group
     assert {s.source: s.group for s in labeled} == {s.source: s.group for s in pool}
-    ungrouped = read_datasets([tmp_path / "data"], ReadOptions(group="none")).labeled
+    ungrouped = read_dataset([tmp_path / "data"], ReadOptions(group="none")).labeled
     assert {sample.group for sample in ungrouped} == {None}
