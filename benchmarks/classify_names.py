@@ -13,7 +13,7 @@ from protocol import SETS, labeled, link_pool
 from sklearn.linear_model import LogisticRegression
 
 import fewlabel
-from fewlabel.api.models import samples_of
+from fewlabel.api.inputs import samples_of
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.backbones.loading import BackboneRequest, load_backbone
 from fewlabel.data.dataset import Dataset

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 from made_up import COLOURS, QUICK_FLAGS, write_classes
+from made_up_videos import write_clip
 from painted import write_scenes
+from PIL import Image
 from typer.main import get_command
 from yolo_cfg import convolution, small_cfg
 
@@ -68,6 +70,7 @@ def desk(tmp_path, monkeypatch, colour_model):
 def test_the_guides_to_training_a_classifier(page):
     quick = {
         "--extend": "",
+        "pseudo_labels.csv": None,  # a person checks the file first; tests/store has that line
         "fewlabel train": " ".join(QUICK_FLAGS),
         "fewlabel distill": STUDENT,
         "fewlabel inspect": "--check-images 0",
@@ -96,6 +99,16 @@ def test_the_guides_to_detectors(page):
         "fewlabel inspect": "--check-images 0",
     }
     run_page(page, quick)
+
+
+def test_the_guide_to_predicting():
+    images = [Image.open(file) for file in sorted(Path("new").glob("*/*"))]
+    write_clip(Path("clip.mp4"), [image.resize((64, 48)) for image in images])
+    flags = " ".join(QUICK_FLAGS)
+    run_page("docs/predict.md", {"fewlabel train": flags, "fewlabel suggest": "--model model"})
+    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/predict.md").read_text(), re.S)
+    exec(program, {})
+    assert Path("last.jpg").exists()
 
 
 def test_the_guide_to_darknet():

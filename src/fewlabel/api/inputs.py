@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Union
 
 import numpy as np
 from PIL import Image
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     import torch
 
 PathLike = str | os.PathLike[str]
-Images: TypeAlias = "PathLike | Source | torch.Tensor | Iterable[PathLike | Source | torch.Tensor]"
+_Item = Union[PathLike, Source, "torch.Tensor"]
+Images = _Item | Iterable[_Item]
 Channels = Literal["rgb", "bgr"]
 
 _CHANNEL_COUNTS = (1, 3, 4)

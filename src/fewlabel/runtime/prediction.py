@@ -49,9 +49,9 @@ class Output(ABC):
     def draw(self, image: Image.Image) -> Image.Image:
         """Return a copy of the upright RGB image with this drawn on it."""
 
-    @abstractmethod
     def found_classes(self) -> list[str]:
         """Return the classes under which `--format sorted` files the image."""
+        return list(dict.fromkeys(label for label, _ in self.labeled_boxes()))
 
     def labeled_boxes(self) -> list[tuple[str, Box]]:
         """Return the class and box of each object, for a task that finds objects."""

@@ -85,7 +85,7 @@ def locator_for(folder: Path, root: Folder | None) -> ImageLocator:
         return ImageLocator(nearest.path, nearest)
     for_labels = any(word.startswith(_LABEL_WORDS) for word in words(folder.name))
     apart = for_labels and not scan(folder).image_count
-    return ImageLocator(folder.parent if apart else folder)
+    return ImageLocator(folder.parent if apart else folder, home=folder)
 
 
 def _label_folders(folder: Path, names: Sequence[str]) -> list[Path]:

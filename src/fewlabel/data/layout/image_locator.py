@@ -21,15 +21,17 @@ _Key = tuple[str, ...]
 class ImageLocator:
     """Finds an image at its path as written, or else by a search under `base`."""
 
-    def __init__(self, base: Path, scanned: Folder | None = None) -> None:
-        self.base = base
+    def __init__(self, base: Path, scanned: Folder | None = None, home: Path | None = None) -> None:
+        """`home` is the label file's folder, where that is not `base`."""
+        self.base, self._home = base, home or base
         self._scanned = scanned
 
     def find(self, written: str, split: Split | None = None) -> list[Path]:
         """Return the images that fit. Among several, one in a folder of `split` is preferred."""
         written = path_in_address(written)
-        if os.path.isfile(self.base / written):  # noqa: PTH113 (Path raises for overlong names)
-            return [self.base / written]
+        for folder in dict.fromkeys((self._home, self.base)):
+            if os.path.isfile(folder / written):  # noqa: PTH113 (Path raises for overlong names)
+                return [folder / written]
         key = _key(written.split("/"))
         by_ending, by_whole = self._index
         # The cell may lack leading folders, or carry those of another machine.

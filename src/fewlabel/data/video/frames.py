@@ -121,11 +121,11 @@ def _video_stream(path: Path) -> Iterator["av.VideoStream"]:
 
     try:
         options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
-        with av.open(f"file:{path}", options=options, metadata_errors="replace") as container:
+        with av.open(f"file:{path}", options=options) as container:
             if not container.streams.video:
                 raise UnreadableVideo("the file holds no video")
             stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             yield stream
     except (FileNotFoundError, PermissionError) as error:
         raise UnreadableVideo(str(error.strerror).lower()) from error

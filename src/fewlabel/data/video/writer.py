@@ -6,7 +6,9 @@ from pathlib import Path
 
 from PIL import Image
 
-CODECS = {".mp4": "h264", ".mov": "h264", ".mkv": "h264", ".webm": "libvpx-vp9"}  # by suffix
+_H264 = "libx264", {"preset": "veryfast", "crf": "23"}
+_VP9 = "libvpx-vp9", {"deadline": "realtime", "crf": "31"}
+CODECS = {".mp4": _H264, ".mov": _H264, ".mkv": _H264, ".webm": _VP9}  # with their options
 
 _TICKS = 90_000  # to a second, in which the usual frame rates are whole numbers
 
@@ -16,19 +18,17 @@ def write_video(path: Path, frames: Iterable[tuple[float, Image.Image]], rate: f
     import av
 
     with av.open(f"file:{path}", "w") as container:
-        stream = container.add_stream(
-            CODECS[path.suffix.lower()],
-            Fraction(rate).limit_denominator(1001),
-            {"preset": "veryfast", "deadline": "realtime", "crf": "23"},
-        )
+        codec, options = CODECS[path.suffix.lower()]
+        stream = container.add_stream(codec, Fraction(rate).limit_denominator(1001), dict(options))
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", Fraction(1, _TICKS)
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, _TICKS)
         # The conversion from RGB is BT.601's, and players would take a large video for BT.709.
-        stream.codec_context.colorspace = av.video.reformatter.Colorspace.ITU601
+        encoder.colorspace = av.video.reformatter.Colorspace.ITU601
         tick = -1
         for seconds, image in frames:
             if tick < 0:  # these codecs need even sides
-                stream.width, stream.height = (side + side % 2 for side in image.size)
+                encoder.width, encoder.height = (side + side % 2 for side in image.size)
             picture = av.VideoFrame.from_image(image)
             tick = max(tick + 1, round(seconds * _TICKS))
             picture.pts, picture.time_base = tick, Fraction(1, _TICKS)
