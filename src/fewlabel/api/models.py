@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import tee
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
 from fewlabel.api.inputs import (
     Channels,
@@ -101,7 +101,8 @@ class Predictor:
         Each item of a generator, such as a camera's frame, is answered before the next is taken.
         """
         predictor = self.adjusted(classes, iou, across_classes)
-        for part in images if is_live(images) else [images]:  # type: ignore[union-attr]
+        parts = cast(Iterable[Images], images) if is_live(images) else [images]
+        for part in parts:
             yield from predictor.answers(with_frames(sources_of(part, channels), every), threshold)
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:

@@ -14,7 +14,11 @@ def read_workbook(path: Path) -> dict[str, list[list[str]]]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            return {name: _rows(book.get_sheet_by_name(name)) for name in shown}
+            merged = path.suffix.lower() != ".ods"  # whose merged cells calamine cannot tell
+            return {
+                name: _rows(book.get_sheet_by_name(name, load_merged_cells=merged))
+                for name in shown
+            }
     except (CalamineError, OSError) as error:
         raise FewlabelError(
             f"cannot read the workbook {path}: {error}. Save it again, or as CSV."
