@@ -31,7 +31,7 @@ def test_a_hidden_head_on_the_users_module_exports_from_its_folder(colours, tmp_
     fewlabel.export(tmp_path / "m", tmp_path / "m.onnx")
     pictures = np.stack([picture(c, seed, (32, 32)) for c in COLOURS.values() for seed in (50, 51)])
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    (probabilities,) = session.run(None, {"images": pictures.astype(np.float32)})
+    probabilities, _ = session.run(None, {"images": pictures.astype(np.float32)})
     expected = fewlabel.load(tmp_path / "m", precision="float32").predict(pictures)
     assert probabilities == pytest.approx(np.stack([p.probabilities for p in expected]), abs=1e-4)
     assert probabilities.argmax(1).tolist() == [0, 0, 1, 1, 2, 2]

@@ -152,6 +152,7 @@ def export(
     output: PathLike,
     *,
     suppress: bool = False,
+    channels_first: bool = False,
     overwrite: bool = False,
 ) -> Exported:
     """Write `.onnx`, `.pth` or Darknet's `.weights`, by the suffix of `output`."""
@@ -160,9 +161,12 @@ def export(
     if suffix == ".onnx":
         from fewlabel.store.onnx_file import export_onnx
 
-        return export_onnx(loaded, path, suppress=suppress, overwrite=overwrite)
-    if suppress:
-        raise FewlabelError("--suppress is for .onnx files.")
+        return export_onnx(
+            loaded, path, suppress=suppress, channels_first=channels_first, overwrite=overwrite
+        )
+    if suppress or channels_first:
+        option = "--suppress" if suppress else "--channels-first"
+        raise FewlabelError(f"{option} is for .onnx files.")
     if suffix in (".pth", ".pt"):
         from fewlabel.store.state_dict_file import export_state_dict
 

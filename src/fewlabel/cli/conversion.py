@@ -43,8 +43,14 @@ def export(
     suppress: Annotated[
         bool, Option("--suppress", help="Put a detector's suppression into the ONNX file.")
     ] = False,
+    channels_first: Annotated[
+        bool,
+        Option("--channels-first", help="Make the ONNX file's input (batch, 3, height, width)."),
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as a file for other programs."""
-    exported = fewlabel.export(model, output, suppress=suppress, overwrite=overwrite)
+    exported = fewlabel.export(
+        model, output, suppress=suppress, channels_first=channels_first, overwrite=overwrite
+    )
     print(*exported.notes, f"Saved {', '.join(map(str, exported.files))}.", sep="\n")

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -96,9 +97,22 @@ def test_the_onnx_file_gives_the_answers_of_predict(trained, files, tmp_path):
     fewlabel.export(predictor, tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     pixels = [prepare(file, predictor.manifest.preprocessing).pixels for file in files]
-    (found,) = session.run(None, {session.get_inputs()[0].name: np.array(pixels, np.float32)})
-    expected = [answer.probabilities for answer in predictor.predict(files)]
-    np.testing.assert_allclose(found, expected, atol=1e-3)
+    found, unsure = session.run(None, {session.get_inputs()[0].name: np.array(pixels, np.float32)})
+    expected = predictor.predict(files)
+    np.testing.assert_allclose(found, [answer.probabilities for answer in expected], atol=1e-3)
+    assert unsure.tolist() == [answer.unsure for answer in expected]
+
+
+def test_opencv_runs_the_file(trained, files, tmp_path):
+    predictor = fewlabel.load(trained[1], precision="float32")
+    fewlabel.export(predictor, tmp_path / "model.onnx", channels_first=True)
+    net = cv2.dnn.readNetFromONNX(str(tmp_path / "model.onnx"))
+    for answer in predictor.predict(files):
+        pixels = prepare(answer.path, predictor.manifest.preprocessing).pixels
+        net.setInput(cv2.dnn.blobFromImage(pixels))
+        found, unsure = net.forward(["probabilities", "unsure"])
+        np.testing.assert_allclose(found[0], answer.probabilities, atol=1e-3)
+        assert bool(unsure.item()) == answer.unsure
 
 
 def test_predicting_needs_no_torch(trained, files):

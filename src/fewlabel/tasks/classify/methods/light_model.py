@@ -30,7 +30,7 @@ from fewlabel.tasks.classify.run import ClassifierRun
 _SIZE = 224
 _FEWEST_IMAGES, _MOST_IMAGES = 200, 3000
 _FEWEST_OF_A_CLASS = 4  # with fewer, nothing shows whether the light model would miss the class
-_TOLERANCE = 0.0125  # of accuracy, as the model expects it; it overrates its own answers
+_TOLERANCE = 0.007  # of accuracy, as the model itself expects it
 _LEAST_SAVING = 2  # the time that the light model must save, as a multiple of its own
 
 

@@ -89,8 +89,8 @@ def _plan(run: ClassifierRun) -> Stage:
         backbone, sizes = own.architecture.name, [own.preprocessing.width]
     else:
         announce_download(with_text=True)
-        backbone, size = TEXT_PAIR, run.config.backbone.size
-        sizes = [size] if size else [224, 160]
+        backbone, asked = TEXT_PAIR, run.config.backbone.size
+        sizes = [asked] if asked else [224, 160]
     scored, available = len(run.splits.scored), len(run.labels) + len(run.splits.unlabeled)
     for size in sizes:
         cost = run.cost(backbone, size)
