@@ -19,24 +19,26 @@ def suppress(
     threshold: float,
     overlap: float = 0.45,
     distance_exponent: float | None = None,
+    across_classes: bool = False,
 ) -> Detections:
     """Turn boxes (N, 4) and their scores (N, classes) into detections, best first.
 
     Scores must be strictly above `threshold`. Within each class, a survivor removes the weaker
     boxes whose overlap with it exceeds `overlap`, so one box can keep several classes. Overlap is
     IoU, less `centre_distance ** distance_exponent` where an exponent is given. Boxes that are not
-    finite are dropped.
+    finite are dropped. With `across_classes`, a survivor removes those of any class.
     """
     rows, classes = np.divmod(np.flatnonzero(scores > threshold), scores.shape[1])
     confidences = scores[rows, classes]
-    order = np.lexsort((-confidences, classes))
+    rivals = np.zeros_like(classes) if across_classes else classes
+    order = np.lexsort((-confidences, rivals))
     boxes = boxes_xyxy[rows[order]].astype(np.float32, copy=False)
-    classes, confidences = classes[order], confidences[order]
+    classes, rivals, confidences = classes[order], rivals[order], confidences[order]
     # An untrained or damaged network gives boxes whose areas overflow; those overlap nothing.
     with np.errstate(over="ignore", invalid="ignore"):
         alive = np.isfinite(boxes).all(axis=1) & np.isfinite(confidences)
         for start in range(0, len(boxes), _BLOCK):
-            _settle_block(boxes, classes, alive, start, overlap, distance_exponent)
+            _settle_block(boxes, rivals, alive, start, overlap, distance_exponent)
     kept = np.flatnonzero(alive)
     kept = kept[np.argsort(-confidences[kept], kind="stable")]
     return Detections(boxes[kept], confidences[kept], classes[kept])

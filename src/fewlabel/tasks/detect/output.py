@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from fewlabel.boxes.detections import Detections
+from fewlabel.data.images.decode import Box
 from fewlabel.runtime.prediction import Output
 
 
@@ -56,6 +57,9 @@ class DetectedObjects(Output):
         return Detections(
             *(np.array([getattr(d, name) for d in self.detections]) for name in names)
         )
+
+    def labeled_boxes(self) -> list[tuple[str, Box]]:
+        return [(detection.label, detection.box) for detection in self.detections]
 
     def fields_shown(self) -> list[str]:
         counts = Counter(detection.label for detection in self.detections)

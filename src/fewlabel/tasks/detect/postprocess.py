@@ -7,6 +7,7 @@ from pydantic import Field
 
 from fewlabel.errors import FewlabelError
 from fewlabel.runtime.manifest import MAX_SIDE, Manifest, Postprocess, Record
+from fewlabel.text import listed
 
 LONGEST_IN_TILES = 240  # px; a longer object is left to a pass over the whole image
 
@@ -46,6 +47,8 @@ class BoxPostprocess(Postprocess):
     regions: RegionProposals | None = None
     category_ids: dict[str, int] = {}  # COCO's, by class
     max_distance: float | None = None  # from the model's exemplars, past which an image is unsure
+    only_class_ids: tuple[int, ...] | None = None  # the others are dropped before suppression
+    across_classes: bool = False  # a box suppresses overlapping ones of any class
 
     @classmethod
     def for_darknet(cls, distance_exponent: float | None) -> Self:
@@ -54,6 +57,27 @@ class BoxPostprocess(Postprocess):
     def with_threshold(self, threshold: float) -> Self:
         suppression = self.suppression.model_copy(update={"threshold": threshold})
         return self.model_copy(update={"suppression": suppression})
+
+    def adjusted(
+        self,
+        names: Sequence[str],
+        classes: Sequence[str] | None,
+        iou: float | None,
+        across_classes: bool,
+    ) -> Self:
+        """Return a copy that keeps only `classes`, of the model's `names`, and suppresses so."""
+        changes: dict[str, Any] = {"across_classes": across_classes}
+        if classes is not None:
+            if unknown := [name for name in classes if name not in names]:
+                raise FewlabelError(
+                    f"this model has no class {unknown[0]!r}. Its classes are: {listed(names)}."
+                )
+            changes["only_class_ids"] = tuple(i for i, name in enumerate(names) if name in classes)
+        if iou is not None:
+            if not 0 <= iou <= 1:
+                raise FewlabelError(f"--iou is an overlap from 0 to 1, not {iou}.")
+            changes["suppression"] = self.suppression.model_copy(update={"overlap": iou})
+        return self.model_copy(update=changes)
 
     def check(self, manifest: Manifest) -> None:
         side = min(manifest.preprocessing.width, manifest.preprocessing.height)
@@ -65,14 +89,15 @@ class BoxPostprocess(Postprocess):
             raise FewlabelError(
                 "R-CNN needs selective search, which ONNX cannot hold. Export as .pth."
             )
+        notes = []
         if suppress and self.suppression.distance_exponent is not None:
-            raise FewlabelError(
-                "this model's nms_kind also weighs the distance between boxes, and ONNX knows "
-                "plain IoU only. Export without --suppress; docs/export.md has the rule."
+            notes.append(
+                "This model's nms_kind also weighs the distance between boxes, and ONNX knows "
+                "plain IoU only, so the file may drop a few boxes that `predict` keeps."
             )
         if self.tiling:
-            return ["This network takes tiles, not whole images; see docs/export.md."]
-        return []
+            notes.append("This network takes tiles, not whole images; see docs/export.md.")
+        return notes
 
     def facts(self, classes: Sequence[str]) -> dict[str, str]:
         facts = {"Threshold": f"Boxes under {self.suppression.threshold:.2f} are dropped."}

@@ -50,8 +50,7 @@ def detections(
 ) -> Iterator[tuple[Source, ImageDetections | UnreadableImage]]:
     """Yield each source with its boxes and upright size. `threshold` overrides the model's own."""
     postprocess = BoxPostprocess.of(model)
-    rule = postprocess.suppression
-    threshold = rule.threshold if threshold is None else threshold
+    threshold = postprocess.suppression.threshold if threshold is None else threshold
     propose = propose_in_tiles if postprocess.tiling else _propose_whole
     if postprocess.regions:
         from fewlabel.tasks.detect.methods.rcnn.predict import propose_by_regions
@@ -63,16 +62,28 @@ def detections(
             continue
         # Darknet measures the distance between boxes in fractions of the source image.
         size = np.tile(proposed.size, 2)
-        kept = suppress(
-            proposed.boxes / size,
-            proposed.scores,
-            threshold=threshold,
-            overlap=rule.overlap,
-            distance_exponent=rule.distance_exponent,
-        )
+        kept = _suppressed(proposed.boxes / size, proposed.scores, postprocess, threshold)
         in_pixels = Detections(kept.boxes * size, kept.confidences, kept.class_ids)
         found = in_pixels.clipped(*proposed.size)
         yield source, ImageDetections(found, proposed.size, proposed.features)
+
+
+def _suppressed(
+    boxes_xyxy: np.ndarray, scores: np.ndarray, postprocess: BoxPostprocess, threshold: float
+) -> Detections:
+    """Keep the wanted classes, and suppress within each or across them all."""
+    if postprocess.only_class_ids is not None:
+        wanted = np.isin(np.arange(scores.shape[1]), postprocess.only_class_ids)
+        scores = np.where(wanted, scores, 0)
+    rule = postprocess.suppression
+    return suppress(
+        boxes_xyxy,
+        scores,
+        threshold=threshold,
+        overlap=rule.overlap,
+        distance_exponent=rule.distance_exponent,
+        across_classes=postprocess.across_classes,
+    )
 
 
 def _propose_whole(

@@ -38,7 +38,7 @@ class ObjectDetection(Task):
         "rcnn": "An R-CNN on {}",
     }
     frozen_methods = ("dense",)
-    formats = ("csv", "counts", "coco", "voc", "yolo")
+    formats = ("csv", "counts", "coco", "voc", "yolo", "crops")
     suffixes = {".csv": "csv", ".json": "coco"}
 
     predict = staticmethod(detect)
