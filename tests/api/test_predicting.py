@@ -38,7 +38,9 @@ def test_every_form_of_an_image_gets_its_files_answer(model, files):
     (expected,) = model.predict(file := files[0])
     tensor = torch.from_numpy(np.array(Image.open(file))).permute(2, 0, 1)
     forms = [file.read_bytes(), io.BytesIO(file.read_bytes()), tensor, (tensor / 255)[None]]
-    answers = [*map(model.predict, forms), model.predict(cv2.imread(str(file)), channels="bgr")]
+    bgr = cv2.imread(str(file))
+    of_opencv = [bgr, bgr / 255, cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA)]
+    answers = [*map(model.predict, forms), *(model.predict(a, channels="bgr") for a in of_opencv)]
     for (answer,) in answers:
         assert answer.probabilities == pytest.approx(expected.probabilities, abs=1e-5)
 

@@ -133,9 +133,9 @@ def _as_array(tensor: Any) -> np.ndarray:
     return np.moveaxis(array, -3, -1) if is_channels_first else array
 
 
-def _from_bgr(array: np.ndarray) -> np.ndarray:
-    if array.ndim != 3 or array.shape[2] < 3:
+def _from_bgr(array: np.ndarray) -> Source:
+    if array.ndim != 3 or array.shape[2] not in (3, 4):
         return array
-    rgb = array.copy()
-    rgb[..., 0], rgb[..., 2] = array[..., 2], array[..., 0]
-    return rgb
+    if array.dtype == np.uint8 and array.shape[2] == 3:  # a camera's, so it must be quick
+        return Image.frombytes("RGB", array.shape[1::-1], array.tobytes(), "raw", "BGR")
+    return array[..., [2, 1, 0, 3][: array.shape[2]]]
