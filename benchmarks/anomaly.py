@@ -19,7 +19,7 @@ import fewlabel
 
 SETS = ("transistor", "kolektor")
 SEEDS = {4: (0, 1, 2), 16: (0,), 48: (0,)}
-TIMED = 12  # images
+TIMED = 8  # images
 
 
 class Script:
@@ -84,7 +84,7 @@ def speed(folder: Path, count: int) -> None:
     model, script = fewlabel.train({"good": good}).model, Script(good[0], bf16=False)
     rates = []
     for predict in (model.predict, lambda paths: script.scores(good, paths)):
-        predict(test[-8:])
+        predict(test[-TIMED:])  # to warm up
         start = time.process_time()
         predict(test[:TIMED])
         rates.append(TIMED / (time.process_time() - start))

@@ -27,7 +27,7 @@ from fewlabel.text import listed
 
 _FITTING_SHARE = 0.4  # of a budget, for embedding; the rest fits, compiles and scores
 _SCORED_AT_ONCE = 64
-_VARIED = 0.2  # the variety from which images seem to show many different things
+_VARIED = 0.3  # the variety from which images seem to show many different things
 
 
 class AnomalyOptions(OptionGroup):
