@@ -39,9 +39,21 @@ class Client:
         return json.loads(content)
 
     def ready(self):
-        while not (state := self.ask("state"))["finished"]:
+        return self.when(lambda state: not state["reading"])
+
+    def when(self, holds):
+        while not holds(state := self.ask("state")):
+            assert not state["error"]
             threading.Event().wait(0.05)
         return state
+
+    def change(self, path, **body):
+        """Make a change as a page that is up to date does."""
+        return self.ask(path, {"revision": self.ask("state")["revision"], **body})
+
+    def answer(self, name, label):
+        marks = None if label is None else [{"label": label}]
+        return self.change("answer", answers=[{"name": name, "marks": marks}])
 
 
 @pytest.fixture(scope="session")
@@ -64,10 +76,10 @@ def labeling(photos, tmp_path, colour_model):
     """Runs `label` on the photos, and gives a client."""
 
     @contextmanager
-    def run(output=tmp_path / "labels.csv", **options):
+    def run(output=tmp_path / "labels.csv", folder=photos, **options):
         addresses = queue.Queue()
-        options |= {"backbone": colour_model, "batch": 4, "on_ready": addresses.put}
-        thread = threading.Thread(target=fewlabel.label, args=(photos, output), kwargs=options)
+        options = {"backbone": colour_model, "batch": 4, "on_ready": addresses.put} | options
+        thread = threading.Thread(target=fewlabel.label, args=(folder, output), kwargs=options)
         thread.start()
         client = Client(addresses.get(timeout=60))
         try:
@@ -78,3 +90,18 @@ def labeling(photos, tmp_path, colour_model):
             thread.join()
 
     return run
+
+
+@pytest.fixture
+def quick_detector(monkeypatch):
+    """The page's detector, cut to a few steps, and showing even its unsure boxes."""
+    from fewlabel.tasks.detect import online
+
+    monkeypatch.setattr(online, "_ROUND", online._ROUND.scaled(8))
+    for name, value in {
+        "_IDLE_ROUNDS": 0,
+        "_FIRST_VIEWS": 8,
+        "_SHOWN": 0.02,
+        "_FAINT": 0.01,
+    }.items():
+        monkeypatch.setattr(online, name, value)

@@ -14,7 +14,7 @@ from fewlabel.runtime.head import softmax
 from fewlabel.runtime.prediction import Output
 
 _BLOCK = 1 << 22  # probabilities held at once
-_PENALTY, LOGIT_SCALE = 0.15, 10
+PENALTY, LOGIT_SCALE = 0.15, 10
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def ridge_uncertainty(
     """Predict all vectors by a ridge fitted on the labeled `rows`, on top of any `prior` scores."""
     if prior is None:
         prior = np.broadcast_to(np.float32(0), (len(vectors), len(classes)))
-    ridge = fit_ridge(unit(vectors[rows]), ids, len(classes), _PENALTY, prior=prior[rows])
+    ridge = fit_ridge(unit(vectors[rows]), ids, len(classes), PENALTY, prior=prior[rows])
     uncertainty = MarginUncertainty(classes, lambda _, scores: softmax(LOGIT_SCALE * scores))
     count = 1 + len(vectors) * len(classes) // _BLOCK
     for block, scores in zip(*(np.array_split(a, count) for a in (vectors, prior)), strict=True):

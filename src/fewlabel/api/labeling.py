@@ -1,27 +1,46 @@
 """Labeling images in the browser."""
 
+import os
+import sys
 import threading
 import webbrowser
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from fewlabel.active_learning.candidates import embedder_for
 from fewlabel.active_learning.known_labels import read_given_labels
-from fewlabel.api.inputs import PathLike, as_path, samples_of
+from fewlabel.active_learning.online_model import marks_of
+from fewlabel.api.inputs import PathLike, as_path, is_video, samples_of
 from fewlabel.api.models import Predictor, as_backbone
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.siglip import announce_download
 from fewlabel.data.dataset import Sample
-from fewlabel.data.read import Data, as_sources, same_file_test
+from fewlabel.data.read import Data, as_sources
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.errors import FewlabelError
 from fewlabel.labeling.answers import AnswerFile
+from fewlabel.labeling.assistant import Assistant
 from fewlabel.labeling.background_embedder import BackgroundEmbedder
+from fewlabel.labeling.class_names import checked_name
+from fewlabel.labeling.finishing import FinishingJob
+from fewlabel.labeling.images import SessionImages
+from fewlabel.labeling.opening import copy_labels, named_for, part_images, relink
 from fewlabel.labeling.server import serve
 from fewlabel.labeling.session import LabelingSession
+from fewlabel.labeling.store import AnswerStore
+from fewlabel.labeling.text_search import TextSearch
 from fewlabel.pipeline.config import BackboneConfig, RunConfig
+from fewlabel.pipeline.costs import TEXT_PAIR
+from fewlabel.pipeline.named_classes import ClassNames, read_class_names
 from fewlabel.pipeline.pool import sampled
 from fewlabel.progress import log
+from fewlabel.tasks import TASKS, get_task
+from fewlabel.text import counted
 
 _LARGEST_BATCH = 100
 
@@ -33,6 +52,8 @@ class LabelingResult:
     path: Path  # of the CSV file
     counts: dict[str, int]  # by class
     skipped: int
+    task: str = "classify"
+    model: Path | None = None  # if Finish has trained one
 
 
 def open_page(address: str) -> None:
@@ -46,7 +67,10 @@ def label(
     images: PathLike,
     output: PathLike,
     *,
+    task: str | None = None,
+    classes: ClassNames | None = None,
     labeled: Data | Sequence[Data] = (),
+    correct: Data | Sequence[Data] = (),
     label_column: str | None = None,
     label_pattern: str | None = None,
     encoding: str | None = None,
@@ -68,41 +92,104 @@ def label(
     run_config = RunConfig.checked(device=device, seed=seed)
     if (folder := as_path(images).resolve()).is_file():
         raise FewlabelError(f"{images} is a file. Give a folder of images.")
-    samples = sampled(pool := samples_of(folder), len(pool), seed)
-    reading = ReadOptions(label_column=label_column, label_pattern=label_pattern, encoding=encoding)
-    dataset = read_given_labels(as_sources(labeled), samples, reading)
-    if any(sample.label is None for sample in dataset.labeled):
-        raise FewlabelError("the page gives each image one class. For boxes, use `suggest -o`.")
-    answers = AnswerFile(as_path(output))
-    samples = _named(samples, answers)
-    answered = [sample for sample in samples if sample.name in answers.rows]
-    is_answered = same_file_test(answered)
-    others = (sample for sample in dataset.labeled if not is_answered(sample))
-    earlier = [replace(sample, name=f"--labeled {sample.name}") for sample in others]
-    is_known = same_file_test([*earlier, *answered])
-    new = [sample for sample in samples if not is_known(sample)]
+    pool = sampled(pool := samples_of(folder), len(pool), seed)
+    task = task or _task_of_file(as_path(output))
+    columns = {"label_column": label_column, "label_pattern": label_pattern, "encoding": encoding}
+    reading = ReadOptions(task=task, **columns)
+    given = [read_given_labels(as_sources(data), pool, reading) for data in (labeled, correct)]
+    task = task or next((dataset.task for dataset in given if dataset.labeled), "classify")
+    if not (view := get_task(task).labeling_view):
+        raise FewlabelError(f"the page cannot label for --task {task}. Use `suggest -o`.")
+    if any(dataset.labeled and dataset.task != task for dataset in given):
+        raise FewlabelError(f"the page gives {get_task(task).label_phrase}; those labels differ.")
+    file = AnswerFile(as_path(output), view)
+    named = {} if classes is None else read_class_names(classes)
+    declared = [checked_name(name, file.layout.forbidden) for name in named]
+    declared += sorted({name for sample in given[0].labeled for name in sample.labels})
 
-    feed = BackgroundEmbedder(
-        [*answered, *earlier], new, lambda: embedder_for(samples, backbone_config, run_config, None)
-    )
-    labels = {sample.name: sample.label for sample in earlier if sample.label}
-    feed.start()
+    with _alone_with(file.path):
+        store = AnswerStore(file, declared)
+        samples = named_for(file, pool)
+        relink(store, samples, folder)
+        samples = copy_labels(store, given[1], samples)
+        answered, earlier, new = part_images(store, samples, given[0].labeled)
+        model = get_task(task).online_model(backbone_config, run_config)
+        # With a backbone of the user's own, the text-image one is fetched only from the page.
+        guesses_by_name = bool(named and not backbone and not model.is_slow)
+
+        def embed(reads_text: bool) -> BackgroundEmbedder:
+            feed = BackgroundEmbedder(
+                [*answered, *earlier],
+                new,
+                lambda: _embedder(samples, backbone_config, run_config, reads_text),
+            )
+            feed.start()
+            return feed
+
+        session = LabelingSession(
+            store,
+            SessionImages([*answered, *new], embed, guesses_by_name or store.journal.reads_text),
+            Assistant(model, batch, seed),
+            TextSearch(named),
+            {sample.name: marks_of(sample) for sample in earlier},
+        )
+        options = {"task": task, "size": size, "device": device, "seed": seed, **columns}
+        if isinstance(backbone, str | os.PathLike):
+            options["backbone"] = os.fspath(backbone)
+        job = _finishing_job(file.path, labeled, options)
+        try:
+            serve(session, job, port, on_ready)
+        finally:
+            job.stop()
+            session.stop()
+        store.refresh()
+    if (error := session.images.feed.error) and session.images.pool is None:
+        raise error
+    if waiting := len(store.journal.pending):
+        log.warning(
+            f"{file.path} could not be written ({store.obstacle}), and lacks "
+            f"{counted(waiting, 'answer')}. They are safe: free the file and run this again."
+        )
+    counts = Counter(name for answer in store.answers.values() for name in answer.labels)
+    skipped = sum(answer.marks is None for answer in store.answers.values())
+    trained = job.model if job.status == "done" else None
+    return LabelingResult(file.path, dict(counts), skipped, task, trained)
+
+
+def _task_of_file(path: Path) -> str | None:
+    """Return the task that an existing file of answers is for."""
+    if (file := AnswerFile(path)).is_blank:
+        return None
+    return next(name for name in TASKS if get_task(name).labeling_view == file.view)
+
+
+@contextmanager
+def _alone_with(path: Path) -> Iterator[None]:
+    """Keep a second server from the file, since each would overwrite the other's history."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
     try:
-        serve(LabelingSession(feed, answers, labels, batch, seed), port, on_ready)
+        lock.acquire()
+    except Timeout:
+        raise FewlabelError(f"another `fewlabel label` has {path} open. Use its page.") from None
+    try:
+        yield
     finally:
-        feed.stop()
-    if feed.error and feed.ready is None:
-        raise feed.error
-    counts = Counter(answer.label for answer in answers.rows.values())
-    skipped = counts.pop("", 0)
-    return LabelingResult(answers.path, dict(counts), skipped)
+        lock.release()
 
 
-def _named(samples: list[Sample], answers: AnswerFile) -> list[Sample]:
-    named = []
-    for sample in samples:
-        if name := answers.name_of(Path(sample.name)):
-            named.append(replace(sample, name=name))
-        else:
-            log.warning(f"Skipping {sample.name!a}: a CSV file cannot hold its name.")
-    return named
+def _embedder(
+    samples: list[Sample], backbone: BackboneConfig, run: RunConfig, reads_text: bool
+) -> Embedder:
+    if reads_text:
+        announce_download(with_text=True)
+        backbone = BackboneConfig(backbone=TEXT_PAIR)
+    return embedder_for(samples, backbone, run, None)
+
+
+def _finishing_job(
+    table: Path, labeled: Data | Sequence[Data], options: dict[str, object]
+) -> FinishingJob:
+    """Prepare the training on the answers, and on the earlier labels that are in files."""
+    more = [os.fspath(data) for data in as_sources(labeled) if isinstance(data, str | os.PathLike)]
+    command = [sys.executable, "-m", "fewlabel.api.finishing"]
+    return FinishingJob(command, {"data": [str(table), *more], "options": options}, table)

@@ -66,11 +66,19 @@ def suggest(
 def label(
     images: Images,
     output: Annotated[Path, Option("-o", "--output", help="The CSV file to write or go on with.")],
+    task: Annotated[
+        str | None, Option(help="classify, multilabel or detect. By default, one class an image.")
+    ] = None,
+    classes: Classes = None,
     labeled: Labeled = None,
+    correct: Annotated[
+        list[Path] | None,
+        Option(help="Labels to copy into the new file and correct there.", metavar="DATA"),
+    ] = None,
     label_column: LabelColumn = None,
     label_pattern: LabelPattern = None,
     encoding: Encoding = None,
-    batch: Annotated[int, Option(help="Images between two fits.")] = 10,
+    batch: Annotated[int, Option(help="Images that are chosen at a time.")] = 10,
     backbone: Backbone = None,
     size: Size = None,
     device: Device = "auto",
@@ -78,18 +86,20 @@ def label(
     port: Annotated[int, Option(help="On 127.0.0.1; by default, any free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, or only print its address.")] = True,
 ) -> None:
-    """Label the suggested images in the browser, one key each."""
+    """Label images in the browser, with a model that learns as you go."""
     keywords = forwarded(locals(), "browser")
-    keywords["labeled"] = labeled or ()
+    keywords |= {"labeled": labeled or (), "correct": correct or ()}
     from fewlabel.api.labeling import label, open_page
-    from fewlabel.labeling.background_embedder import THREAD
     from fewlabel.text import shown, table
 
     on_ready = open_page if browser else lambda address: print(address, flush=True)
     done = label(**keywords, on_ready=on_ready)
     print(table([("Class", "Labels"), *done.counts.items()]))
     data = map(str, (output, *(labeled or ())))
-    command = shlex.join(["fewlabel", "train", *data, "--unlabeled", str(images), "-o", "model"])
+    words = ["train", *data, "--task", done.task, "--unlabeled", str(images), "-o", "model"]
+    if done.model:
+        words = ["predict", str(done.model), str(images)]
+    command = shlex.join(["fewlabel", *words])
     print(f"Next: {shown(command)}", flush=True)
-    if any(thread.name == THREAD for thread in threading.enumerate()):
+    if any(thread.name.startswith("fewlabel-") for thread in threading.enumerate()):
         os._exit(0)  # a download or a compilation is not worth waiting for; the answers are saved

@@ -1,18 +1,21 @@
 """The pool of a labeling session, which grows in the background as images are embedded."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fewlabel.active_learning.candidates import CandidatePool
 from fewlabel.backbones.embedding import Embedder
+from fewlabel.backbones.siglip import SIGLIP
 from fewlabel.data.dataset import Sample
 from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.parallel import batched
+from fewlabel.probing.tower_choice import tower_columns
 from fewlabel.progress import log
+from fewlabel.runtime.manifest import Tower
 
 THREAD = "fewlabel-feed"
 
@@ -29,6 +32,8 @@ class EmbeddedPool:
     vectors: np.ndarray
     copies: np.ndarray
     rows: dict[str, int]  # by the sample's name
+    text_features: np.ndarray | None = None  # (N, D) in the space of texts, if the backbone has one
+    window: Window | None = None
 
 
 class BackgroundEmbedder:
@@ -43,7 +48,7 @@ class BackgroundEmbedder:
         # Not a daemon: one that is in native code when Python exits aborts the process.
         self._thread = threading.Thread(target=self._run, name=THREAD, daemon=False)
         self.ready: EmbeddedPool | None = None
-        self.window: Window | None = None
+        self._successor: BackgroundEmbedder | None = None
         self.done, self.total = 0, len(self._samples)
         self.error: Exception | None = None
 
@@ -54,6 +59,10 @@ class BackgroundEmbedder:
 
     def start(self) -> None:
         self._thread.start()
+
+    def give_way(self, successor: "BackgroundEmbedder") -> None:
+        """Stop as soon as another backbone's pool is ready."""
+        self._successor = successor
 
     def stop(self) -> None:
         self._stopped.set()
@@ -69,15 +78,28 @@ class BackgroundEmbedder:
 
     def _embed(self) -> None:
         candidates, due = CandidatePool(self._embedder()), self._first
-        self.window = candidates.embedder.network.preprocessing.window
+        network = candidates.embedder.network
+        columns, blocks = _text_columns(network.towers), []
         for batch in batched(self._samples, _STEP):
-            if self._stopped.is_set():
+            if self._stopped.is_set() or (self._successor and self._successor.ready):
                 return
-            candidates.add(candidates.readable(batch))
+            features = candidates.add(candidates.readable(batch))
+            if columns is not None:
+                blocks.append(features[:, columns])
             self.done += len(batch)
             if candidates.samples and self.done >= min(due, self.total):
                 samples, due = list(candidates.samples), 2 * self.done
                 rows = {sample.name: row for row, sample in enumerate(samples)}
                 vectors = candidates.space.vectors()
-                self.ready = EmbeddedPool(samples, vectors, find_copies(samples), rows)
+                text = np.concatenate(blocks) if blocks else None
+                copies, window = find_copies(samples), network.preprocessing.window
+                self.ready = EmbeddedPool(samples, vectors, copies, rows, text, window)
         candidates.check_any()
+
+
+def _text_columns(towers: Sequence[Tower]) -> np.ndarray | None:
+    """Return the features that can be compared with texts: SigLIP's first tap."""
+    for tower, columns in zip(towers, tower_columns(towers), strict=True):
+        if tower.name == SIGLIP:
+            return columns[: tower.widths[0]]
+    return None

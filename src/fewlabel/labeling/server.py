@@ -1,25 +1,22 @@
 """The page's server. It is on loopback, under a secret path, and answers no other site."""
 
-import io
 import secrets
 import socket
 import threading
 from collections.abc import Awaitable, Callable
-from importlib.resources import files
-from typing import Any
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
-from pydantic import BaseModel
 
 from fewlabel.errors import FewlabelError
+from fewlabel.labeling.finishing import FinishingJob
+from fewlabel.labeling.routes import answer_routes, file_routes, finishing_routes
 from fewlabel.labeling.session import LabelingSession
 
 _HOST = "127.0.0.1"
-_SIDE = 1024  # px, at which pictures are sent
-_FILES = {"": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
 _HEADERS = {
+    "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -27,12 +24,9 @@ _HEADERS = {
 }
 
 
-class _AnswerBody(BaseModel):
-    name: str
-    label: str | None
-
-
-def serve(session: LabelingSession, port: int, on_ready: Callable[[str], object]) -> None:
+def serve(
+    session: LabelingSession, job: FinishingJob, port: int, on_ready: Callable[[str], object]
+) -> None:
     """Serve the page until it says to finish, or Ctrl-C. Port 0 is any free one."""
     try:
         listener = socket.create_server((_HOST, port))
@@ -42,7 +36,8 @@ def serve(session: LabelingSession, port: int, on_ready: Callable[[str], object]
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     port, secret = listener.getsockname()[1], secrets.token_urlsafe(24)
     finished = threading.Event()
-    app = _guarded(_routes(session, finished.set), port, secret)
+    routes = [answer_routes(session), finishing_routes(session, job, finished.set)]
+    app = _guarded([*routes, file_routes(session)], port, secret)
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
     server = uvicorn.Server(config)
     # On a thread of its own, since a notebook's already has an event loop.
@@ -60,9 +55,10 @@ def serve(session: LabelingSession, port: int, on_ready: Callable[[str], object]
         listener.close()
 
 
-def _guarded(routes: APIRouter, port: int, secret: str) -> FastAPI:
+def _guarded(routers: list[APIRouter], port: int, secret: str) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.include_router(routes, prefix=f"/{secret}")
+    for routes in routers:
+        app.include_router(routes, prefix=f"/{secret}")
     hosts = (f"{_HOST}:{port}", f"localhost:{port}")
 
     @app.middleware("http")
@@ -75,8 +71,8 @@ def _guarded(routes: APIRouter, port: int, secret: str) -> FastAPI:
         if not (host in hosts and ours and secrets.compare_digest(given, secret.encode())):
             return PlainTextResponse("Open the address that `fewlabel label` printed.", 403)
         response = await proceed(request)
-        response.headers.update(_HEADERS)
-        response.headers.setdefault("Cache-Control", "no-store")
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
         return response
 
     @app.exception_handler(FewlabelError)
@@ -85,44 +81,3 @@ def _guarded(routes: APIRouter, port: int, secret: str) -> FastAPI:
         return JSONResponse({"detail": str(error)}, 409)
 
     return app
-
-
-def _routes(session: LabelingSession, finish: Callable[[], None]) -> APIRouter:
-    routes = APIRouter()
-
-    @routes.get("/state")
-    def state() -> Any:
-        return session.state()
-
-    @routes.post("/answer")
-    def answer(given: _AnswerBody) -> Any:
-        session.answer(given.name, given.label)
-        return session.state()
-
-    @routes.post("/undo")
-    def undo() -> Any:
-        session.undo()
-        return session.state()
-
-    @routes.post("/finish")
-    def stop() -> None:
-        finish()
-
-    @routes.get("/image")
-    def image(name: str) -> Response:
-        """Send pixels that were decoded here, never a file's bytes. `name` is a key, not a path."""
-        if (picture := session.picture(name, _SIDE)) is None:
-            raise HTTPException(404)
-        picture.save(content := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-        headers = {"Cache-Control": "private, max-age=600"}
-        return Response(content.getvalue(), media_type="image/jpeg", headers=headers)
-
-    @routes.get("/")
-    @routes.get("/{name}")
-    def page(name: str = "") -> Response:
-        if name not in _FILES:
-            raise HTTPException(404)
-        content = files(__package__).joinpath(name or "page.html").read_bytes()
-        return Response(content, media_type=_FILES[name])
-
-    return routes

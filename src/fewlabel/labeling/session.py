@@ -1,141 +1,242 @@
-"""The loop: a batch, a person's answers, a probe on them, the next batch."""
+"""The state of the page, and the actions that change it."""
 
 import threading
-from collections import Counter
-from dataclasses import astuple, dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from fewlabel.active_learning.suggestions import select_images
-from fewlabel.active_learning.uncertainty import probe_uncertainty
-from fewlabel.data.dataset import Sample
-from fewlabel.data.images.decode import decode
+from fewlabel.active_learning.online_model import Marks
+from fewlabel.cache import file_digest
 from fewlabel.errors import FewlabelError
-from fewlabel.labeling.answers import Answer, AnswerFile
-from fewlabel.labeling.background_embedder import BackgroundEmbedder, EmbeddedPool
+from fewlabel.labeling.assistant import AT_RANDOM, Assistant, Knowledge
+from fewlabel.labeling.class_edits import class_named
+from fewlabel.labeling.images import SessionImages
+from fewlabel.labeling.records import Answer, Step
+from fewlabel.labeling.refitter import Refitter
+from fewlabel.labeling.store import AnswerStore
+from fewlabel.labeling.text_search import TextSearch
+from fewlabel.text import counted
 
-_WINDOW = 20  # answers behind each point of the curve
-_LONGEST_NAME = 200
+SCREENFUL = 40
 
 
 @dataclass(frozen=True)
-class BatchItem:
-    """An image of the current batch, as the page shows it."""
+class GivenAnswer:
+    """An answer as the page sends it."""
 
     name: str
-    reason: str
-    guess: str = ""
-    confidence: float | None = None
+    marks: Marks | None  # None skips the image
+    guess: Marks | None = None  # what the page showed
 
 
 class LabelingSession:
-    """The state of the page. Images go by their names in `answers`; `earlier` has more labels."""
+    """Images go by their names in the store. `earlier` has the labels of other files."""
 
     def __init__(
         self,
-        feed: BackgroundEmbedder,
-        answers: AnswerFile,
-        earlier: dict[str, str],
-        batch_size: int,
-        seed: int,
+        store: AnswerStore,
+        images: SessionImages,
+        assistant: Assistant,
+        text: TextSearch,
+        earlier: Mapping[str, Marks],
     ) -> None:
-        self._feed, self._answers, self._earlier = feed, answers, earlier
-        self._batch_size, self._seed = batch_size, seed
-        self._batch: list[BatchItem] = []
-        self._classes = dict.fromkeys(sorted(set(earlier.values())))  # in a lasting order
-        self._shown: dict[str, BatchItem] = {}
-        self._lock = threading.Lock()
+        self.store, self.images, self._assistant, self._text = store, images, assistant, text
+        self._earlier = earlier
+        self._refitter = Refitter(assistant)
+        self._rejected: dict[str, set[str]] = defaultdict(set)  # guesses unticked in the grid
+        self._returned: list[str] = []  # images whose answers were undone, the last one first
+        self._known: Knowledge | None = None
+        self._version: object = None  # of all that `_known` was made from
+        self._lock = threading.RLock()
+
+    def stop(self) -> None:
+        self._refitter.stop()
+        self.images.stop()
+
+    @contextmanager
+    def changing(self, revision: int) -> Iterator[AnswerStore]:
+        """Allow a change, if the page that asks for it has seen all earlier ones."""
+        with self._lock:
+            self.store.refresh()
+            if revision != self.store.revision:
+                raise FewlabelError(
+                    "The answers were changed in another tab or in the file. The page is up to "
+                    "date now, so look and answer again."
+                )
+            yield self.store
 
     def state(self) -> dict[str, Any]:
-        """Return all that the page shows, with a new batch if the last one is done."""
+        """Return all that the page always shows, and the next images."""
         with self._lock:
-            finished, pool = self._feed.finished, self._feed.ready
-            rows = self._answers.rows
-            if pool and all(item.name in rows for item in self._batch):
-                self._batch = self._next_batch(pool)
-                self._shown |= {item.name: item for item in self._batch}
-            counts = Counter([*self._earlier.values(), *(a.label for a in rows.values())])
-            skipped = counts.pop("", 0)
-            self._classes |= dict.fromkeys(counts)
+            store, feed, assistant = self.store, self.images.feed, self._assistant
+            is_reading = not feed.finished
+            store.refresh()
+            known, journal = self._update(), store.journal
+            own = [a for name, a in store.answers.items() if name in self.images.samples]
+            skipped = sum(answer.marks is None for answer in own)
+            counts = Counter(label for answer in store.answers.values() for label in answer.labels)
+            counts.update(mark.label for marks in self._earlier.values() for mark in marks)
+            names = dict.fromkeys([*self._returned, *assistant.upcoming(store.answers)])
+            upcoming = [n for n in names if n not in store.answers and self.images.size(n)]
+            left = len(self.images.samples) - len(own)
+            if known and not is_reading and not feed.error:  # less the unreadable ones
+                left = len(known.open_rows())
+            errors = (feed.error, self._refitter.error, self._text.error)
             return {
-                "batch": [
-                    vars(item) | {"label": rows[item.name].label if item.name in rows else None}
-                    for item in self._batch
+                "view": store.file.view,
+                "file": store.file.path.name,
+                "revision": store.revision,
+                "next": [self._item(name) for name in upcoming[:2]],
+                "classes": [
+                    {"name": name, "key": key, "count": counts[name]}
+                    for name, key in store.keys.items()
                 ],
-                "classes": [{"name": name, "count": counts[name]} for name in self._classes],
-                "saved": len(rows) - skipped,
+                "saved": len(own) - skipped,
                 "skipped": skipped,
-                "curve": self._curve(),
-                "embedded": self._feed.done,
-                "total": self._feed.total,
-                "finished": finished,
-                "error": self._feed.error and str(self._feed.error),
-                "file": self._answers.path.name,
+                "elsewhere": len(store.answers) - len(own),
+                "left": left,
+                "estimate": assistant.estimate,
+                "trend": list(journal.trend.items()),
+                "undo": journal.done[-1].summary if journal.done else None,
+                "redo": journal.undone[-1].summary if journal.undone else None,
+                "pending": len(journal.pending),
+                "obstacle": store.obstacle,
+                "dropped": len(journal.dropped),
+                "embedded": feed.done,
+                "total": feed.total,
+                "reading": is_reading,
+                "learning": self._refitter.is_busy or self._text.is_busy,
+                "guessing": assistant.is_fitted,
+                "text": self._text_state(),
+                "error": next((str(error) for error in errors if error), None),
             }
 
-    def answer(self, name: str, label: str | None) -> None:
-        """Save a label, or skip the image for None."""
-        if label is not None:
-            label = label if label in self._classes else " ".join(label.split())
-            if not (0 < len(label) <= _LONGEST_NAME and label.isprintable()):
-                raise FewlabelError(f"A class name is 1 to {_LONGEST_NAME} printable characters.")
+    def answer(self, given: Sequence[GivenAnswer], rejected: Sequence[GivenAnswer] = ()) -> None:
+        """Save answers as one step. `rejected` are guesses that the person said were wrong."""
+        answers = {one.name: self._checked(one) for one in given}
+        for one in given:
+            self._remember(one, answers[one.name])
+        summary = f"the answers for {counted(len(given), 'image')}"
+        if len(given) == 1:
+            summary = f"the answer for {Path(given[0].name).name}"
+        self.store.put(summary, answers)
+        self._returned = [name for name in self._returned if name not in answers]
+        for one in rejected:
+            self._rejected[one.name].add(";".join(mark.label for mark in one.guess or ()))
+            self._version = None
+
+    def revisit(self, step: Step) -> str:
+        """Ask again about an image that an undo or a redo left open, and describe the step."""
+        if len(step.changes) == 1 and step.changes[0].after is None:
+            self._returned.insert(0, step.changes[0].name)
+        if not step.changes and step.keys_before == step.keys_after:
+            return f"nothing: the file has been edited since {step.summary}"
+        return step.summary
+
+    def read_text(self) -> None:
+        """Fetch the text-image backbone, for search and for guesses from the class names."""
         with self._lock:
-            if name not in self._shown:
-                raise FewlabelError("This image has not been suggested. Reload the page.")
-            self._answers.put(name, Answer(label or "", self._shown[name].guess))
+            self.store.journal.reads_text, self._text.error = True, None
+            self.images.read_text()
 
-    def undo(self) -> None:
-        """Take the last answer back, and show its image again."""
+    def grid(self, label: str | None) -> dict[str, Any]:
+        """Return a screenful of images that have one guess."""
         with self._lock:
-            self._answers.refresh()
-            name = next((n for n in reversed(self._answers.rows) if self._sample(n)), None)
-            if name is None:
-                return
-            answer = self._answers.rows[name]
-            self._answers.put(name, None)
-            item = self._shown.setdefault(name, BatchItem(name, "taken back", answer.guess))
-            if item not in self._batch:
-                self._batch = [item, *self._batch][: self._batch_size]
-            used = {*self._earlier.values(), *(a.label for a in self._answers.rows.values())}
-            if answer.label not in used:  # a typing mistake, perhaps
-                self._classes.pop(answer.label, None)
+            if not (known := self._update()) or self._assistant.model.is_slow:
+                return {"marks": (), "items": []}
+            marks, names = self._assistant.screenful(known, SCREENFUL, label)
+            return {"marks": marks, "items": [self._item(name) for name in names]}
 
-    def picture(self, name: str, side: int) -> Image.Image | None:
-        if (sample := self._sample(name)) is None:
+    def search(self, text: str) -> dict[str, Any]:
+        """Return the unlabeled images that fit a description best."""
+        if not (pool := self.images.pool) or pool.text_features is None:
+            raise FewlabelError("Search is not ready yet.")
+        order = np.argsort(-self._text.search(text, pool.text_features), kind="stable")
+        with self._lock:
+            names = (pool.samples[row].name for row in order)
+            free = [n for n in names if n in self.images.samples and n not in self.store.answers]
+            return {"items": [self._item(name) for name in free[:SCREENFUL]]}
+
+    def gallery(self, label: str | None, skipped: bool, start: int) -> dict[str, Any]:
+        """Return a screenful of the answers, the most doubtful first, and then the newest."""
+        with self._lock:
+            self._update()
+            doubts = self._assistant.doubts
+            names = [
+                name
+                for name, answer in reversed(self.store.answers.items())
+                if (answer.marks is None) == skipped
+                and (label is None or label in answer.labels)
+                and self.images.size(name)
+            ]
+            names.sort(key=lambda name: -doubts.get(name, 0))
+            items = [self._item(name) for name in names[start : start + SCREENFUL]]
+            return {"items": items, "total": len(names)}
+
+    def _item(self, name: str) -> dict[str, Any]:
+        answer, assistant = self.store.answers.get(name), self._assistant
+        proposal = None if answer else assistant.proposals.get(name)
+        if proposal and any(m.label not in self.store.keys for m in proposal.marks):
+            proposal = None  # a slow model has yet to learn of a renamed class
+        return {
+            "name": name,
+            "size": self.images.size(name),
+            "reason": "" if answer else assistant.queue.get(name, ""),
+            "guess": proposal,
+            "marks": answer and answer.marks,
+            "doubtful": bool(answer) and assistant.doubts.get(name, 0) > 1,
+        }
+
+    def _checked(self, given: GivenAnswer) -> Answer:
+        if not self.images.size(given.name):
+            raise FewlabelError("This image is not in the folder. Reload the page.")
+        marks = None
+        if given.marks is not None:
+            named = tuple(replace(m, label=class_named(self.store, m.label)) for m in given.marks)
+            if (marks := self.store.file.layout.checked(named)) is None:
+                raise FewlabelError("This is not a whole answer.")
+        guess = ";".join(mark.label for mark in given.guess or ())
+        return replace(self.store.answers.get(given.name, Answer(None, guess)), marks=marks)
+
+    def _remember(self, given: GivenAnswer, answer: Answer) -> None:
+        """Note in the journal what the next save should keep of an image."""
+        journal, assistant = self.store.journal, self._assistant
+        if assistant.queue.get(given.name) == AT_RANDOM and given.guess is not None:
+            right = assistant.model.agreement(given.guess, answer.marks or ())
+            journal.drawn.setdefault(given.name, right)
+        with suppress(OSError):
+            if isinstance(source := self.images.samples[given.name].source, Path):
+                journal.digests[given.name] = file_digest(source)
+
+    def _update(self) -> Knowledge | None:
+        """Tell the model of anything new."""
+        if not (pool := self.images.pool):
             return None
-        image = decode(sample.source, window=self._feed.window, at_least=(side, side)).image
-        image.thumbnail((side, side))
-        return image
+        store, journal = self.store, self.store.journal
+        earlier = (mark.label for marks in self._earlier.values() for mark in marks)
+        classes, vectors = list(dict.fromkeys([*store.keys, *earlier])), None
+        if self.images.reads_text and pool.text_features is not None:
+            vectors = self._text.name_vectors(classes)
+        version = (store.revision, id(pool), vectors is None)
+        if version != self._version:
+            marks = {**self._earlier, **{name: a.marks for name, a in store.answers.items()}}
+            rejected = {name: set(own) for name, own in self._rejected.items()}
+            self._known = Knowledge(pool, classes, marks, dict(journal.drawn), rejected, vectors)
+            self._refitter.update(self._known)
+            self._version = version
+        if estimate := self._assistant.estimate:
+            count = len(store.answers)
+            earlier_points = {n: share for n, share in journal.trend.items() if n < count}
+            journal.trend = earlier_points | {count: round(estimate.accuracy, 3)}
+        return self._known
 
-    def _sample(self, name: str) -> Sample | None:
-        """Return an image of the folder, once it is embedded."""
-        pool = self._feed.ready
-        if pool is None or name not in pool.rows or name in self._earlier:
-            return None
-        return pool.samples[pool.rows[name]]
-
-    def _next_batch(self, pool: EmbeddedPool) -> list[BatchItem]:
-        given = self._earlier | {name: a.label for name, a in self._answers.rows.items()}
-        answered = {pool.rows[name]: label for name, label in given.items() if name in pool.rows}
-        labels = {row: label for row, label in answered.items() if label}
-        uncertainty = probe_uncertainty(pool.vectors, labels)
-        # A skipped image counts as covered, or its like would come up next.
-        covered = np.isin(np.arange(len(pool.samples)), list(answered))
-        count, seed = self._batch_size, self._seed + len(answered)
-        images = select_images(
-            pool.samples, pool.vectors, count, covered, pool.copies, uncertainty, seed
-        )
-        return [
-            BatchItem(image.sample.name, image.reason, *astuple(image.guess) if image.guess else ())
-            for image in images
-        ]
-
-    def _curve(self) -> list[float]:
-        """Return, after each answer to a guess, the share of the latest guesses that were right."""
-        rows = self._answers.rows.values()
-        right = np.cumsum([0, *(a.label == a.guess for a in rows if a.label and a.guess)])
-        ends = np.arange(1, len(right))
-        spans = np.minimum(ends, _WINDOW)
-        return ((right[ends] - right[ends - spans]) / spans).round(3).tolist()
+    def _text_state(self) -> str:
+        pool = self.images.pool
+        if not self.images.reads_text or self.images.feed.error:
+            return "off"
+        return "ready" if pool and pool.text_features is not None else "loading"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
     import onnx
 
+    from fewlabel.active_learning.online_model import OnlineModel
     from fewlabel.active_learning.uncertainty import Uncertainty
     from fewlabel.checks.records import Checks
     from fewlabel.data.dataset import Dataset, Sample
@@ -75,6 +76,9 @@ class Task(ABC):
     # What `predict -o` writes beside pictures and JSON lines, and the format of each suffix.
     formats: ClassVar[tuple[str, ...]] = ("csv",)
     suffixes: ClassVar[Mapping[str, str]] = {".csv": "csv", ".json": "jsonl"}
+    # The labeling page's view for it, if it has one, and the model that learns behind that view.
+    labeling_view: ClassVar[str | None] = None
+    online_model: type[OnlineModel]
 
     # Reading
 

@@ -41,6 +41,7 @@ class Classification(Task):
         "extend": "An extension of a model on {}",
     }
     frozen_methods = ("probe", "leave-one-out", "zero-shot", "spread", "pseudo-label", "extend")
+    labeling_view = "classes"
 
     predict = staticmethod(classify)
     options: Any = Imported("run", "classifier_options")
@@ -48,6 +49,7 @@ class Classification(Task):
     train: Any = Imported("train", "train_classifier")
     evaluate: Any = Imported("held_out", "predict_classes")
     uncertainty: Any = Imported("uncertainty", "classifier_uncertainty")
+    online_model: Any = Imported("online", "OnlineClassifier")
     write_predictions: Any = Imported("export", "write_answers")
     finish_onnx: Any = Imported("onnx_graph", "append_head")
     checked_images: Any = Imported("checks", "checked_images")

@@ -40,6 +40,7 @@ class ObjectDetection(Task):
     frozen_methods = ("dense",)
     formats = ("csv", "counts", "coco", "voc", "yolo", "crops")
     suffixes = {".csv": "csv", ".json": "coco"}
+    labeling_view = "boxes"
 
     predict = staticmethod(detect)
     options: Any = Imported("run", "detector_options")
@@ -47,6 +48,7 @@ class ObjectDetection(Task):
     train: Any = Imported("train", "train_detector")
     evaluate: Any = Imported("held_out", "evaluate_detector")
     uncertainty: Any = Imported("uncertainty", "BoxUncertainty")
+    online_model: Any = Imported("online", "OnlineDetector")
     write_predictions: Any = Imported("export", "write_boxes")
     write_batch_files: Any = Imported("export", "write_tool_imports")
     finish_onnx: Any = Imported("onnx_graph", "append_suppression")

@@ -7,6 +7,7 @@ import numpy as np
 from fewlabel.active_learning.uncertainty import Uncertainty
 from fewlabel.backbones.engines import open_engine
 from fewlabel.data.dataset import Sample
+from fewlabel.runtime.engine import Engine
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Output, predictions
 from fewlabel.tasks.detect.postprocess import BoxPostprocess
@@ -17,9 +18,9 @@ _FAINT = 0.5  # of the threshold: boxes down to it count
 
 
 class BoxUncertainty(Uncertainty):
-    def __init__(self, model: Model, device: str) -> None:
+    def __init__(self, model: Model, device: str, engine: Engine | None = None) -> None:
         self._model, self._classes = model, model.manifest.classes
-        self._engine = open_engine(model.network, model.manifest.precision, device)
+        self._engine = engine or open_engine(model.network, model.manifest.precision, device)
         self._counts: list[dict[int, float]] = []  # each image's expected objects of each class
         self._unsure: list[tuple[float, int]] = []  # in all, and of how many boxes
         self._totals = np.zeros(len(self._classes))

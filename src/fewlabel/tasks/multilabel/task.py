@@ -28,6 +28,7 @@ class MultilabelClassification(Task):
         "distill": "A student, {}",
     }
     frozen_methods = ("probe", "pseudo-label")
+    labeling_view = "labels"
 
     predict = staticmethod(predict_labels)
     options: Any = Imported("train", "multilabel_options")
@@ -35,6 +36,7 @@ class MultilabelClassification(Task):
     train: Any = Imported("train", "train_labels")
     evaluate: Any = Imported("held_out", "predict_held_out")
     uncertainty: Any = Imported("uncertainty", "LabelUncertainty")
+    online_model: Any = Imported("online", "OnlineLabeler")
     write_predictions: Any = Imported("export", "write_answers")
     finish_onnx: Any = Imported("export", "append_head")
     check_labels: Any = Imported("checks", "check_label_sets")

@@ -1,0 +1,36 @@
+"""The process behind the page's Finish: it trains a model, and labels the rest with it.
+
+It reads its job as JSON from its input, and says what it does on its output.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import fewlabel
+from fewlabel.errors import FewlabelError
+from fewlabel.progress import log, track
+from fewlabel.text import counted
+
+
+def finish(job: dict[str, Any]) -> None:
+    """Train on the job's data, and write the predictions for the rest."""
+    rest = [Path(path) for path in job["rest"]]
+    pool = {"unlabeled": rest} if rest else {}
+    trained = fewlabel.train(job["data"], job["model"], **pool, **job["options"])
+    if rest:
+        log.info(f"Labeling the other {counted(len(rest), 'image')}.")
+        fewlabel.predict_to(
+            trained.model,
+            rest,
+            job["predictions"],
+            watch=lambda answers: track(answers, "Labeling", len(rest)),
+        )
+
+
+if __name__ == "__main__":
+    try:
+        finish(json.load(sys.stdin))
+    except (FewlabelError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,214 @@
+"""The detector behind the labeling page: the default head, trained in short rounds.
+
+Each answered image is embedded once, as a few augmented views. Every round goes on from the last
+one's weights, on the cached maps of all views.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy  # it loads each part on first use
+import torch
+from torch import nn
+
+from fewlabel.active_learning.online_model import Examples, Mark, Marks, OnlineModel, Proposal
+from fewlabel.backbones.loading import BackboneRequest
+from fewlabel.backbones.torch_engine import TorchEngine
+from fewlabel.backbones.trunk import tensors_of
+from fewlabel.boxes.overlap import pairwise_iou
+from fewlabel.data.annotation import Annotation
+from fewlabel.data.dataset import Sample
+from fewlabel.data.images.bit_depth import Window
+from fewlabel.devices import choose_device, trains_in_bf16
+from fewlabel.pipeline.config import BackboneConfig, RunConfig
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.network import prefixed
+from fewlabel.runtime.prediction import predictions
+from fewlabel.tasks.detect.architecture import DenseDetector
+from fewlabel.tasks.detect.augmented_views import AugmentedViews, dense_augmentation
+from fewlabel.tasks.detect.methods.dense.backbones import headless_network
+from fewlabel.tasks.detect.methods.dense.input_geometry import InputGeometry, choose_geometry
+from fewlabel.tasks.detect.methods.dense.network import DenseModule, FeatureMaps, RememberedMaps
+from fewlabel.tasks.detect.methods.dense.objective import DenseObjective, ViewFeatures, embed_views
+from fewlabel.tasks.detect.methods.dense.warm_start import initial_head
+from fewlabel.tasks.detect.output import Detection
+from fewlabel.tasks.detect.postprocess import BoxPostprocess, Suppression
+from fewlabel.tasks.detect.uncertainty import BoxUncertainty
+from fewlabel.training.augment import Augmentation
+from fewlabel.training.loop import train
+from fewlabel.training.objective import Learner
+from fewlabel.training.schedule import Schedule
+
+_ROUND = Schedule(steps=40, batch_size=8, lr=0.01, backbone_lr=0, optimizer="muon", warmup=0.05)
+_IDLE_ROUNDS = 4  # after the last new image
+_FIRST_VIEWS, _FEWEST_VIEWS = 24, 8  # of an image: fewer as the images grow in number
+_IMAGES_A_ROUND = 6  # that are embedded
+_MAP_BYTES = 1 << 30
+_SHOWN, _FAINT = 0.4, 0.1  # confidences
+_OVERLAP, _SAME_OBJECT, _RIGHT = 0.45, 0.7, 0.5  # IoUs
+_RESIZE = 1.6  # the input is chosen anew when the boxes ask for this much more or less area
+
+
+@dataclass(frozen=True)
+class _Context:
+    """What the default method's functions read of a `DetectorRun`, without its splits."""
+
+    backbone_request: BackboneRequest
+    window: Window | None
+    classes: list[str]
+    device: str
+    bf16: bool
+    start: Model | None
+    teacher: None = None
+    colour_profiles: bool = True
+
+    @property
+    def splits(self) -> "_Context":
+        return self
+
+
+class OnlineDetector(OnlineModel):
+    """Proposes boxes."""
+
+    is_slow = True
+
+    def __init__(self, backbone: BackboneConfig, run: RunConfig) -> None:
+        super().__init__(backbone, run)
+        self._classes: list[str] = []  # it only grows, so that the cached targets stay right
+        self._geometry: InputGeometry | None = None
+        self._views: dict[str, list[ViewFeatures]] = {}  # by the labeled sample's key
+        self._model: Model | None = None
+        self._rounds = self._idle = 0
+
+    def fit(self, examples: Examples) -> bool:
+        self._samples, self.wants_more = examples.samples, False
+        labeled = [_with_boxes(examples.samples[row], m) for row, m in examples.marks.items()]
+        self._present = {label for sample in labeled for label in sample.labels}
+        if not self._present:
+            return False
+        self._classes += sorted(self._present.difference(self._classes))
+        device = choose_device(self.run.device)
+        request = self.backbone.request((), examples.window, self.run.seed)
+        bf16 = trains_in_bf16(device, self.run.precision)
+        context = _Context(request, examples.window, self._classes, device, bf16, self._model)
+        geometry = self._prepare_backbone(labeled, context)
+
+        architecture = self._headless.architecture.model_copy(
+            update={"classes": len(self._classes)}
+        )
+        assert isinstance(architecture, DenseDetector)
+        head, is_blank = initial_head(architecture, self._model, self.run.seed)
+        view_share = math.prod(geometry.view) / math.prod(geometry.size)
+        room = _MAP_BYTES / (2 * architecture.map_values * view_share)
+        is_new = self._embed(labeled, geometry, head, context, is_blank, room)
+        self._idle = 0 if is_new else self._idle + 1
+        self._rounds += 1
+        views = [view for own in self._views.values() for view in own]
+        schedule = _ROUND.model_copy(update={"seed": self.run.seed + self._rounds})
+        learner = Learner(nn.Identity(), head.to(memory_format=torch.channels_last))
+        objective = DenseObjective(views, len(self._classes))
+        train(learner, objective, schedule, device=device, bf16=bf16)
+
+        tensors = {**self._headless.tensors, **prefixed("dense.", tensors_of(head))}
+        network = replace(self._headless, architecture=architecture, tensors=tensors)
+        suppression = Suppression(threshold=_SHOWN, overlap=_OVERLAP)
+        postprocess = BoxPostprocess(suppression=suppression, tiling=geometry.tiling)
+        self._model = Model.of("detect", self._classes, network, postprocess, {})
+        module = DenseModule(network, self._whole_maps).eval()
+        precision: Any = "bf16" if bf16 else "float32"
+        self._engine = TorchEngine(module, network.preprocessing, precision, device)
+        self.wants_more = self._idle < _IDLE_ROUNDS
+        return True
+
+    def propose(self, rows: Sequence[int]) -> list[Proposal]:
+        assert self._model
+        sources = (self._samples[row].source for row in rows)
+        found = predictions(self._model, self._engine, sources, _FAINT)
+        return [
+            _proposal([box for box in one.detections or () if box.label in self._present])
+            for one in found
+        ]
+
+    def uncertainty(self, rows: Sequence[int]) -> BoxUncertainty:
+        assert self._model
+        uncertainty = BoxUncertainty(self._model, self.run.device, self._engine)
+        uncertainty.add_images([self._samples[row] for row in rows], np.zeros(0))
+        return uncertainty
+
+    def agreement(self, guess: Marks, answer: Marks) -> float:
+        """Return the boxes that match in class and place, as a share of the longer list."""
+        if not guess or not answer:
+            return float(len(guess) == len(answer))
+        same = np.array([[ours.label == theirs.label for theirs in answer] for ours in guess])
+        right = same & (pairwise_iou(_corners(guess), _corners(answer)) >= _RIGHT)
+        pairs = scipy.optimize.linear_sum_assignment(right, maximize=True)
+        return float(right[pairs].sum() / max(right.shape))
+
+    def _prepare_backbone(self, labeled: list[Sample], context: Any) -> InputGeometry:
+        """Size the input for the boxes so far. A change of size throws the cached maps away."""
+        wanted, old = choose_geometry(labeled, self.backbone.size), self._geometry
+        if old and bool(old.tiling) == bool(wanted.tiling):
+            ratio = _pixels(wanted) / _pixels(old)
+            if 1 / _RESIZE < ratio < _RESIZE:
+                return old
+        self._geometry, self._views = wanted, {}
+        self._headless = headless_network(context, wanted)
+        rule, (width, height) = self._headless.preprocessing, wanted.view
+        cropped = rule.model_copy(update={"width": width, "height": height})
+        self._view_maps = FeatureMaps(self._headless, cropped)
+        self._whole_maps = RememberedMaps(FeatureMaps(self._headless, rule))
+        return wanted
+
+    def _embed(
+        self,
+        labeled: list[Sample],
+        geometry: InputGeometry,
+        head: Any,
+        context: Any,
+        is_blank: bool,
+        room: float,
+    ) -> bool:
+        """Bring the cached views in line with the answers, and tell whether any changed."""
+        labeled = labeled[-max(1, int(room / 2)) :]
+        most = max(1, int(room / len(labeled)))
+        keys, before = [sample.key for sample in labeled], set(self._views)
+        self._views = {key: self._views[key][:most] for key in keys if key in self._views}
+        new = [s for s, key in zip(labeled, keys, strict=True) if key not in self._views][::-1]
+        new.sort(key=lambda sample: not sample.labels)
+        count = min(most, max(_FEWEST_VIEWS, round(_FIRST_VIEWS / len(labeled) ** 0.3)))
+        policy, rule = dense_augmentation(Augmentation(), False), self._headless.preprocessing
+        random = np.random.default_rng([self.run.seed, self._rounds])
+        for sample in new[: max(_IMAGES_A_ROUND, 64 // count)]:
+            source = AugmentedViews(
+                [sample], self._classes, rule, policy, geometry.tiling, geometry.view
+            )
+            made = (source.view(0, random) for _ in range(count))
+            views = embed_views(made, self._view_maps, head, context, is_blank)
+            self._views[sample.key], is_blank = list(views), False
+        return set(self._views) != before
+
+
+def _pixels(geometry: InputGeometry) -> float:
+    return geometry.tiling.scale**2 if geometry.tiling else math.prod(geometry.size)
+
+
+def _corners(marks: Marks) -> np.ndarray:
+    return np.array([mark.box for mark in marks], np.float32).reshape(-1, 4)
+
+
+def _with_boxes(sample: Sample, marks: Marks) -> Sample:
+    return replace(sample, target=Annotation(_corners(marks), tuple(m.label for m in marks)))
+
+
+def _proposal(found: list[Detection]) -> Proposal:
+    """Keep one class for each object, and part the sure boxes from the faint ones."""
+    marks = tuple(Mark(one.label, one.box) for one in found)
+    overlaps = pairwise_iou(_corners(marks), _corners(marks))
+    kept = np.flatnonzero(~np.triu(overlaps > _SAME_OBJECT, 1).any(0))
+    sure = [i for i in kept if found[i].confidence >= _SHOWN]
+    confidence = float(np.mean([found[i].confidence for i in sure])) if sure else 0.0
+    faint = tuple(marks[i] for i in kept if i not in sure)
+    return Proposal(tuple(marks[i] for i in sure), confidence, faint)
