@@ -201,7 +201,7 @@ def test_the_estimate_is_the_accuracy_on_the_rest_and_the_gallery_finds_a_slip(l
     with labeling() as client:
         given = label_some(client, 30)
         estimate = client.ask("state")["estimate"]
-        assert estimate["accuracy"] == estimate["high"] == 1 and 0.5 < estimate["low"] < 0.8
+        assert estimate["accuracy"] == estimate["high"] == 1 and 0.4 < estimate["low"] < 0.8
         slip = list(given)[4]
         client.answer(slip, "red" if given[slip] != "red" else "blue")
         first, second, *_ = client.ask("gallery")["items"]

@@ -139,7 +139,7 @@ def test_a_divider_cannot_be_part_of_one_of_several_labels(file):
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 5), (14, 15), (40, 40)])
-def test_the_interval_is_wilsons(right, count):
+def test_the_interval_is_clopper_pearsons(right, count):
     ours = estimate_accuracy([1] * right + [0] * (count - right))
-    expected = binomtest(right, count).proportion_ci(method="wilson")
+    expected = binomtest(right, count).proportion_ci(method="exact")
     assert (ours.low, ours.high) == pytest.approx(expected, abs=1e-4)

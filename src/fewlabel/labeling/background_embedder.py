@@ -12,6 +12,7 @@ from fewlabel.backbones.siglip import SIGLIP
 from fewlabel.data.dataset import Sample
 from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.data.images.bit_depth import Window
+from fewlabel.neighbours import unit
 from fewlabel.parallel import batched
 from fewlabel.probing.tower_choice import tower_columns
 from fewlabel.progress import log
@@ -85,7 +86,7 @@ class BackgroundEmbedder:
                 return
             features = candidates.add(candidates.readable(batch))
             if columns is not None:
-                blocks.append(features[:, columns])
+                blocks.append(unit(features[:, columns]))
             self.done += len(batch)
             if candidates.samples and self.done >= min(due, self.total):
                 samples, due = list(candidates.samples), 2 * self.done

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import scipy  # it loads each part on first use
+
 _FEWEST = 5  # images
-_Z = 1.96
+_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -18,10 +20,10 @@ class Estimate:
 
 
 def estimate_accuracy(scores: Sequence[float]) -> Estimate | None:
-    """Return the mean of scores in 0..1, with Wilson's interval. None if they are too few."""
+    """Return the mean of scores in 0..1, with the Clopper-Pearson interval, if they are enough."""
     if (count := len(scores)) < _FEWEST:
         return None
-    mean, spread = sum(scores) / count, _Z**2 / count
-    centre = (mean + spread / 2) / (1 + spread)
-    reach = (spread * mean * (1 - mean) + spread**2 / 4) ** 0.5 / (1 + spread)
-    return Estimate(mean, max(0, centre - reach), min(1, centre + reach), count)
+    right, wrong = sum(scores), count - sum(scores)
+    low = scipy.special.betaincinv(right, wrong + 1, _TAIL) if right else 0
+    high = scipy.special.betaincinv(right + 1, wrong, 1 - _TAIL) if wrong else 1
+    return Estimate(right / count, float(low), float(high), count)

@@ -206,8 +206,9 @@ class LabelingSession:
     def _remember(self, given: GivenAnswer, answer: Answer) -> None:
         """Note in the journal what the next save should keep of an image."""
         journal, assistant = self.store.journal, self._assistant
-        if assistant.queue.get(given.name) == AT_RANDOM and given.guess is not None:
-            right = assistant.model.agreement(given.guess, answer.marks or ())
+        is_scored = given.guess is not None or not assistant.model.is_slow
+        if assistant.queue.get(given.name) == AT_RANDOM and is_scored:
+            right = assistant.model.agreement(given.guess or (), answer.marks or ())
             journal.drawn.setdefault(given.name, right)
         with suppress(OSError):
             if isinstance(source := self.images.samples[given.name].source, Path):
