@@ -245,9 +245,8 @@ def search(folder, given):
         by_chance.append(
             1 + np.unique(labels[random.permutation(rows)], return_index=True)[1].max()
         )
-    return (
-        f"{mean(ours):.1f} labels against {np.mean(by_chance):.0f}: {sum(ours) / sum(by_chance):.2f}",
-    )
+    searching, guessing = np.mean(ours), np.mean(by_chance)
+    return (f"{searching:.1f} labels against {guessing:.0f}: {searching / guessing:.2f}",)
 
 
 def latency(folder, given):

@@ -12,7 +12,7 @@ from fewlabel.labeling.estimate import estimate_accuracy
 from fewlabel.labeling.records import Answer
 from fewlabel.labeling.store import AnswerStore
 
-NAMES = ["paper", "=1+1", 'a "b"', "고양이", "می\u200cخواهم"]
+NAMES = ["paper", "=1+1", 'a "b"', "고양이", "می\u200cشود"]
 
 
 @pytest.fixture

@@ -74,6 +74,7 @@ def label(
     label_column: str | None = None,
     label_pattern: str | None = None,
     encoding: str | None = None,
+    every: int = 1,
     batch: int = 10,
     backbone: PathLike | Predictor | None = None,
     size: int | None = None,
@@ -90,9 +91,11 @@ def label(
         raise FewlabelError(f"--batch is 1 to {_LARGEST_BATCH} images, not {batch}.")
     backbone_config = BackboneConfig.checked(backbone=as_backbone(backbone), size=size)
     run_config = RunConfig.checked(device=device, seed=seed)
-    if (folder := as_path(images).resolve()).is_file():
-        raise FewlabelError(f"{images} is a file. Give a folder of images.")
-    pool = sampled(pool := samples_of(folder), len(pool), seed)
+    if (folder := as_path(images).resolve()).is_file() and not is_video(folder):
+        raise FewlabelError(f"{images} is a file. Give a folder of images, or a video.")
+    # Answers must not point into the cache.
+    frames = as_path(output).resolve().with_name(f"{as_path(output).stem}-frames")
+    pool = sampled(pool := samples_of(folder, every, frames), len(pool), seed)
     task = task or _task_of_file(as_path(output))
     columns = {"label_column": label_column, "label_pattern": label_pattern, "encoding": encoding}
     reading = ReadOptions(task=task, **columns)

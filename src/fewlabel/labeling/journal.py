@@ -22,7 +22,7 @@ class Journal(BaseModel):
     drawn: dict[str, float] = {}  # the images drawn at random, and how right their guesses were
     digests: dict[str, str] = {}  # of the answered images, to know them in a renamed folder
     trend: dict[int, float] = {}  # the expected accuracy, by the number of answers
-    reads_text: bool = False  # whether the text-image backbone was asked for
+    reads_text: bool = False  # whether the text-image backbone is in use
 
     @classmethod
     def beside(cls, table: Path) -> Self:

@@ -58,7 +58,7 @@ def changes_between(old: Answers, new: Answers) -> list[Change]:
 
 
 def applied(answers: Answers, changes: Iterable[Change]) -> Answers:
-    """Return the answers with the changes, but for those of images whose marks have changed since."""
+    """Return the answers with the changes, but leave marks that have changed since."""
     result, added = dict(answers), []
     for change in changes:
         now = answers.get(change.name)

@@ -26,6 +26,8 @@ class Refitter:
     def update(self, known: Knowledge) -> None:
         """Take in new knowledge. When it returns, the queue has an image if any is left."""
         assistant = self._assistant
+        # Another backbone's pool starts smaller.
+        assistant.queue = {n: why for n, why in assistant.queue.items() if n in known.pool.rows}
         if not assistant.model.is_slow:
             assistant.fit(known)
             assistant.look_ahead(known)

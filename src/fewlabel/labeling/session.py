@@ -141,7 +141,7 @@ class LabelingSession:
     def read_text(self) -> None:
         """Fetch the text-image backbone, for search and for guesses from the class names."""
         with self._lock:
-            self.store.journal.reads_text, self._text.error = True, None
+            self._text.error = None
             self.images.read_text()
 
     def grid(self, label: str | None) -> dict[str, Any]:
@@ -222,9 +222,12 @@ class LabelingSession:
         earlier = (mark.label for marks in self._earlier.values() for mark in marks)
         classes, vectors = list(dict.fromkeys([*store.keys, *earlier])), None
         if self.images.reads_text and pool.text_features is not None:
+            journal.reads_text = True  # only now, or a failed download would block each start
             vectors = self._text.name_vectors(classes)
         version = (store.revision, id(pool), vectors is None)
-        if version != self._version:
+        # A slow model may have replaced the queue with one that was used up meanwhile.
+        is_used_up = not self._assistant.upcoming(store.answers)
+        if version != self._version or (is_used_up and self._known and self._known.open_rows()):
             marks = {**self._earlier, **{name: a.marks for name, a in store.answers.items()}}
             rejected = {name: set(own) for name, own in self._rejected.items()}
             self._known = Knowledge(pool, classes, marks, dict(journal.drawn), rejected, vectors)

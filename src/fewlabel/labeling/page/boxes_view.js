@@ -10,10 +10,14 @@ import { report, state } from "./server.js";
 const ALL_EDGES = [0, 1, 2, 3];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const LEAST_DRAG = 4; // px on the screen; less is a click
+const drafts = new Map(); // by image, so that a look at another screen loses no box
 let lastLabel = null; // new boxes take it, from image to image
 
 export function boxesView(item, source, { onEdit }) {
-  const [canvas, draft] = [boxCanvas(source, item.size), boxDraft(item)];
+  const canvas = boxCanvas(source, item.size);
+  const kept = item.marks ? null : drafts.get(item.name);
+  const draft = kept?.isEdited() ? kept : boxDraft(item);
+  if (!item.marks) drafts.set(item.name, draft);
   let drag = null;
   let isTouched = false;
 

@@ -3,6 +3,8 @@
 import { html, namesOf, percent } from "./dom.js";
 import { change, state } from "./server.js";
 
+let added = 0; // classes, by `ensureClass`
+
 function stageFor(source) {
   const picture = html("img", { id: "picture", src: source, alt: "The image to label" });
   return html("div", { className: "stage" }, picture);
@@ -44,5 +46,8 @@ export function labelsView(item, source, { onEdit }) {
 
 // Makes a class if it is new, and tells whether it exists now.
 export function ensureClass(name) {
-  return state.classes.some((one) => one.name === name) || change("class", { new: name });
+  return state.classes.some((one) => one.name === name) || change("class", { new: name }, () => (added += 1));
 }
+
+// Like the revision, but naming a class in the middle of an answer does not count.
+export const answersRevision = () => state.revision - added;

@@ -1,7 +1,7 @@
 // One image at a time: the next one, or an answered one that the gallery has opened.
 
 import { boxesView } from "./boxes_view.js";
-import { classView, labelsView } from "./class_views.js";
+import { answersRevision, classView, labelsView } from "./class_views.js";
 import { button, fill, html, quiet } from "./dom.js";
 import { change, pictureOf, report, state } from "./server.js";
 
@@ -14,13 +14,13 @@ const GLANCE = 150; // ms for which an image must have been shown before it can 
 export function oneScreen(frame, { item: opened, back }) {
   const element = html("div", { className: "one" });
   const actions = html("div", { className: "actions" });
-  const revision = state.revision;
+  const revision = answersRevision();
   let item, view, seen, isReady;
 
   async function submit(marks) {
     if (!isReady) return false;
     const answer = { name: item.name, marks, guess: item.guess?.marks ?? null };
-    return change("answer", { answers: [answer] }, () => (item = null));
+    return change("answer", { answers: [answer] }, () => (opened ? back() : (item = null)));
   }
 
   const accept = () => view.marks() && submit(view.marks());
@@ -59,11 +59,11 @@ export function oneScreen(frame, { item: opened, back }) {
   }
 
   function update() {
-    if (opened) return revision === state.revision ? item || show(opened) : back();
+    if (opened) return revision === answersRevision() ? item || show(opened) : back();
     const [first, second] = state.next;
     // An image stays until it is answered, or until an undo or another tab changes the answers.
-    const next = seen === state.revision && item && item.name !== first?.name ? item : first;
-    seen = state.revision;
+    const next = seen === answersRevision() && item && item.name !== first?.name ? item : first;
+    seen = answersRevision();
     if (!next) return showEnd();
     const hasFirstGuess = item && !item.guess && next.guess && !view.isEdited?.();
     if (item?.name !== next.name || hasFirstGuess) show(next);
