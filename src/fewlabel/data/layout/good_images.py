@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
-from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import Folder, scan
 from fewlabel.data.layout.class_folders import unwrap
 from fewlabel.data.layout.mask_files import without
@@ -89,7 +89,7 @@ def as_good_images(dataset: Dataset) -> Dataset:
     if not dataset.train:
         rows = [_as_good(row) if _is_for_training(row) else row for row in rows]
     judged = _judged(rows, good[0])
-    scored = "val" if dataset.val and not dataset.test else "test"
+    scored: Split = "val" if dataset.val and not dataset.test else "test"
     for index, row in enumerate(judged):
         if row.split == "train" and row.sample.labels != (good[0],):
             judged[index] = row._replace(split=scored)

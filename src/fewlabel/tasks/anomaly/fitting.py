@@ -84,10 +84,11 @@ def _leave_each_out(
     patches = GoodPatches.of(features[kept].reshape(kept.sum(), -1, features.shape[-1]), seed)
     if len(set(groups[kept])) < FEWEST_IMAGES:
         groups = np.arange(len(groups))
-    maps = {}
+    maps: dict[int, np.ndarray] = {}
     for group in np.unique(groups):
         bank = patches.bank(groups[kept] != group)
-        maps |= {row: bank.distances(features[row]) for row in np.flatnonzero(groups == group)}
+        rows = np.flatnonzero(groups == group).tolist()
+        maps |= {row: bank.distances(features[row]) for row in rows}
     return patches.bank(kept[kept]), [maps[row] for row in range(len(features))]
 
 

@@ -86,7 +86,8 @@ def _select_coreset(points: np.ndarray, seed: int) -> np.ndarray:
     """Return rows that cover the points. Each round favours those far from the earlier picks."""
     if len(points) <= MOST_PATCHES:
         return np.arange(len(points))
-    random, rounds, size = np.random.default_rng(seed), [], MOST_PATCHES // _ROUNDS
+    random, size = np.random.default_rng(seed), MOST_PATCHES // _ROUNDS
+    rounds: list[np.ndarray] = []
     distances, taken = np.full(len(points), np.inf), np.zeros(len(points), bool)
     for _ in range(_ROUNDS):
         if rounds:
