@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fewlabel.api.models import Predictor
 from fewlabel.data.survey import Unreadable
+from fewlabel.pipeline.curves import TrainingCurves
 from fewlabel.pipeline.records import Distillation, Extension, PoolUse
 from fewlabel.pipeline.scoring import Metrics
 from fewlabel.report.comparison_text import distillation_text, extension_text, pool_text
@@ -28,6 +29,11 @@ class Trained:
     pool: PoolUse | None = None
     distillation: Distillation | None = None
     extension: Extension | None = None
+
+    @property
+    def history(self) -> list[dict[str, float]]:
+        """Return the loss and accuracy by epoch; none for a model that trained no layers."""
+        return list(TrainingCurves.of(self.model.manifest).epochs)
 
     def _repr_html_(self) -> str | None:
         """Give a notebook the report, in a frame that keeps its styles and scripts apart."""

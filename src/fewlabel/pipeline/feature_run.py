@@ -16,6 +16,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.config import OptionGroup, Rate
 from fewlabel.pipeline.costs import KNOWN, Cost, known_cost, typical_side
+from fewlabel.pipeline.curves import TrainingCurves
 from fewlabel.pipeline.plan import Plan, Stage, loss_curve
 from fewlabel.pipeline.run import RunContext
 from fewlabel.probing.name_vectors import name_vectors
@@ -119,6 +120,7 @@ class FeatureRun(RunContext):
         images: int,
         losses: Sequence[float] = (),
         augmentation: Augmentation | None = None,
+        curves: TrainingCurves | None = None,
     ) -> Model:
         """Return the model that a stage made from so many images, with its history."""
         network, precision = embedder.network, self.config.run.prediction_precision
@@ -132,6 +134,8 @@ class FeatureRun(RunContext):
             "losses": loss_curve(losses),
             "augmentation": augmentation and augmentation.model_dump(mode="json"),
         }
+        if curves:
+            history["curves"] = curves.model_dump(mode="json")
         return Model.of(
             self.splits.task, self.classes, network, postprocess, history, head, precision
         )

@@ -24,6 +24,7 @@ from fewlabel.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from fewlabel.tasks.base import Task
+    from fewlabel.training.history import HistoryRecorder
     from fewlabel.training.objective import Learner, Objective
 
 
@@ -130,6 +131,7 @@ class RunContext:
         *,
         float32: bool = False,
         may_fork: bool = False,
+        recorder: "HistoryRecorder | None" = None,
     ) -> list[float]:
         """Train in place, and return the losses. `checkpoint` must tell starting weights apart."""
         from fewlabel.training.checkpoint import Checkpoint
@@ -144,4 +146,5 @@ class RunContext:
             checkpoint=Checkpoint(self.folder / checkpoint),
             budget=budget,
             may_fork=may_fork,
+            recorder=recorder,
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from fewlabel.backbones.embedding import Embedder
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.costs import Cost
+from fewlabel.pipeline.curves import CurveSets, TrainingCurves
 from fewlabel.pipeline.feature_run import FeatureRun
 from fewlabel.pipeline.plan import Stage
 from fewlabel.runtime.network import Network
@@ -49,8 +50,9 @@ def tune_network(
     objective: "Objective",
     checkpoint: str,
     budget: Budget,
-) -> tuple[Embedder, list[float]]:
-    """Train `head` in place, and return the trained backbone and the losses.
+    sets: CurveSets,
+) -> tuple[Embedder, list[float], TrainingCurves]:
+    """Train `head` in place, and return the trained backbone, the losses and the curves.
 
     The stage's `frozen` setting is the share of the backbone that stays as it is.
     """
@@ -66,6 +68,7 @@ def tune_network(
     # On a CPU, depthwise convolutions train slower in bf16, and light networks are mostly those.
     is_free = run.device == "cpu" and run.config.run.precision == "auto"
     assert stage.schedule
+    recorder = sets.recorder(network.preprocessing, run.seed)
     losses = run.train_network(
         Learner(trunk, head),
         objective,
@@ -74,5 +77,7 @@ def tune_network(
         budget,
         float32=is_free and Cost.of(network).is_light,
         may_fork=True,
+        recorder=recorder,
     )
-    return run.embedder(network_of(trunk, network)), losses
+    curves = TrainingCurves(held_out_on=sets.held_out_on, epochs=tuple(recorder.records))
+    return run.embedder(network_of(trunk, network)), losses, curves

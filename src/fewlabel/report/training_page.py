@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from fewlabel.checks.records import Checks
 from fewlabel.pipeline.budget import Budget
+from fewlabel.pipeline.curves import TrainingCurves
 from fewlabel.pipeline.result import CheckedLabels, TrainingResult
 from fewlabel.pipeline.run import RunContext
 from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
+from fewlabel.report.curve_charts import curve_charts
 from fewlabel.report.next_step import data_step, extension_step, model_step
 from fewlabel.report.page import Block, Gallery, ReportPage, ScoredBlocks, Section, Text
 from fewlabel.report.text import kind_text
@@ -104,4 +106,4 @@ def _training_blocks(run: RunContext, result: TrainingResult, budget: Budget) ->
         return [Text(_NO_VIEWS)]
     views = [] if budget.is_spent else run.task.example_views(run, result)
     gallery = [Gallery("Examples of the augmentation", _VIEWS_NOTE, views)] if views else []
-    return [*loss_blocks(manifest), *gallery]
+    return [*curve_charts(TrainingCurves.of(manifest)), *loss_blocks(manifest), *gallery]

@@ -1,6 +1,7 @@
 """The state of an unfinished run. Its file's name holds its digest, so damage is seen."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,9 +36,11 @@ class Checkpoint:
         losses: list[float],
         steps: int,
         optimizers: Optimizers | None = None,
+        history: Sequence[dict[str, float]] = (),
     ) -> None:
         """Save the state after `len(losses)` of so many steps, and delete older ones."""
         state = {"learner": learner.state_dict(), "losses": losses, "steps": steps}
+        state["history"] = list(history)
         if optimizers:
             state["optimizers"] = optimizers.state_dict()
         content = io.BytesIO()  # written by Python, a full disk is an OSError like any other

@@ -17,7 +17,7 @@ class TrainingImages:
     """Decoded images by index. Forked workers share the memory, and what each has decoded."""
 
     def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
-        self._samples, self._preprocessing = samples, preprocessing
+        self.samples, self._preprocessing = samples, preprocessing
         shape = (preprocessing.height, preprocessing.width, 3)
         row = np.dtype([("pixels", np.uint8, shape), ("is_kept", bool)])
         count = max(1, min(len(samples), MEMORY // row.itemsize))
@@ -27,7 +27,7 @@ class TrainingImages:
         row = self._rows[index] if index < len(self._rows) else None
         if row is not None and row["is_kept"]:
             return Image.fromarray(row["pixels"])
-        pixels = training_image(self._samples[index], self._preprocessing)
+        pixels = training_image(self.samples[index], self._preprocessing)
         if row is not None:
             row["pixels"], row["is_kept"] = pixels, True
         return Image.fromarray(pixels)

@@ -15,6 +15,7 @@ from fewlabel.progress import log, track
 from fewlabel.training.batches import batches
 from fewlabel.training.checkpoint import Checkpoint
 from fewlabel.training.data_parallel import parallel_loss
+from fewlabel.training.history import HistoryRecorder
 from fewlabel.training.objective import Learner, Objective
 from fewlabel.training.optimizers import Optimizers
 from fewlabel.training.schedule import Schedule
@@ -38,15 +39,21 @@ def train(
     checkpoint: Checkpoint | None = None,
     budget: Budget = UNLIMITED,
     may_fork: bool = False,
+    recorder: HistoryRecorder | None = None,
 ) -> list[float]:
     """Train in place, and return each step's loss.
 
     If the steps would overrun the budget, the schedule shrinks to fit.
     `may_fork` says that forked copies of the objective share what it keeps in memory.
+    The `recorder` is filled with the figures of each epoch, those before a resume included.
     """
     state: dict[str, Any] = (checkpoint and checkpoint.load()) or {}
     losses: list[float] = state.get("losses", [])
     steps, first = state.get("steps", schedule.steps), len(losses)
+    history: list[dict[str, float]] = state.get("history", [])
+    if recorder:
+        recorder.records = history
+        recorder.plan(schedule, len(objective.epoch))
     if losses:
         learner.load_state_dict(state.pop("learner"))
         log.info(f"Resuming at step {first:,} of {steps:,}.")
@@ -76,15 +83,18 @@ def train(
                 is_last, saves = step + 1 == steps, timer.is_checkpoint_due
                 if device == "cpu" or saves or is_last or len(unread) == _UNREAD_ON_GPU:
                     _read_losses(unread, losses)
+                if recorder and (is_last or recorder.is_due(step + 1)):
+                    recorder.record(learner, step + 1, device, bf16)
+                    timer.skip_pause()
                 if is_last:
                     break
                 if saves and checkpoint:
-                    checkpoint.save(learner, losses, steps, optimizers)
+                    checkpoint.save(learner, losses, steps, optimizers, history)
                 if saves:
                     timer.end_checkpoint()
         _settle_weights(learner.cpu())
         if checkpoint:
-            checkpoint.save(learner, losses, steps)
+            checkpoint.save(learner, losses, steps, history=history)
     if steps < 0.9 * schedule.steps:
         log.warning(f"The budget had room for {steps:,} of {schedule.steps:,} steps.")
     learner.cpu().eval().zero_grad()
@@ -108,6 +118,11 @@ class _StepTimer:
 
     def end_step(self) -> None:
         self._ends.append(now())
+
+    def skip_pause(self) -> None:
+        """Leave the time since the last step out of the pace."""
+        pause = now() - self._ends[-1]
+        self._ends = deque((end + pause for end in self._ends), self._ends.maxlen)
 
     def steps_that_fit(self, wanted: int, budget: Budget) -> int:
         """Return how many of the wanted steps the budget has room for."""

@@ -11,6 +11,7 @@ from fewlabel.backbones.embedding import Embedder
 from fewlabel.data.dataset import Sample
 from fewlabel.data.splits import FOLDS
 from fewlabel.pipeline.budget import UNLIMITED, Budget
+from fewlabel.pipeline.curves import TrainingCurves
 from fewlabel.pipeline.model_selection import paired
 from fewlabel.pipeline.plan import Plan, Stage
 from fewlabel.pipeline.scoring import ScoreSource
@@ -43,6 +44,7 @@ class ClassifierCandidate:
     holds_out: bool = False  # it did not learn the validator's holdout
     losses: tuple[float, ...] = ()
     augmentation: Augmentation | None = None
+    curves: TrainingCurves | None = None
     features: np.ndarray | None = None
     weighting: Weighting | None = None
     names: np.ndarray | None = None  # the vectors of the class names, among the features
@@ -121,7 +123,7 @@ class ClassifierCandidate:
         return new.balanced_accuracy < old.balanced_accuracy - _PLAIN_LOSS
 
     def as_model(self, classes: Sequence[str], plan: Plan, images: int) -> Model:
-        rule, tuning = DecisionRule(), (self.losses, self.augmentation)
+        rule, tuning = DecisionRule(), (self.losses, self.augmentation, self.curves)
         model = self.run.as_model(plan, self.stage, self.embedder, self.head, rule, images, *tuning)
         return model.with_manifest(classes=tuple(classes))
 

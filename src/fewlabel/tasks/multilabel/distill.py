@@ -7,6 +7,7 @@ import numpy as np
 from fewlabel.cache.digests import digest
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.costs import Cost
+from fewlabel.pipeline.curves import CurveSets
 from fewlabel.pipeline.distillation import FEWEST_ASKED, plan_distillation, scored_rows
 from fewlabel.pipeline.feature_run import FeatureRun
 from fewlabel.pipeline.model_stats import measure_model
@@ -51,14 +52,18 @@ def distill_labels(run: FeatureRun, teacher: Model) -> TrainingResult:
     goals = logits if options.teacher_weight else np.zeros_like(logits)
     trainable, (stage,) = student.first_head(samples, goals, softmax=False), plan.stages
     checkpoint = digest(network.key, images.key)
-    embedder, losses = tune_network(run, stage, network, trainable, objective, checkpoint, budget)
+    unseen = teacher.head.logits(asker.embed(held.samples)) > 0
+    sets = CurveSets(objective.pictures, logits > 0, held.samples, unseen, "teacher")
+    embedder, losses, curves = tune_network(
+        run, stage, network, trainable, objective, checkpoint, budget, sets
+    )
 
     rule, head = LabelThresholds.of(teacher), trainable.plain()
     rule = rule.model_copy(
         update={"recall_targets": tuple(t.unchecked() for t in rule.recall_targets)}
     )
     model = run.as_model(
-        plan, stage, embedder, head, rule, len(images), losses, objective.augmentation
+        plan, stage, embedder, head, rule, len(images), losses, objective.augmentation, curves
     )
     old = predict_subset(run, asker, teacher.head, held + run.splits.scored.shuffled(run.seed))
     new = predict_subset(run, embedder, head, old.subset)

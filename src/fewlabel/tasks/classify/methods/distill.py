@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabel.cache.digests import digest
+from fewlabel.data.dataset import Sample
 from fewlabel.data.splits import FEWEST_IMAGES
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
+from fewlabel.pipeline.curves import CurveSets
 from fewlabel.pipeline.distillation import plan_distillation, scored_rows
 from fewlabel.pipeline.model_stats import TIMING_SECONDS, measure_model
 from fewlabel.pipeline.plan import Plan, Stage
@@ -45,7 +47,8 @@ def distill_classifier(run: ClassifierRun, model: Model) -> TrainingResult:
     )
     targets = teacher.probabilities(images.samples, budget.share(0.45))
     images = images[: len(targets)]
-    tuned = _train_student(run, student, plan.stages[0], images, targets, budget)
+    unseen = held.samples, teacher.probabilities(held.samples).argmax(1)
+    tuned = _train_student(run, student, plan.stages[0], images, targets, unseen, budget)
     return _compared(teacher, tuned, plan, images, targets, held)
 
 
@@ -55,6 +58,7 @@ def _train_student(
     stage: Stage,
     images: Subset,
     targets: np.ndarray,
+    unseen: tuple[list[Sample], np.ndarray],
     budget: Budget,
 ) -> ClassifierCandidate:
     from fewlabel.tasks.classify.methods.tuning import tune
@@ -90,7 +94,8 @@ def _train_student(
     head = student.first_head(
         samples, logits if run.options.teacher_weight else np.zeros_like(logits)
     )
-    return tune(run, stage, network, head, objective, digest(network.key, images.key), budget)
+    sets = CurveSets(objective.pictures, answers, *unseen, "teacher")
+    return tune(run, stage, network, head, objective, digest(network.key, images.key), budget, sets)
 
 
 def _compared(

@@ -101,6 +101,8 @@ class NoisyStudent:
         budget = run.training_budget(network, len(labels)).share(1 / (self.rounds - number))
         checkpoint = f"{network.key}-{self.pool.key}-{number}"
         tuned = tune(run, self.stage, network, head, objective, checkpoint, budget)
+        if number and tuned.curves:
+            tuned = replace(tuned, curves=tuned.curves.after(teacher.curves))
         losses = (teacher.losses if number else ()) + tuned.losses
         return replace(
             tuned, rows=self.rows, holds_out=len(labels) < len(run.labels), losses=losses
