@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fewlabel.api.conversion import transplant as transplant
     from fewlabel.api.demo import demo as demo
     from fewlabel.api.evaluation import evaluate as evaluate
+    from fewlabel.api.explaining import explain as explain
     from fewlabel.api.inspection import inspect as inspect
     from fewlabel.api.labeling import label as label
     from fewlabel.api.models import Predictor as Predictor
@@ -48,6 +49,7 @@ _HOMES = {
     "demo": "api.demo",
     "distill": "api.training",
     "evaluate": "api.evaluation",
+    "explain": "api.explaining",
     "export": "api.models",
     "import_darknet": "api.conversion",
     "inspect": "api.inspection",

@@ -22,6 +22,7 @@ from fewlabel.distributed import (
     rank,
     world_size,
 )
+from fewlabel.explaining.training_list import has_image_features, training_list, training_samples
 from fewlabel.pipeline.budget import Budget, now
 from fewlabel.pipeline.config import Config
 from fewlabel.pipeline.result import TrainingResult, finish
@@ -32,7 +33,7 @@ from fewlabel.report.pseudo_labels import pseudo_label_table
 from fewlabel.report.training_page import training_page
 from fewlabel.runtime.model import Artifacts, Model
 from fewlabel.store.folder import check_destination, save_model
-from fewlabel.store.private_folder import PSEUDO_LABELS, REPORT
+from fewlabel.store.private_folder import PSEUDO_LABELS, REPORT, TRAINING_IMAGES
 
 _USABLE_SHARE, _SPARE_SECONDS = 0.97, 2.5  # of a budget; the rest starts Python and saves the model
 
@@ -117,9 +118,11 @@ def given_options(**options: object) -> dict[str, object]:
 
 
 def _artifacts(run: RunContext, result: TrainingResult) -> Artifacts:
-    """Make the report with and without the user's images, and the table of pseudo-labels."""
+    """Make the report with and without the user's images, and the lists that name images."""
     page = training_page(run, result)
     private = {REPORT: page.html()}
     if result.pseudo_labels:
         private[PSEUDO_LABELS] = pseudo_label_table(result.pseudo_labels, run.classes)
+    if has_image_features(result.model) and (samples := training_samples(run)):
+        private[TRAINING_IMAGES] = training_list(samples)
     return Artifacts(page.without_images().html(), private)

@@ -35,7 +35,15 @@ _NO_ROOM = {
 def build_app() -> "typer.Typer":
     import typer
 
-    from fewlabel.cli import cache, conversion, evaluation, labeling, predicting, training
+    from fewlabel.cli import (
+        cache,
+        conversion,
+        evaluation,
+        explaining,
+        labeling,
+        predicting,
+        training,
+    )
 
     app = typer.Typer(
         help="Few labels in, a small fast vision model out.",
@@ -44,7 +52,7 @@ def build_app() -> "typer.Typer":
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in (training, predicting, evaluation, labeling, conversion, cache):
+    for module in (training, predicting, explaining, evaluation, labeling, conversion, cache):
         app.add_typer(module.commands)
 
     @app.callback()

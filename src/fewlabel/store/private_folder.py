@@ -19,6 +19,8 @@ from fewlabel.progress import log
 from fewlabel.runtime.model import Artifacts
 
 REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
+TRAINING_IMAGES = "training_images.json"
+_NAMES = (REPORT, PSEUDO_LABELS, TRAINING_IMAGES)
 _EARLIER = "earlier"
 _LINK = re.compile(rb'(?<=<a class="private" href=")[^"#]*')  # as report/templates writes it
 _UNEDITED_HEADER = re.compile(rb"\xef\xbb\xbfpath,model_label,confidence(,x1,y1,x2,y2)?\r\n")
@@ -33,7 +35,7 @@ def check_private_folder(model_folder: Path) -> None:
     folder = private_folder(model_folder)
     if not os.path.lexists(folder) or (folder / OUTPUT_MARKER).exists():
         return
-    ours = (".", _EARLIER, Path(REPORT).stem, Path(PSEUDO_LABELS).stem)
+    ours = (".", _EARLIER, *(Path(name).stem for name in _NAMES))
     if not folder.is_dir() or not all(path.name.startswith(ours) for path in folder.iterdir()):
         raise FewlabelError(
             f"{folder} was not written by fewlabel, and the model {model_folder} needs that name "
@@ -50,7 +52,7 @@ def read_private(model_folder: Path, digests: Mapping[str, str]) -> dict[str, by
     """Read the private files of this very model that are there and unchanged."""
     folder, files = private_folder(model_folder), {}
     for saved_as, saved in read_marker(folder).items():
-        for name in (REPORT, PSEUDO_LABELS):
+        for name in _NAMES:
             if digests.get(f"private/{name}") == saved and (folder / saved_as).is_file():
                 content = (folder / saved_as).read_bytes()
                 if digest(content) == saved:

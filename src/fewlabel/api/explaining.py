@@ -1,0 +1,128 @@
+"""Explaining a model's answers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fewlabel.api.inputs import Channels, Images, PathLike, as_path, sources_of, with_frames
+from fewlabel.api.models import Predictor, as_predictor, paths_among
+from fewlabel.backbones.embedding import Embedder
+from fewlabel.data.dataset import Dataset
+from fewlabel.data.files import is_model_folder
+from fewlabel.data.read import read_dataset
+from fewlabel.data.survey import survey
+from fewlabel.data.writing.output_folder import check_folder, replacing_folder
+from fewlabel.errors import FewlabelError
+from fewlabel.explaining.explainer import Explainer, Explanation
+from fewlabel.explaining.nearest_images import TrainingIndex
+from fewlabel.explaining.training_list import (
+    drawn,
+    has_image_features,
+    labels_whole_images,
+    listed_samples,
+)
+from fewlabel.pipeline.budget import Budget
+from fewlabel.progress import log, track
+from fewlabel.report.explanation_folder import write_explanations
+from fewlabel.report.explanation_pictures import HEAT_NOTE, NEAREST_NOTE
+from fewlabel.runtime.model import Model
+from fewlabel.text import counted
+
+_INDEX_SECONDS = 60  # for training images whose features the cache lacks
+_MOST_NEAREST = 20
+_GIVE_DATA = "To see them, give the training images with `--data DATA`."
+
+
+def explain(
+    model: PathLike | Predictor,
+    images: Images,
+    output: PathLike | None = None,
+    *,
+    data: PathLike | None = None,
+    nearest: int = 3,
+    every: int = 1,
+    channels: Channels = "rgb",
+    overwrite: bool = False,
+) -> list[Explanation]:
+    """Return where the model looked in each image, and the `nearest` training images.
+
+    The folder `output` gets a picture of each, and a page. The training images are those that
+    the model's private folder lists, or else those of `data`.
+    """
+    if not 0 <= nearest <= _MOST_NEAREST:
+        raise FewlabelError(f"--nearest is from 0 to {_MOST_NEAREST}, not {nearest}.")
+    predictor, sources = as_predictor(model), list(sources_of(images, channels))
+    if not sources:
+        raise FewlabelError("there are no images to explain.")
+    paths = [source for source in sources if isinstance(source, Path)]
+    folder, inputs = (
+        None if output is None else as_path(output),
+        [*paths, *paths_among(model, data)],
+    )
+    if folder:
+        _check_output(folder, overwrite, inputs)
+    embedder = Embedder(predictor.model.network, predictor.precision, predictor.device)
+    index, note = _index(predictor.model, embedder, data) if nearest else (None, "Not asked for.")
+    explainer = Explainer(predictor.model, embedder, index, nearest)
+    notes = {"Where it looked": _heat_note(explainer), "Nearest images": note}
+    if nearest and index is None and has_image_features(predictor.model):
+        log.warning(note)
+    if labels_whole_images(predictor.model) and not explainer.can_map:
+        log.warning(notes["Where it looked"])
+    answers = predictor.answers(with_frames(sources, every), None)
+    found = map(explainer.explain, track(answers, "Explaining", len(sources)))
+    if folder is None:
+        return list(map(_without_frame, found))
+    with replacing_folder(folder, overwrite, inputs) as draft:
+        written = write_explanations(found, paths, predictor.manifest, notes, draft)
+        return list(map(_without_frame, written))
+
+
+def _check_output(folder: Path, overwrite: bool, inputs: list[Path]) -> None:
+    if model := next(
+        filter(is_model_folder, [folder.absolute(), *folder.absolute().parents]), None
+    ):
+        raise FewlabelError(
+            f"explanations show your images, and {model} is a model folder, which may be "
+            "handed on. Write them elsewhere."
+        )
+    check_folder(folder, overwrite, inputs)
+
+
+def _without_frame(explanation: Explanation) -> Explanation:
+    return replace(explanation, prediction=explanation.prediction.without_pixels(keep_given=True))
+
+
+def _heat_note(explainer: Explainer) -> str:
+    if explainer.can_map:
+        return HEAT_NOTE
+    if labels_whole_images(explainer.model):
+        return (
+            "There are no heat maps, since the folder does not hold the code of your own module. "
+            "Explain the model that `train` returns."
+        )
+    return "This model's answer shows that itself, and is drawn on each image."
+
+
+def _index(
+    model: Model, embedder: Embedder, data: PathLike | None
+) -> tuple[TrainingIndex | None, str]:
+    """Index the training images, and say which were searched, or why none were."""
+    if not has_image_features(model):
+        return None, "This kind of model has no features of a whole image to compare."
+    if data is not None:
+        dataset = read_dataset([as_path(data)])
+        listed = drawn(dataset.train or dataset.unlabeled)
+    elif not (listed := listed_samples(model)):
+        return None, (
+            "No training images are shown. Only the private folder beside a model lists them, "
+            f"and this model has no such list. {_GIVE_DATA}"
+        )
+    if not (samples := survey(Dataset(unlabeled=listed)).dataset.unlabeled):
+        return None, f"No training images are shown, since they were moved or deleted. {_GIVE_DATA}"
+    index = TrainingIndex(model, embedder, samples, Budget.of(_INDEX_SECONDS))
+    searched = f"They were sought among {counted(len(index.samples), 'image')}."
+    if len(samples) < len(listed):
+        log.warning(f"{len(listed) - len(samples):,} of the training images cannot be read now.")
+    if len(index.samples) < len(samples):
+        log.warning(f"Searching {len(index.samples):,} training images. The next run adds more.")
+    return index, f"{NEAREST_NOTE} {searched}"
