@@ -1,6 +1,7 @@
 """Distilling a model of several labels: a small student learns the teacher's scores from pixels."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -54,6 +55,9 @@ def distill_labels(run: FeatureRun, teacher: Model) -> TrainingResult:
     checkpoint = digest(network.key, images.key)
     unseen = teacher.head.logits(asker.embed(held.samples)) > 0
     sets = CurveSets(objective.pictures, logits > 0, held.samples, unseen, "teacher")
+    if not held:
+        labels = partial(truths_of, classes=run.classes)
+        sets = CurveSets.with_labels(run, objective.pictures, logits > 0, labels)
     embedder, losses, curves = tune_network(
         run, stage, network, trainable, objective, checkpoint, budget, sets
     )

@@ -94,7 +94,7 @@ def _train_student(
     head = student.first_head(
         samples, logits if run.options.teacher_weight else np.zeros_like(logits)
     )
-    sets = CurveSets(objective.pictures, answers, *unseen, "teacher")
+    sets = CurveSets(objective.pictures, answers, *unseen, "teacher") if unseen[0] else None
     return tune(run, stage, network, head, objective, digest(network.key, images.key), budget, sets)
 
 
