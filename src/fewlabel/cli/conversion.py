@@ -15,9 +15,9 @@ commands = typer.Typer()
 @commands.command("import")
 def import_darknet(
     cfg: Annotated[Path, Argument(help="A .cfg file, or darknet53, yolov3 or yolov3-tiny.")],
-    weights: Path,
+    weights: Annotated[Path, Argument(help="The Darknet .weights file.")],
     output: NewModel,
-    names: Annotated[Path | None, Option(help="The classes, one a line.")] = None,
+    names: Annotated[Path | None, Option(help="A file with one class name on each line.")] = None,
     letterbox: Annotated[
         bool | None, Option("--letterbox/--stretch", help="Override the cfg's way of resizing.")
     ] = None,
@@ -41,7 +41,7 @@ def export(
     model: Model,
     output: Annotated[Path, Option("-o", "--output", help="An .onnx, .pth or .weights file.")],
     suppress: Annotated[
-        bool, Option("--suppress", help="Put a detector's suppression into the ONNX file.")
+        bool, Option("--suppress", help="Put non-maximum suppression into a detector's ONNX file.")
     ] = False,
     channels_first: Annotated[
         bool,

@@ -35,7 +35,9 @@ def evaluate(
     data: Annotated[list[Path], Argument(help="Labeled images. A test split is used if present.")],
     output: Report = None,
     as_json: Json = False,
-    threshold: Annotated[float | None, Option(help="In place of the model's own.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="A threshold to use in place of the model's own.")
+    ] = None,
     group: Group = None,
     missing_labels: Missing = "unlabeled",
     label_column: LabelColumn = None,

@@ -44,15 +44,19 @@ def build_app() -> "typer.Typer":
         predicting,
         training,
     )
+    from fewlabel.cli.help import GroupedCommand
 
     app = typer.Typer(
         help="Few labels in, a small fast vision model out.",
+        epilog="To see it work, run `fewlabel demo`. Every command has its own --help.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
     for module in (training, predicting, explaining, evaluation, labeling, conversion, cache):
+        for command in module.commands.registered_commands:
+            command.cls = GroupedCommand
         app.add_typer(module.commands)
 
     @app.callback()

@@ -15,7 +15,7 @@ Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace an earlier output, if it is unchanged.")
 ]
 Task = Annotated[
-    str | None, Option(help=f"One of {', '.join(TASKS)}. By default, the data decides.")
+    str | None, Option(help=f"The kind of model: {', '.join(TASKS)}. By default, the data decides.")
 ]
 Classes = Annotated[
     str | None,
@@ -26,12 +26,13 @@ Classes = Annotated[
 Group = Annotated[
     str | None,
     Option(
-        help="What ties images together: a column, a folder level or a file-name pattern. "
-        "'none' ignores a column such as patient_id."
+        help="Keep related images, such as one patient's, on one side of every split. Give a "
+        "column, a folder level or a file-name pattern. 'none' ignores a column such as patient_id."
     ),
 ]
 Missing = Annotated[
-    Literal["unlabeled", "background"], Option(help="What an image with no file of boxes is.")
+    Literal["unlabeled", "background"],
+    Option(help="Whether an image without labels is unlabeled, or shows none of the classes."),
 ]
 LabelColumn = Annotated[
     str | None,
@@ -43,10 +44,13 @@ LabelPattern = Annotated[
 Encoding = Annotated[
     str | None, Option(help="The encoding of text files, such as cp1252. UTF-8 by default.")
 ]
-Every = Annotated[int, Option(help="Take one frame in so many from a video.")]
+Every = Annotated[int, Option(help="From a video, take every Nth frame.")]
 Precisions = Literal["auto", "float32", "bf16", "int8"]
-Precision = Annotated[Precisions | None, Option(help="By default, the model's own.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
+Precision = Annotated[
+    Precisions | None, Option(help="The number format to compute in. By default, the model's own.")
+]
+Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or mps.")]
+Seed = Annotated[int, Option(help="The seed of all random choices.")]
 
 
 def forwarded(parameters: Mapping[str, Any], *own: str) -> dict[str, Any]:

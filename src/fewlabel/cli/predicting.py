@@ -23,7 +23,7 @@ def predict(
     ] = None,
     format: Annotated[
         str | None,
-        Option(help="Where the suffix does not tell: sorted, crops, masks, coco, and so on."),
+        Option(help="What -o writes, if its suffix does not say: sorted, crops, masks, coco, etc."),
     ] = None,
     threshold: Annotated[float | None, Option(help="The least confidence to report.")] = None,
     every: Every = 1,

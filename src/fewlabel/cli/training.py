@@ -20,14 +20,17 @@ from fewlabel.cli.parameters import (
     NewModel,
     Overwrite,
     Precisions,
+    Seed,
     Task,
 )
 
 commands = typer.Typer()
 
-Unlabeled = Annotated[list[Path] | None, Option(help="A folder of images to learn from too.")]
+Unlabeled = Annotated[
+    list[Path] | None, Option(help="Unlabeled images to learn from too. May be repeated.")
+]
 Test = Annotated[Path | None, Option(help="Labeled images to score on.")]
-Pretrained = Annotated[bool, Option(help="Start from trained weights.")]
+Pretrained = Annotated[bool, Option(help="Start from pretrained weights, or from random ones.")]
 Size = Annotated[int | None, Option(help="The side of the network's input, in pixels.")]
 Flips = Annotated[bool | None, Option(help="Mirror the images. By default, the data decides.")]
 Colour = Annotated[
@@ -38,7 +41,14 @@ Colour = Annotated[
         help="Vary the colours. By default, the data decides.",
     ),
 ]
-Budget = Annotated[str | None, Option(help="A bound on the whole run, such as 90s or 2m.")]
+Budget = Annotated[str | None, Option(help="A time limit for the whole run, such as 90s or 2m.")]
+Epochs = Annotated[
+    float | None, Option(help="Passes over the images. By default, the method decides.")
+]
+BatchSize = Annotated[int | None, Option(help="Images in each training step; regions for R-CNN.")]
+TrainingPrecision = Annotated[
+    Precisions, Option(help="The number format to compute in; auto takes the fastest.")
+]
 
 
 @commands.command()
@@ -57,11 +67,12 @@ def train(
     ] = "auto",
     pool: Annotated[bool, Option(help="Learn from the unlabeled images inside DATA.")] = True,
     rounds: Annotated[
-        int | None, Option(help="Of teaching, in which a student takes over.")
+        int | None, Option(help="Rounds of self-training on the unlabeled images.")
     ] = None,
     extend: Annotated[Path | None, Option(help="A model to add DATA's classes to.")] = None,
     recall: Annotated[
-        list[str] | None, Option(help="The share of a class to catch, as in defect=0.95.")
+        list[str] | None,
+        Option(help="The share of a class that a classifier must find, as in defect=0.95."),
     ] = None,
     false_alarms: Annotated[
         str | None,
@@ -73,31 +84,35 @@ def train(
     weights: Annotated[Path | None, Option(help="The backbone's weights, from a file.")] = None,
     pretrained: Pretrained = True,
     head: Annotated[
-        Literal["linear", "hidden"], Option(help="With or without a hidden layer.")
+        Literal["linear", "hidden"], Option(help="A linear classifier, or one with a hidden layer.")
     ] = "linear",
     scorer: Annotated[
-        Literal["svm", "softmax"] | None, Option(help="R-CNN's; svm by default.")
+        Literal["svm", "softmax"] | None,
+        Option(help="What scores R-CNN's regions; svm by default."),
     ] = None,
     size: Size = None,
     normalize: Annotated[
-        Literal["backbone", "dataset"], Option(help="Whose mean and deviation.")
+        Literal["backbone", "dataset"],
+        Option(help="Normalize pixels by the backbone's statistics, or by your images'."),
     ] = "backbone",
     lr: Annotated[float | None, Option(help="The head's learning rate.")] = None,
     backbone_lr: Annotated[float | None, Option(help="The backbone's learning rate.")] = None,
-    epochs: float | None = None,
-    batch_size: int | None = None,
-    optimizer: Annotated[Literal["adamw", "sgd"] | None, Option()] = None,
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
+    optimizer: Annotated[
+        Literal["adamw", "sgd"] | None, Option(help="The optimizer; adamw by default.")
+    ] = None,
     flips: Flips = None,
     colour: Colour = None,
     budget: Budget = None,
-    precision: Annotated[Precisions, Option()] = "auto",
+    precision: TrainingPrecision = "auto",
     device: Device = "auto",
     group: Group = None,
     missing_labels: Missing = "unlabeled",
     label_column: LabelColumn = None,
     label_pattern: LabelPattern = None,
     encoding: Encoding = None,
-    seed: int = 0,
+    seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labeled images, and on any unlabeled ones."""
@@ -121,24 +136,28 @@ def distill(
     pretrained: Pretrained = True,
     size: Size = None,
     temperature: Annotated[
-        float | None, Option(help="T, which softens a classifier's answers.")
+        float | None, Option(help="The softmax temperature of a classifier's loss.")
     ] = None,
-    teacher_weight: Annotated[float | None, Option(help="Of the loss against the teacher.")] = None,
-    label_weight: Annotated[float | None, Option(help="Of the loss against the labels.")] = None,
+    teacher_weight: Annotated[
+        float | None, Option(help="The weight of the loss against the teacher's answers.")
+    ] = None,
+    label_weight: Annotated[
+        float | None, Option(help="The weight of the loss against the labels.")
+    ] = None,
     lr: Annotated[float | None, Option(help="The learning rate.")] = None,
-    epochs: float | None = None,
-    batch_size: int | None = None,
+    epochs: Epochs = None,
+    batch_size: BatchSize = None,
     flips: Flips = None,
     colour: Colour = None,
     budget: Budget = None,
-    precision: Annotated[Precisions, Option()] = "auto",
+    precision: TrainingPrecision = "auto",
     device: Device = "auto",
     group: Group = None,
     missing_labels: Missing = "unlabeled",
     label_column: LabelColumn = None,
     label_pattern: LabelPattern = None,
     encoding: Encoding = None,
-    seed: int = 0,
+    seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Teach a small, fast model what a large one knows."""
