@@ -25,7 +25,7 @@ from fewlabel.boxes.overlap import pairwise_iou
 
 WITHOUT_REPORT = """
 import sys, types
-page = types.SimpleNamespace(html=bytes, without_images=lambda: page)
+page = types.SimpleNamespace(html=lambda *_: b"", findings=(), without_images=lambda: page)
 sys.modules["fewlabel.report.training_page"] = types.SimpleNamespace(training_page=lambda *_: page)
 """
 COMMAND = "from fewlabel.cli.main import main; main()"

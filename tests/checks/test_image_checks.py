@@ -93,3 +93,25 @@ def test_the_curve_gains_nothing_from_remembering_a_group():
     features, groups = blobs([5] * 60, 0.1)
     ids = np.random.default_rng(3).integers(2, size=60)[groups]
     assert curve_of(features, ids, groups).scores[-1] < 0.7 < curve_of(features, ids).scores[-1]
+
+
+@pytest.mark.parametrize("noise", [1, 2.5, 50])
+def test_the_stated_sensitivity_is_near_the_share_of_misfiled_images_that_is_found(noise):
+    found, stated = [], []
+    for seed in range(20):
+        features, ids = blobs([10] * 6, noise, seed=seed)
+        ids[::12] = (ids[::12] + np.random.default_rng(seed).integers(1, 6, 5)) % 6
+        checks = checked(features, ids)
+        found.append(sum(int(s.name) % 12 == 0 for s in checks.wrong_labels) / 5)
+        stated.append(checks.sensitivity)
+    assert np.mean(stated) == pytest.approx(np.mean(found), abs=0.15)
+
+
+def test_class_names_expose_wrong_labels_that_the_other_labels_cannot():
+    features, truth = blobs([10] * 6, 6)
+    ids = truth.copy()
+    ids[::12] = (ids[::12] + 1) % 6
+    points, prior = sketch_of(features, ids).points, 0.8 * (np.eye(6)[truth] - 1 / 6)
+    assert wrong_labels.check_points(points, ids, 6).sensitivity < 0.5
+    errors = wrong_labels.check_points(points, ids, 6, prior).errors
+    assert {e.row: e.likely for e in errors} == {row: truth[row] for row in range(0, 60, 12)}

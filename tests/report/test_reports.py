@@ -31,7 +31,7 @@ HOSTILE = [
 
 def page_of(model, held_out, path):
     metrics = held_out.metrics(model.manifest.postprocess)
-    evaluation_page(model, held_out, metrics, held_out.check_labels(metrics)).write(path)
+    evaluation_page(model, held_out, metrics, held_out.check_labels(metrics), {}).write(path)
     return path
 
 

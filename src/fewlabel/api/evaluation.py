@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,7 @@ def evaluate(
     """Score on the test split of `data`, else its validation split, else all of it.
 
     A detector's counts are taken at `threshold`, by default the model's own. `output` names
-    an HTML report to write.
+    an HTML report to write, with a CSV file of all mistakes and findings beside it.
     """
     report = None if output is None else report_path(as_path(output), overwrite)
     predictor = as_predictor(model)
@@ -85,7 +86,13 @@ def evaluate(
         log.warning(f"Skipped {file.name}: {file.reason}")
     if report:
         held_out = held_out.with_source(_source(split, metrics.learned))
-        _write_report(report, loaded, held_out, metrics, overwrite)
+        places = [role.place for role in dataset.roles if role.role == split]
+        origin = {
+            "Model": str(predictor.folder or "Given from Python, not read from a folder"),
+            "Data": listed(places),
+            "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
+        }
+        _write_report(report, loaded, held_out, metrics, dataset, origin, overwrite)
     return metrics
 
 
@@ -130,11 +137,16 @@ def _source(split: str, learned: int) -> ScoreSource:
 
 @from_rank_zero
 def _write_report(
-    path: Path, model: Model, held_out: HeldOutPredictions, metrics: Metrics, overwrite: bool
+    path: Path,
+    model: Model,
+    held_out: HeldOutPredictions,
+    metrics: Metrics,
+    dataset: Dataset,
+    origin: dict[str, str],
+    overwrite: bool,
 ) -> None:
-    from fewlabel.checks.duplicates import check_duplicates
+    from fewlabel.pipeline.data_checks import check_scored_data
     from fewlabel.report.evaluation_page import evaluation_page
 
-    duplicates = check_duplicates(Dataset(test=held_out.subset.samples)).duplicates
-    checks = replace(held_out.check_labels(metrics), duplicates=duplicates)
-    evaluation_page(model, held_out, metrics, checks).write(path, overwrite)
+    checks, others = check_scored_data(model, held_out, metrics, dataset)
+    evaluation_page(model, held_out, metrics, checks, origin, others).write(path, overwrite)

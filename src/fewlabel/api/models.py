@@ -45,6 +45,7 @@ class Predictor:
         self.model = model
         self.precision = precision or model.manifest.precision
         self.device = choose_device(device)
+        self.folder: Path | None = None  # that `load` read it from
 
     @property
     def manifest(self) -> Manifest:
@@ -144,7 +145,9 @@ class Predictor:
 
 def load(folder: PathLike, *, precision: Precision | None = None, device: str = "cpu") -> Predictor:
     """Open a model folder. Without a `precision`, the model's own is used."""
-    return Predictor(load_model(as_path(folder)), precision, device)
+    predictor = Predictor(load_model(as_path(folder)), precision, device)
+    predictor.folder = as_path(folder)
+    return predictor
 
 
 def export(

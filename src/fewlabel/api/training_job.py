@@ -29,11 +29,12 @@ from fewlabel.pipeline.result import TrainingResult, finish
 from fewlabel.pipeline.resuming import run_folder
 from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.splits import Splits, load_splits
+from fewlabel.report.findings import findings_table
 from fewlabel.report.pseudo_labels import pseudo_label_table
 from fewlabel.report.training_page import training_page
 from fewlabel.runtime.model import Artifacts, Model
 from fewlabel.store.folder import check_destination, save_model
-from fewlabel.store.private_folder import PSEUDO_LABELS, REPORT, TRAINING_IMAGES
+from fewlabel.store.private_folder import FINDINGS, PSEUDO_LABELS, REPORT, TRAINING_IMAGES
 
 _USABLE_SHARE, _SPARE_SECONDS = 0.97, 2.5  # of a budget; the rest starts Python and saves the model
 
@@ -120,7 +121,7 @@ def given_options(**options: object) -> dict[str, object]:
 def _artifacts(run: RunContext, result: TrainingResult) -> Artifacts:
     """Make the report with and without the user's images, and the lists that name images."""
     page = training_page(run, result)
-    private = {REPORT: page.html()}
+    private = {REPORT: page.html(FINDINGS), FINDINGS: findings_table(page.findings or ())}
     if result.pseudo_labels:
         private[PSEUDO_LABELS] = pseudo_label_table(result.pseudo_labels, run.classes)
     if has_image_features(result.model) and (samples := training_samples(run)):

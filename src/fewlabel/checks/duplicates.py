@@ -1,7 +1,10 @@
 """Duplicates, and leaks between splits."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from fewlabel.checks.records import Checks, Duplicates
 from fewlabel.data.dataset import SPLITS, Dataset, Sample
@@ -16,19 +19,25 @@ def check_duplicates(dataset: Dataset) -> Checks:
     splits: list[str] = [split for split in SPLITS for _ in dataset.split(split)]
     copies = find_copies(samples)
     related = find_related(samples, copies) if _leaks(splits) else copies
-
-    def duplicates_of(rows: list[int], group: str | None = None) -> Duplicates:
-        names, labels = [samples[row].name for row in rows], [_label(samples[row]) for row in rows]
-        return Duplicates(names, [splits[row] for row in rows], labels, group)
-
-    pictures = [duplicates_of(rows) for rows in _shared(copies.tolist())]
-    groups = [
-        duplicates_of(rows, samples[rows[0]].group) for rows in _shared(s.group for s in samples)
-    ]
+    pictures = [_described(rows, samples, splits) for rows in _shared(copies.tolist())]
     duplicates = [found for found in pictures if not _leaks(found.splits)]
     duplicates.sort(key=lambda found: (not found.disagree, -len(found.names)))
-    tied = [duplicates_of(rows) for rows in _shared(related.tolist())] + groups
-    return Checks(duplicates, [found for found in tied if _leaks(found.splits)])
+    return Checks(duplicates, find_leaks(samples, splits, related))
+
+
+def find_leaks(
+    samples: Sequence[Sample], splits: Sequence[str], related: np.ndarray
+) -> list[Duplicates]:
+    """Return the related images and the groups that lie in a scored split and in another."""
+    tied = [_described(rows, samples, splits) for rows in _shared(related.tolist())]
+    for rows in _shared(sample.group for sample in samples):
+        tied.append(replace(_described(rows, samples, splits), group=samples[rows[0]].group))
+    return [found for found in tied if _leaks(found.splits)]
+
+
+def _described(rows: list[int], samples: Sequence[Sample], splits: Sequence[str]) -> Duplicates:
+    names, labels = [samples[row].name for row in rows], [_label(samples[row]) for row in rows]
+    return Duplicates(names, [splits[row] for row in rows], labels)
 
 
 def _label(sample: Sample) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabel.checks.nystrom import NystromFeatures
 from fewlabel.checks.records import Checks, Outlier, Suspect
-from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, LabelError, find_label_errors
+from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, LabelError, check_points
 from fewlabel.data.dataset import Sample
 
 FEWEST_CHECKED = 20  # for any check on features
@@ -15,10 +15,17 @@ _LEAST_SPREAD = 0.12  # of the median, so that in a uniform set a slight differe
 
 
 def check_images(
-    features: NystromFeatures, samples: Sequence[Sample], ids: np.ndarray, classes: Sequence[str]
+    features: NystromFeatures,
+    samples: Sequence[Sample],
+    ids: np.ndarray,
+    classes: Sequence[str],
+    prior: np.ndarray | None = None,
 ) -> Checks:
-    """Find wrong labels and outliers from the features of labeled images."""
-    found = find_label_errors(features.points, ids, len(classes))
+    """Find wrong labels and outliers from the features of labeled images.
+
+    `prior` holds each image's scores against the class names.
+    """
+    found = check_points(features.points, ids, len(classes), prior)
     counts = np.bincount(ids)
     notes = []
     if rare := int((counts[ids] < FEWEST_OF_A_CLASS).sum()):
@@ -27,10 +34,11 @@ def check_images(
             f"images: {rare:,}."
         )
     return Checks(
-        wrong_labels=None if found is None else suspects(found, samples, classes),
+        wrong_labels=None if found is None else suspects(found.errors, samples, classes),
         outliers=outliers(features, samples),
         images=len(samples),
         notes=notes,
+        sensitivity=None if found is None else found.sensitivity,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fewlabel.data.images.decode import Box
 
 PROBABLE = 0.5  # the confidence from which a suspect is called probably wrong
+_WEAK = 0.6  # the sensitivity under which finding nothing says little
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Duplicates:
     splits: list[str]
     labels: list[str | None]  # None for an image with boxes, or without a label
     group: str | None = None  # where that is what ties them
+    learned: bool = False  # the model that is scored was trained on one of them
 
     @property
     def disagree(self) -> bool:
@@ -62,6 +64,12 @@ class Checks:
     outliers: list[Outlier] | None = None
     images: int = 0  # that those last three looked at
     notes: list[str] = field(default_factory=list)
+    sensitivity: float | None = None  # the share of randomly misfiled images that would be listed
+
+    @property
+    def is_weak(self) -> bool:
+        """Tell whether the check of the labels would miss many wrong ones."""
+        return self.sensitivity is not None and self.sensitivity < _WEAK
 
     @property
     def probably_wrong(self) -> int:

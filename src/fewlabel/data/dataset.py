@@ -54,6 +54,11 @@ class Sample:
     info: ImageInfo | None = None
 
     @property
+    def path(self) -> str:
+        """Return the image's file with its folders, or its name if it has no file."""
+        return self.source.as_posix() if isinstance(self.source, Path) else self.name
+
+    @property
     def label(self) -> str | None:
         """Return the target if it is one class."""
         return self.target if isinstance(self.target, str) else None

@@ -1,16 +1,23 @@
-"""The data checks of `inspect`, and which images they look at."""
+"""The data checks of `inspect` and `evaluate`, and which images they look at."""
 
 from dataclasses import replace
+
+import numpy as np
 
 from fewlabel.cache.digests import digest
 from fewlabel.checks.duplicates import check_duplicates
 from fewlabel.checks.images import FEWEST_CHECKED
-from fewlabel.checks.records import Checks
-from fewlabel.data.dataset import SPLITS, Dataset
+from fewlabel.checks.records import Checks, Duplicates
+from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.images.bit_depth import Window
+from fewlabel.data.survey import survey
 from fewlabel.errors import DownloadError
-from fewlabel.pipeline.splits import of_depth
+from fewlabel.pipeline.image_hashes import image_hashes
+from fewlabel.pipeline.result import check_held_out
+from fewlabel.pipeline.scoring import HeldOutPredictions, Metrics
+from fewlabel.pipeline.splits import held_out_samples, of_depth
 from fewlabel.progress import log
+from fewlabel.runtime.model import Model
 from fewlabel.tasks import get_task
 
 
@@ -42,3 +49,40 @@ def check_data(dataset: Dataset, window: Window | None, most: int | None) -> Che
             f"images, training images first. `--check-images {len(labeled)}` checks all."
         )
     return replace(found, duplicates=copies.duplicates, leaks=copies.leaks)
+
+
+def check_scored_data(
+    model: Model, held_out: HeldOutPredictions, metrics: Metrics, dataset: Dataset
+) -> tuple[Checks, list[Sample]]:
+    """Check the images that scored a model. Also return those of the data's other splits."""
+    split, scored = held_out_samples(dataset)[0], held_out.subset.samples
+    unscored = Dataset(
+        train=[] if split == "train" else dataset.train, val=dataset.val if split == "test" else []
+    )
+    surveyed = survey(unscored).dataset
+    others = surveyed.labeled
+    (surveyed.val if split == "val" else surveyed.test).extend(scored)
+    copies, samples = check_duplicates(surveyed), surveyed.labeled
+    is_learned = np.isin(image_hashes(samples), model.learned)
+    learned = {samples[row].name for row in np.flatnonzero(is_learned)}
+    leaks = [replace(leak, learned=not learned.isdisjoint(leak.names)) for leak in copies.leaks]
+    lone = learned.difference(name for leak in leaks for name in leak.names)
+    role = "the scored data" if split == "train" else split
+    leaks += [
+        Duplicates([s.name], [role], [s.label], learned=True) for s in scored if s.name in lone
+    ]
+    names = {sample.name for sample in scored}
+    duplicates = [
+        replace(found, splits=[role] * len(found.names))
+        for found in copies.duplicates
+        if names.issuperset(found.names)
+    ]
+    checks = check_held_out(held_out, metrics)
+    notes = [*checks.notes, "`fewlabel inspect DATA` checks every split, also for outliers."]
+    if not surveyed.train:
+        notes.append(
+            "Leaks were not fully checked, since this data has no training split. Only the very "
+            "files that the model was trained on are recognised, and no edited copy of them."
+        )
+    leaks.sort(key=lambda leak: not leak.learned)
+    return replace(checks, duplicates=duplicates, leaks=leaks, notes=notes), others

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fewlabel.cache import digest
+from fewlabel.checks.duplicates import find_leaks
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.duplicates.exact_copies import find_copies
 from fewlabel.data.duplicates.related_images import find_related
@@ -36,9 +37,15 @@ def draw_pool(splits: Splits, most: int, seed: int) -> Subset:
     samples = [*splits.train.samples, *splits.scoring, *drawn]
     trained, first = len(splits.train), len(samples) - len(drawn)
     copies = find_copies(samples)
-    groups = split_groups(samples, find_related(samples, copies))
+    related = find_related(samples, copies)
+    groups = split_groups(samples, related)
     leaks = np.isin(groups[first:], groups[trained:first])
-    splits.leaked.extend(note_leaks([drawn[row] for row in np.flatnonzero(leaks)], "the pool"))
+    if left_out := [drawn[row] for row in np.flatnonzero(leaks)]:
+        splits.leaked.extend(note_leaks(left_out, "the pool"))
+        splits.left_out.extend(left_out)
+        roles = [*splits.scoring_splits, *["unlabeled"] * len(drawn)]
+        found = find_leaks(samples[trained:], roles, related[trained:])
+        splits.leaks.extend(leak for leak in found if "unlabeled" in leak.splits)
     is_new = np.zeros(len(samples), bool)
     is_new[np.unique(copies, return_index=True)[1]] = True
     tied = -1 - np.arange(len(samples))

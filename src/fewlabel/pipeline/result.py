@@ -15,6 +15,7 @@ from fewlabel.pipeline.records import Distillation, Extension, PoolUse
 from fewlabel.pipeline.run import RunContext
 from fewlabel.pipeline.scoring import HeldOutPredictions, Metrics
 from fewlabel.runtime.model import Model
+from fewlabel.text import counted
 
 
 @dataclass(frozen=True)
@@ -70,25 +71,39 @@ def finish(run: RunContext, result: TrainingResult) -> TrainingResult:
         learned.append(run.extended.learned)
     model = model.with_manifest(training=history, score=score)
     model = replace(model, learned=np.unique(np.concatenate(learned)))
-    checked = result.checked or _check_held_out(result.held_out, metrics, len(run.splits.train))
+    checked = _checked(run, result, metrics)
     duplicates = check_duplicates(Dataset(train=run.splits.train.samples)).duplicates
-    checks = replace(checked.checks, duplicates=duplicates)
+    checks = replace(checked.checks, duplicates=duplicates, leaks=run.splits.leaks)
     checked = replace(checked, checks=checks, curve=checked.curve or result.curve)
     return replace(result, model=model, checked=checked, metrics=metrics)
 
 
-def _check_held_out(
-    held_out: HeldOutPredictions, metrics: Metrics | None, training_images: int
-) -> CheckedLabels:
+def _checked(run: RunContext, result: TrainingResult, metrics: Metrics | None) -> CheckedLabels:
+    """Return the check of the labels, with a note on the images that it left out."""
+    if not (checked := result.checked):
+        checks = check_held_out(result.held_out, metrics)
+        checked = CheckedLabels(checks, result.held_out.subset.samples if checks.images else [])
+    names = {sample.name for sample in checked.samples}
+    splits = {"training": run.splits.train.samples, "validation or test": run.splits.scoring}
+    counts = {role: sum(s.name not in names for s in samples) for role, samples in splits.items()}
+    unchecked = [counted(count, f"{role} image") for role, count in counts.items() if count]
+    if sum(map(len, splits.values())) < FEWEST_CHECKED:
+        note = f"It takes {FEWEST_CHECKED} labeled images to look for wrong labels and outliers."
+    elif unchecked:
+        note = (
+            f"Not checked for wrong labels or outliers: {' and '.join(unchecked)}. "
+            "`fewlabel inspect DATA` looks at every split."
+        )
+    else:
+        return checked
+    return replace(checked, checks=replace(checked.checks, notes=[*checked.checks.notes, note]))
+
+
+def check_held_out(held_out: HeldOutPredictions, metrics: Metrics | None) -> Checks:
+    """Check the labels of scored images by the model's answers, and say if that could be done."""
     checks = held_out.check_labels(metrics) if metrics else Checks()
     if checks.images:
-        note = (
-            f"This model checked the labels of the {checks.images:,} scored images. "
-            "`fewlabel inspect DATA` checks the training images, and looks for outliers."
-        )
-    elif training_images >= FEWEST_CHECKED:
-        note = "`fewlabel inspect DATA` looks for wrong labels and outliers."
+        note = f"The model's answers checked the labels of the {checks.images:,} scored images."
     else:
-        note = f"It takes {FEWEST_CHECKED} labeled images to look for wrong labels and outliers."
-    samples = held_out.subset.samples if checks.images else []
-    return CheckedLabels(replace(checks, notes=[*checks.notes, note]), samples)
+        note = "The model's answers are not enough to check the labels by."
+    return replace(checks, notes=[*checks.notes, note])

@@ -1,11 +1,13 @@
 """From DATA to readable samples, with no picture on both sides of a split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.checks.duplicates import find_leaks
+from fewlabel.checks.records import Duplicates
+from fewlabel.data.dataset import SPLITS, Dataset, Sample
 from fewlabel.data.duplicates.related_images import find_related
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.layout.groups import assign_groups
@@ -44,6 +46,9 @@ class Splits:
     seen_in_training: np.ndarray  # a mask of `train`: the backbone learned it, so it cannot score
     unlabeled: list[Sample]  # not yet surveyed; see `pipeline.pool`
     scoring: list[Sample]  # every validation and test image, even those that give no score
+    leaks: list[Duplicates] = field(default_factory=list)  # each with its images on every side
+    left_out: list[Sample] = field(default_factory=list)  # the images that `leaked` names
+    scoring_splits: list[str] = field(default_factory=list)  # the split of each of `scoring`
 
     @property
     def scored(self) -> Subset:
@@ -98,6 +103,8 @@ def load_splits(
             f"The given model was trained on {count:,} of these images or their copies, "
             "so they give no score."
         )
+    roles = [split for split in SPLITS for _ in dataset.split(split)]
+    left_out = set(leaked)
     return Splits(
         dataset.task,
         classes,
@@ -111,6 +118,9 @@ def load_splits(
         seen_train,
         pool,
         dataset.val + dataset.test,
+        find_leaks(samples, roles, related),
+        [sample for sample in dataset.train if sample.name in left_out],
+        list(roles[len(dataset.train) :]),
     )
 
 
@@ -268,7 +278,11 @@ def _use_as_test(dataset: Dataset, given: Dataset) -> None:
             f"{get_task(given.task).label_phrase}. Give data of one kind."
         )
     split, samples = held_out_samples(given)
-    dataset.test = same_spelling(samples, dataset.classes)
+    taken = {sample.name for sample in (*dataset.train, *dataset.val, *dataset.unlabeled)}
+    dataset.test = [
+        replace(sample, name=f"{sample.name} (test)") if sample.name in taken else sample
+        for sample in same_spelling(samples, dataset.classes)
+    ]
     dataset.roles = [role for role in dataset.roles if role.role != "test"]
     dataset.roles += [replace(r, role="test") for r in given.roles if r.role == split]
 

@@ -1,89 +1,152 @@
 """What the data checks found, as parts of a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 
 from fewlabel.checks.records import Checks, Duplicates, MissingBox, Outlier, Suspect
 from fewlabel.data.dataset import Sample
 from fewlabel.data.survey import Unreadable
-from fewlabel.report.check_text import described, findings_of
+from fewlabel.report.check_text import Finding, check_notes, described, findings_of, likelihood
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import Block, BoxOverlay, Figure, Gallery, Table, Text, Tiles, short
 from fewlabel.report.thumbnails import Thumbnails, close_up, within
+from fewlabel.text import counted
 
-_PICTURED, _PAIRS = 12, 6
+_PICTURED, _PICTURED_SETS = 36, 12
+_PICTURED_OF_A_SET, _NAMED_OF_A_SET = 4, 12
 _LISTED = 200
 _NOTES = {
-    "Leaks between splits": "They make a score too good. `train` leaves out the training side.",
+    "Leaks between splits": "They make a score too good if the model learned the other side. "
+    "`train` leaves that side out.",
     "Duplicates": "Copies of one picture. Those whose labels disagree come first.",
-    "Doubtful labels": "Another class fits better, by a model that did not learn this label. The "
-    "share is its confidence. Look before you relabel: some are only hard images.",
+    "Doubtful labels": "Another class fits better, by a model that did not learn this label. Look "
+    'before you relabel: those marked "Perhaps" are often only hard images.',
     "Probably missing boxes": "These look like the labeled objects, yet have no box. In training "
     "they count as background, and in scoring as false finds.",
     "Outliers": "Far from every other image. Remove those that do not belong, and keep the rare.",
 }
 
-
-def check_tiles(checks: Checks, leaks: int | None) -> Tiles:
-    """Count each kind of finding. `leaks` is None where nothing could leak."""
-    counts = {
-        title: None if found is None else len(found) for title, found in findings_of(checks).items()
-    }
-    counts["Leaks between splits"] = leaks
-    return Tiles(
-        [(f"{n:,}", title.lower(), bool(n)) for title, n in counts.items() if n is not None]
-    )
+_Named = Mapping[str, Sample]
 
 
-def finding_blocks(
-    checks: Checks, samples: Sequence[Sample], thumbnails: Thumbnails
+def check_blocks(
+    checks: Checks,
+    samples: Iterable[Sample],
+    unreadable: Sequence[Unreadable],
+    thumbnails: Thumbnails,
+    may_leak: bool,
 ) -> list[Block]:
-    """Show the findings as pictures and tables. `samples` are the images that they name."""
+    """Count and show the findings, and say what was not checked. They name only `samples`."""
     named = {sample.name: sample for sample in samples}
-    blocks: list[Block] = []
+    blocks: list[Block] = [_tiles(checks, may_leak), *map(Text, check_notes(checks))]
     for title, findings in findings_of(checks).items():
         if not findings:
             continue
-        copies = [found for found in findings[:_PAIRS] if isinstance(found, Duplicates)]
+        sets = [found for found in findings[:_PICTURED_SETS] if isinstance(found, Duplicates)]
         lone = [found for found in findings[:_PICTURED] if not isinstance(found, Duplicates)]
-        figures = _pairs(copies, named, thumbnails) + _singles(lone, named, thumbnails)
-        blocks.append(Gallery(title, _NOTES[title], figures, "pair" if copies else "small"))
-        if len(findings) > len(figures):
-            rest = findings[len(figures) : _LISTED]
+        figures = _set_figures(sets, named, thumbnails) + _lone_figures(lone, named, thumbnails)
+        blocks.append(Gallery(title, _NOTES[title], figures, "pair" if sets else "small"))
+        if rest := findings[len(figures) : _LISTED]:
+            rows = [(_paths(found, named), described(found)[1]) for found in rest]
             note = _cut_short(findings)
-            rows = list(map(described, rest))
             blocks.append(Table("", ("Image", "Finding"), rows, note, 0, names_images=True))
-    return blocks + [Text(note) for note in checks.notes]
+    if unreadable:
+        files = [((file.name,), file.reason) for file in unreadable[:_LISTED]]
+        note = _cut_short(unreadable)
+        blocks.append(Table("Files left out", ("File", "Why"), files, note, 6, names_images=True))
+    return blocks
 
 
-def left_out_blocks(leaked: Sequence[str], unreadable: Sequence[Unreadable]) -> list[Block]:
-    """List the files that were left out, each with the reason."""
-    leak = "a copy of it, or its group, is in the validation or test data"
-    rows = [(name, leak) for name in leaked] + [(file.name, file.reason) for file in unreadable]
-    note = _cut_short(rows)
-    table = Table("Files left out", ("File", "Why"), rows[:_LISTED], note, 6, names_images=True)
-    return [table] if rows else []
+def check_rows(
+    checks: Checks, samples: Iterable[Sample], unreadable: Sequence[Unreadable]
+) -> list[FindingRow]:
+    """List every file of every finding."""
+    named, rows = {sample.name: sample for sample in samples}, []
+    sets = [("leak", found) for found in checks.leaks]
+    sets += [("duplicate", found) for found in checks.duplicates]
+    for number, (kind, found) in enumerate(sets, 1):
+        matter = described(found)[1]
+        for name, split, label in zip(found.names, found.splits, found.labels, strict=True):
+            detail = f"{split}: {matter}" if kind == "leak" else matter
+            rows.append(FindingRow(kind, named[name], label, set_number=number, detail=detail))
+    rows += [
+        FindingRow(
+            "doubtful label", named[s.name], s.label, s.likely, doubt=s.confidence, box=s.box
+        )
+        for s in checks.wrong_labels or ()
+    ]
+    rows += [
+        FindingRow("unlabeled object", named[m.name], None, m.likely, m.confidence, box=m.box)
+        for m in checks.missing_boxes or ()
+    ]
+    rows += [
+        FindingRow("outlier", named[outlier.name], outlier.label, detail=described(outlier)[1])
+        for outlier in checks.outliers or ()
+    ]
+    return rows + [FindingRow("unreadable", file.name, detail=file.reason) for file in unreadable]
+
+
+def _tiles(checks: Checks, may_leak: bool) -> Tiles:
+    """Count each kind of finding. A check that was skipped or weak shows no zero."""
+    tiles = []
+    if may_leak or checks.leaks:
+        tiles.append((f"{len(checks.leaks):,}", "leaks between splits", bool(checks.leaks)))
+    tiles.append((f"{len(checks.duplicates):,}", "duplicates", bool(checks.duplicates)))
+    among = f"in {counted(checks.images, 'checked image')}"
+    if checks.wrong_labels is None:
+        tiles.append(("Not checked", "for wrong labels", True))
+    elif checks.is_weak and not checks.wrong_labels:
+        tiles.append(("Cannot tell", "whether labels are wrong", True))
+    else:
+        found = len(checks.wrong_labels)
+        tiles.append((f"{found:,}", f"doubtful labels {among}", bool(found)))
+    if (missing := checks.missing_boxes) is not None:
+        tiles.append((f"{len(missing):,}", f"probably missing boxes {among}", bool(missing)))
+    if (outliers := checks.outliers) is None:
+        tiles.append(("Not checked", "for outliers", False))
+    else:
+        tiles.append((f"{len(outliers):,}", f"outliers {among}", bool(outliers)))
+    return Tiles(tiles)
 
 
 def _cut_short(items: Sequence[object]) -> str:
-    return f"The first {_LISTED} of {len(items):,}." if len(items) > _LISTED else ""
+    if len(items) <= _LISTED:
+        return ""
+    return f"The first {_LISTED} of {len(items):,}. The CSV file beside this page has all."
 
 
-def _pairs(
-    found: list[Duplicates], named: dict[str, Sample], thumbnails: Thumbnails
-) -> list[Figure]:
-    """Show the first and last of each set of copies, which lie in different splits if any do."""
-    pictures = thumbnails.pictures(
-        [named[copies.names[end]] for copies in found for end in (0, -1)]
-    )
+def _in_turns(found: Duplicates) -> list[int]:
+    """Order the files of a set so that every split comes before any is repeated."""
+    firsts = [found.splits.index(split) for split in dict.fromkeys(found.splits)]
+    return list(dict.fromkeys([*firsts, *range(len(found.names))]))
+
+
+def _paths(found: Finding, named: _Named) -> tuple[str, ...]:
+    """Return a finding's files, each with its split where those differ."""
+    if not isinstance(found, Duplicates):
+        return (named[found.name].path,)
+    paths, is_mixed = [], len(set(found.splits)) > 1
+    for row in _in_turns(found)[:_NAMED_OF_A_SET]:
+        path = named[found.names[row]].path
+        paths.append(f"{found.splits[row]}: {path}" if is_mixed else path)
+    if more := len(found.names) - len(paths):
+        paths.append(f"and {more:,} more, in the CSV file")
+    return tuple(paths)
+
+
+def _set_figures(found: list[Duplicates], named: _Named, thumbnails: Thumbnails) -> list[Figure]:
+    shown = [[named[s.names[row]] for row in _in_turns(s)[:_PICTURED_OF_A_SET]] for s in found]
+    made = iter(thumbnails.pictures([sample for samples in shown for sample in samples]))
     figures = []
-    for copies, first, last in zip(found, pictures[::2], pictures[1::2], strict=True):
-        matter = described(copies)[1]
-        names = f"{short(copies.names[0])}, {short(copies.names[-1])}"
-        figures.append(Figure(first + last, f"{len(copies.names):,} images", matter, names))
+    for copies, samples in zip(found, shown, strict=True):
+        pictures = [file for files in islice(made, len(samples)) for file in files]
+        caption, (first, *others) = counted(len(copies.names), "image"), _paths(copies, named)
+        figures.append(Figure(pictures, caption, described(copies)[1], first, more_names=others))
     return figures
 
 
-def _singles(
-    found: list[Suspect | MissingBox | Outlier], named: dict[str, Sample], thumbnails: Thumbnails
+def _lone_figures(
+    found: list[Suspect | MissingBox | Outlier], named: _Named, thumbnails: Thumbnails
 ) -> list[Figure]:
     samples = [named[finding.name] for finding in found]
     boxes = [None if isinstance(finding, Outlier) else finding.box for finding in found]
@@ -94,10 +157,12 @@ def _singles(
     ):
         if isinstance(finding, Outlier):
             caption = f"{finding.distance:.1f} times as far"
+        elif isinstance(finding, Suspect):
+            caption = f"{likelihood(finding).capitalize()} {short(finding.likely)}"
         else:
-            caption = f"Likely {short(finding.likely)}, {finding.confidence:.0%}"
+            caption = f"Likely {short(finding.likely)}"
         label = None if isinstance(finding, MissingBox) else finding.label
         detail = "" if label is None else f"Labeled {short(label)}"
         marks = [BoxOverlay("doubt", within(box, region))] if box and region else []
-        figures.append(Figure(pictures, caption, detail, finding.name, marks))
+        figures.append(Figure(pictures, caption, detail, named[finding.name].path, marks))
     return figures

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fewlabel.checks.records import Checks, Duplicates, MissingBox, Outlier, Suspect
+from fewlabel.checks.records import PROBABLE, Checks, Duplicates, MissingBox, Outlier, Suspect
 from fewlabel.text import listed, shown
 
 _LISTED = 5  # of each kind, on a terminal
@@ -30,12 +30,39 @@ def described(finding: Finding) -> tuple[str, str]:
             matter = f"the group {finding.group} is {matter}"
         elif finding.disagree:
             matter += f", labeled {' and '.join(dict.fromkeys(filter(None, finding.labels)))}"
+        if finding.learned:
+            matter += "; the model was trained on it"
         return listed(finding.names, _NAMED), matter
     if isinstance(finding, Outlier):
         return finding.name, f"{finding.distance:.1f} times the usual distance from the others"
-    labeled = f"labeled {finding.label}, " if isinstance(finding, Suspect) else ""
     where = " at [{:.0f}, {:.0f}, {:.0f}, {:.0f}]".format(*finding.box) if finding.box else ""
-    return finding.name, f"{labeled}likely {finding.likely}{where} ({finding.confidence:.0%})"
+    if isinstance(finding, Suspect):
+        return (
+            finding.name,
+            f"labeled {finding.label}, {likelihood(finding)} {finding.likely}{where}",
+        )
+    return finding.name, f"likely {finding.likely}{where} ({finding.confidence:.0%})"
+
+
+def likelihood(suspect: Suspect) -> str:
+    """Say how sure a finding is in a word, since a share would pass for the model's confidence."""
+    return "likely" if suspect.confidence >= PROBABLE else "perhaps"
+
+
+def check_notes(checks: Checks) -> list[str]:
+    """Return the notes on what the checks may have missed."""
+    if checks.sensitivity is None:
+        return checks.notes
+    reach = (
+        f"would list about {min(checks.sensitivity, 0.99):.0%} of the images that were misfiled at "
+        "random, and fewer of those filed under a class that looks alike."
+    )
+    if checks.is_weak:
+        return [
+            f"The check of the labels is weak here, so look yourself. It {reach}",
+            *checks.notes,
+        ]
+    return [f"The check of the labels {reach}", *checks.notes]
 
 
 def checks_text(checks: Checks) -> str:
@@ -47,8 +74,10 @@ def checks_text(checks: Checks) -> str:
         count = f"{len(findings):,}" if findings else "none"
         if findings and isinstance(findings[0], Suspect):
             count += f", of which {checks.probably_wrong:,} probably wrong"
+        elif findings is checks.wrong_labels and checks.is_weak:
+            count = "the check is too weak to tell"
         lines.append(f"{title}: {count}")
         lines += [f"  {': '.join(described(finding))}" for finding in findings[:_LISTED]]
         if len(findings) > _LISTED:
             lines.append(f"  and {len(findings) - _LISTED:,} more: see -o report.html, or --json")
-    return "\n".join(map(shown, lines + checks.notes))
+    return "\n".join(map(shown, lines + check_notes(checks)))

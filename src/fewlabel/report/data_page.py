@@ -6,7 +6,7 @@ from fewlabel.checks.records import Checks
 from fewlabel.data.dataset import SPLITS
 from fewlabel.data.images.bit_depth import Window
 from fewlabel.data.survey import Survey
-from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
+from fewlabel.report.check_blocks import check_blocks, check_rows
 from fewlabel.report.check_text import findings_of
 from fewlabel.report.next_step import data_step
 from fewlabel.report.page import ReportPage, Section, Table, short
@@ -29,20 +29,18 @@ def data_page(
     samples = list(dataset.samples())
     findings = sum(len(found or ()) for found in findings_of(checks).values())
     headline = f"{counted(findings, 'finding')} to look at" if findings else "No fault found"
-    if not findings and not checks.images:
-        headline = "No copies found"
+    is_whole = checks.wrong_labels is not None and checks.images == len(dataset.labeled)
+    if not findings and (checks.is_weak or not is_whole):
+        headline = "No copies found; the labels are not fully checked"
     things = get_task(dataset.task).label_noun[1].capitalize()
     splits = list(next(iter(classes.values()), ()))
     rows: list[list[str | int]] = [[name, *by.values()] for name, by in classes.items()]
     rows.sort(key=lambda row: row[1:])
     counts = Table(f"{things} of each class, the rarest first", ("Class", *splits), rows)
     sizes = {split: len(dataset.split(split)) for split in SPLITS}
-    roles = [(role.place, role.role, role.count) for role in dataset.roles]
-    data_checks = [
-        check_tiles(checks, len(checks.leaks) if dataset.val or dataset.test else None),
-        *finding_blocks(checks, samples, Thumbnails(window)),
-        *left_out_blocks([], surveyed.unreadable),
-    ]
+    roles = [((role.place,), role.role, role.count) for role in dataset.roles]
+    may_leak = bool(dataset.val or dataset.test)
+    data_checks = check_blocks(checks, samples, surveyed.unreadable, Thumbnails(window), may_leak)
     return ReportPage(
         "Data report",
         f"{counted(len(samples), 'image')}, {counted(len(classes), 'class', 'classes')}",
@@ -55,6 +53,7 @@ def data_page(
             Section("Classes", [counts] if rows else []),
             Section("Splits", [Table("", ("Place", "Taken for", "Images"), roles)]),
         ],
+        findings=check_rows(checks, samples, surveyed.unreadable),
     )
 
 

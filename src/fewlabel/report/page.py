@@ -8,10 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
+from fewlabel.cache import digest
 from fewlabel.data.files import is_model_folder
 from fewlabel.data.writing.overwrite import check_files, replacing_files
 from fewlabel.errors import FewlabelError
 from fewlabel.report.charts import Chart
+from fewlabel.report.findings import FindingRow, findings_path, findings_table
+from fewlabel.report.terms import terms_in
 from fewlabel.runtime.manifest import Score
 from fewlabel.text import shown
 
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 MOST_ROWS = 1000  # of a table. This and the next two keep a page under 5 MB
-_LONGEST_NAME, _LONGEST_TEXT = 60, 1200
+_LONGEST_NAME, _LONGEST_TEXT = 200, 1200
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,14 @@ class Lines:
 
 @dataclass(frozen=True)
 class Table:
-    """A string is text, an int a count, a float a share, a Decimal signed, and None a dash."""
+    """A string is text, an int a count, a float a share, a Decimal signed, and None a dash.
+
+    A tuple holds paths, which stand one under another.
+    """
 
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str | int | float | Decimal | None]]
+    rows: Sequence[Sequence[str | tuple[str, ...] | int | float | Decimal | None]]
     note: str = ""
     open_rows: int = 12  # the rest are folded away
     names_images: bool = False
@@ -75,6 +81,7 @@ class Figure:
     detail: str = ""
     name: str = ""
     marks: Sequence[BoxOverlay] = ()
+    more_names: Sequence[str] = ()  # where it stands for several files
 
 
 @dataclass(frozen=True)
@@ -118,6 +125,7 @@ class ScoredBlocks:
     curves: Sequence[Block] = ()
     classes: Sequence[Block] = ()
     mistakes: Sequence[Block] = ()
+    findings: Sequence[FindingRow] = ()  # every mistake, pictured or not
 
     def sections(self, curves: Sequence[Block] = ()) -> list[Section]:
         return [
@@ -139,19 +147,48 @@ class ReportPage:
     next_step: str
     sections: Sequence[Section]
     links_private: bool = False  # whether it links to a private report, which has the images
+    findings: Sequence[FindingRow] | None = None  # None for a report that looks at no data
 
-    def html(self) -> bytes:
+    def html(self, findings_file: str = "") -> bytes:
+        """Return the page. `findings_file` names the table that is written beside it."""
         sections = [section for section in self.sections if section.blocks]
         template = _environment().get_template("page.html")
-        return template.render(page=self, sections=sections, most_rows=MOST_ROWS).encode()
+        return template.render(
+            page=self,
+            sections=sections,
+            most_rows=MOST_ROWS,
+            terms=self._terms(),
+            findings_file=findings_file,
+        ).encode()
+
+    def _terms(self) -> dict[str, str]:
+        """Explain the names of the figures that the page shows."""
+        words = list(self.facts.values())
+        if self.score and self.score.value is not None:
+            words += [self.score.metric, "interval" if self.score.interval else ""]
+        for block in (block for section in self.sections for block in section.blocks):
+            if isinstance(block, Table):
+                words += [*block.header, block.note]
+            elif isinstance(block, Chart):
+                words += [block.x.title, block.y.title]
+            elif isinstance(block, Lines):
+                words += block.lines
+        return terms_in(" ".join(words))
 
     def without_images(self) -> Self:
         """Return the page with links in place of all that shows or names the user's images."""
         return replace(self, sections=list(map(_without_images, self.sections)), links_private=True)
 
     def write(self, path: Path, overwrite: bool = False) -> None:
-        with replacing_files(path, overwrite=overwrite) as (draft,):
-            draft.write_bytes(self.html())
+        """Write the page and, if it looked at data, the table of its findings."""
+        table = findings_path(path)
+        if self.findings is None:
+            files = {path: self.html()}
+        else:
+            files = {path: self.html(table.name), table: findings_table(self.findings)}
+        with replacing_files(*files, overwrite=overwrite) as drafts:
+            for draft, content in zip(drafts, files.values(), strict=True):
+                draft.write_bytes(content)
 
 
 def _without_images(section: Section) -> Section:
@@ -174,14 +211,17 @@ def report_path(path: Path, overwrite: bool) -> Path:
             f"a report shows your images, and {path.parent} is a model folder, which may be "
             "handed on. Write the report elsewhere."
         )
-    check_files(path, overwrite=overwrite)
+    check_files(path, findings_path(path), overwrite=overwrite)
     return path
 
 
 def short(name: object, longest: int = _LONGEST_NAME) -> str:
-    """Return a name as printable text, without its middle if it is long."""
+    """Return a name as printable text, with a digest in place of the middle of a huge one."""
     text = shown(name)
-    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-(longest // 2) :]}"
+    if len(text) <= longest:
+        return text
+    end = (longest - 8) // 2
+    return f"{text[:end]}…{digest(text)[:6]}…{text[-end:]}"
 
 
 @cache

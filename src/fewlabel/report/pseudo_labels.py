@@ -2,10 +2,10 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 
 from fewlabel.data.tables.sheet import MODEL_LABEL_COLUMN, write_sheet
 from fewlabel.pipeline.result import PseudoLabel
+from fewlabel.report.findings import absolute_path
 
 
 def pseudo_label_table(labels: Sequence[PseudoLabel], classes: Sequence[str]) -> bytes:
@@ -13,8 +13,7 @@ def pseudo_label_table(labels: Sequence[PseudoLabel], classes: Sequence[str]) ->
 
     def row(label: PseudoLabel) -> list[str]:
         corners = (f"{value:z.1f}" for value in label.box or ())
-        source = label.sample.source
-        path = source.absolute().as_posix() if isinstance(source, Path) else label.sample.name
+        path = absolute_path(label.sample)
         return [path, classes[label.class_id], f"{label.confidence:.3f}", *corners]
 
     header = ["path", MODEL_LABEL_COLUMN, "confidence"]

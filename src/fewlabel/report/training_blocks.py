@@ -33,7 +33,7 @@ _EXAMPLE_IMAGES, _EXAMPLE_VIEWS = 3, 6
 def choice_text(manifest: Manifest) -> str:
     """Say which method and network were chosen, and why."""
     history, rule = manifest.training, manifest.preprocessing
-    method, name = history.get("method"), short(manifest.architecture.name.replace("+", " + "), 120)
+    method, name = history.get("method"), short(manifest.architecture.name.replace("+", " + "))
     descriptions = {"import": "An imported Darknet network, {}"}
     if not manifest.is_backbone:
         descriptions |= get_task(manifest.task).method_descriptions
@@ -58,7 +58,7 @@ def score_facts(score: Score | None, metrics: Metrics | None) -> dict[str, str]:
     return facts | (metrics.facts() if metrics else {})
 
 
-def comparison_facts(result: TrainingResult, unlabeled: int) -> dict[str, str]:
+def comparison_facts(result: TrainingResult, unlabeled: int, method: str) -> dict[str, str]:
     """Say how the model compares with its teacher, its base model or the labels-only model."""
     facts = {}
     if result.distillation:
@@ -73,7 +73,11 @@ def comparison_facts(result: TrainingResult, unlabeled: int) -> dict[str, str]:
         )
     elif not facts and result.model.task.uses_pool:
         text = f"{counted(unlabeled, 'image')} came with the data, but the model used none."
-        unused = "None were used. With `--unlabeled DIR` they can raise the score."
+        # Not every method takes a pool, but the default one does.
+        how = (
+            "`--unlabeled DIR`" if method == "auto" else "the default method and `--unlabeled DIR`"
+        )
+        unused = f"None were used. With {how} they can raise the score."
         facts["Unlabeled images"] = text if unlabeled else unused
     return facts
 
@@ -143,8 +147,8 @@ def label_chart(curve: LabelCurve) -> Chart:
     """Chart the score against the number of labels."""
     return Chart(
         "Score against number of labels",
-        f"{curve.models}, cross-validated on the training images, so the level "
-        f"may differ from the score. The last doubling gave {gain_text(curve)}.",
+        f"{curve.models}, cross-validated on the training images and with no `--recall` target. "
+        f"Read the trend: the level is not this model's score. The last doubling gave {gain_text(curve)}.",
         Axis("labels", curve.labels, ",.0f", logarithmic=True),
         Axis.shares(curve.metric, min(np.subtract(curve.scores, curve.errors))),
         [Series("", curve.labels, curve.scores, "dotted", curve.errors)],

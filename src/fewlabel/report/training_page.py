@@ -2,14 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
 
-from fewlabel.checks.records import Checks
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.curves import TrainingCurves
 from fewlabel.pipeline.result import CheckedLabels, TrainingResult
 from fewlabel.pipeline.run import RunContext
-from fewlabel.report.check_blocks import check_tiles, finding_blocks, left_out_blocks
+from fewlabel.report.check_blocks import check_blocks, check_rows
 from fewlabel.report.curve_charts import curve_charts
 from fewlabel.report.next_step import data_step, extension_step, model_step
 from fewlabel.report.page import Block, Gallery, ReportPage, ScoredBlocks, Section, Text
@@ -44,13 +42,9 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
     if metrics:
         examples = _examples(result, labels)
         scored = run.task.report_sections(manifest, result.held_out, metrics, thumbnails, examples)
-    duplicates = Checks(duplicates=checked.checks.duplicates)
-    data_checks = [
-        check_tiles(checked.checks, len(splits.leaked) if splits.scoring else None),
-        *finding_blocks(duplicates, train, thumbnails),
-        *finding_blocks(replace(checked.checks, duplicates=[]), checked.samples, thumbnails),
-        *left_out_blocks(splits.leaked, splits.unreadable),
-    ]
+    named = [*splits.left_out, *splits.scoring, *train, *checked.samples]
+    may_leak = bool(splits.scoring)
+    data_checks = check_blocks(checked.checks, named, splits.unreadable, thumbnails, may_leak)
     training = run.task.training_blocks(run, result, thumbnails)
     training = training or _training_blocks(run, result, thumbnails.budget)
     return ReportPage(
@@ -60,7 +54,7 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
         "Too few labels to score",
         {
             "What was chosen": choice_text(manifest),
-            **comparison_facts(result, len(splits.unlabeled)),
+            **comparison_facts(result, len(splits.unlabeled), run.config.run.method),
             **score_facts(score, metrics),
             **manifest.postprocess.facts(manifest.classes),
         },
@@ -71,6 +65,7 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
             Section("Data checks", data_checks if train or splits.scoring else []),
             Section("Training", training),
         ],
+        findings=[*scored.findings, *check_rows(checked.checks, named, splits.unreadable)],
     )
 
 
@@ -78,10 +73,17 @@ def _subject(run: RunContext, result: TrainingResult, labels: int) -> str:
     subject, images = kind_text(result.model.manifest).capitalize(), len(run.splits.train)
     if images:
         noun = "new labeled image" if result.extension else "labeled image"
+        if (learned := _learned(result, images)) < images:
+            return f"{subject}, from {learned:,} of {counted(images, noun)}"
         subject += f", from {counted(images, noun)}"
     if images and run.task.label_noun[0] != "image":
         subject += f" with {counted(labels, *run.task.label_noun)}"
     return subject
+
+
+def _learned(result: TrainingResult, images: int) -> int:
+    """Count the labeled images that the model learned from, of the `images` that it was given."""
+    return min(images, result.model.manifest.training.get("images") or images)
 
 
 def _next_step(result: TrainingResult, score: Score, checked: CheckedLabels, images: int) -> str:
@@ -90,7 +92,14 @@ def _next_step(result: TrainingResult, score: Score, checked: CheckedLabels, ima
     mending = None
     if score.value is not None and not result.distillation:  # a student errs boldly
         mending = data_step(checked.checks, sum(len(s.labels) for s in checked.samples) or images)
-    return extension_step(result.extension) or mending or model_step(score, checked.curve)
+    if step := extension_step(result.extension) or mending:
+        return step
+    if _learned(result, images) < images / 2 and not result.distillation:
+        return (
+            "Train with the default method and no `--budget`. This run had time for only a part of "
+            "the labeled images, so more labels would not have helped it."
+        )
+    return model_step(score, checked.curve)
 
 
 def _examples(result: TrainingResult, labeled: Counter[str]) -> dict[str, int] | None:

@@ -19,8 +19,8 @@ from fewlabel.progress import log
 from fewlabel.runtime.model import Artifacts
 
 REPORT, PSEUDO_LABELS = "report.html", "pseudo_labels.csv"
-TRAINING_IMAGES = "training_images.json"
-_NAMES = (REPORT, PSEUDO_LABELS, TRAINING_IMAGES)
+FINDINGS, TRAINING_IMAGES = "report.findings.csv", "training_images.json"
+_NAMES = (REPORT, FINDINGS, PSEUDO_LABELS, TRAINING_IMAGES)
 _EARLIER = "earlier"
 _LINK = re.compile(rb'(?<=<a class="private" href=")[^"#]*')  # as report/templates writes it
 _UNEDITED_HEADER = re.compile(rb"\xef\xbb\xbfpath,model_label,confidence(,x1,y1,x2,y2)?\r\n")

@@ -28,6 +28,7 @@ FILE_COLUMNS = (
 LABEL_COLUMNS = ("label", "labels", "labelname", "classname", "class", "category", "target")
 SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 MODEL_LABEL_COLUMN = "model_label"
+FINDINGS_SUFFIX = ".findings.csv"  # of the table beside a report
 
 _TOP = 50  # rows that are enough to tell the layout
 
@@ -72,8 +73,8 @@ def may_hold_labels(name: str) -> bool:
 
 
 def is_never_labels(name: str) -> bool:
-    """Recognise Kaggle's sample submission, whose labels are made up, and Excel's lock files."""
-    return "submission" in name.lower() or name.startswith("~$")
+    """Recognise Kaggle's sample submission, Excel's lock files and a report's findings."""
+    return "submission" in name.lower() or name.startswith("~$") or name.endswith(FINDINGS_SUFFIX)
 
 
 def write_sheet(file: IO[bytes], rows: Iterable[Iterable[object]]) -> None:

@@ -8,6 +8,7 @@ from PIL import Image
 
 from fewlabel.pipeline.run import RunContext
 from fewlabel.report.charts import Axis, Chart, Series
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import Block, Figure, Gallery, ScoredBlocks, Table, short
 from fewlabel.report.thumbnails import LARGE, Thumbnails, as_jpeg
 from fewlabel.runtime.manifest import Manifest, Score
@@ -43,7 +44,15 @@ def anomaly_blocks(
             *_gallery("Missed defects", "They score under the threshold.", missed, thumbnails),
             *_gallery("False alarms", "Check that these are good.", false_alarms, thumbnails),
         ],
+        [*_rows("missed defect", missed), *_rows("false alarm", false_alarms)],
     )
+
+
+def _rows(kind: str, found: AnomalyPredictions) -> list[FindingRow]:
+    return [
+        FindingRow(kind, sample, label_of(sample).defect, detail=f"score {answer.score:.3f}")
+        for sample, answer in zip(found.subset.samples, found.answers, strict=True)
+    ]
 
 
 def strangest_good_images(
@@ -96,5 +105,5 @@ def _gallery(
         images = (Image.open(io.BytesIO(file)).convert("RGB") for file in files)
         heat = [as_jpeg(answer.overlay(image), LARGE) for image in images]
         caption, defect = f"Score {answer.score:.2f}", short(label_of(sample).defect or "")
-        figures.append(Figure([*files, *heat], caption, defect, sample.name))
+        figures.append(Figure([*files, *heat], caption, defect, sample.path))
     return [Gallery(title, note, figures, "pair")] if figures else []

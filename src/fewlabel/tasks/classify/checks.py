@@ -13,6 +13,7 @@ from fewlabel.data.images.bit_depth import Window
 from fewlabel.pipeline.costs import CONVNEXT, PAIR
 from fewlabel.pipeline.result import CheckedLabels
 from fewlabel.probing.feature_weighting import feature_blocks
+from fewlabel.probing.name_prior import fit_name_prior
 from fewlabel.tasks.classify.candidate import ClassifierCandidate
 
 # A backbone, and the images that it reads in under a minute on the reference machine. Neither needs
@@ -51,4 +52,11 @@ def check_features(probe: ClassifierCandidate) -> CheckedLabels | None:
     # A backbone that has learned these images would flatter every point.
     is_fair = not run.splits.seen_in_training.any()
     curve = label_curve(reduced.points, labels, run.seed) if is_fair else None
-    return CheckedLabels(check_images(reduced, samples, labels.ids, run.classes), samples, curve)
+    prior = None
+    if probe.names is not None and probe.weighting:
+        weight, bias = fit_name_prior(
+            probe.names, probe.features, labels, probe.weighting, run.seed
+        )
+        prior = probe.features @ weight.T + bias
+    checks = check_images(reduced, samples, labels.ids, run.classes, prior)
+    return CheckedLabels(checks, samples, curve)

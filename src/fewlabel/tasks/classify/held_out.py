@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.checks.images import FEWEST_CHECKED, suspects
 from fewlabel.checks.records import Checks
-from fewlabel.checks.wrong_labels import rank_label_errors
+from fewlabel.checks.wrong_labels import check_logits
 from fewlabel.data.splits import FEWEST_IMAGES
 from fewlabel.data.survey import Unreadable
 from fewlabel.pipeline.bootstrap import PairedComparison, paired_bootstrap
@@ -79,9 +79,9 @@ class ClassPredictions(HeldOutPredictions):
     def check_labels(self, metrics: ClassifierMetrics) -> Checks:
         if metrics.images < FEWEST_CHECKED or metrics.accuracy < _FIT_TO_JUDGE:
             return Checks()
-        found = rank_label_errors(np.log(self.probabilities + 1e-12), self.labels.ids)
+        found, sensitivity = check_logits(np.log(self.probabilities + 1e-12), self.labels.ids)
         wrong = suspects(found, self.subset.samples, list(self.classes))
-        return Checks(wrong_labels=wrong, images=len(self))
+        return Checks(wrong_labels=wrong, images=len(self), sensitivity=sensitivity)
 
 
 def gain_in_accuracy(truths: Labels, old: np.ndarray, new: np.ndarray) -> PairedComparison | None:

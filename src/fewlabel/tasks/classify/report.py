@@ -7,6 +7,7 @@ import numpy as np
 from fewlabel.pipeline.result import TrainingResult
 from fewlabel.pipeline.run import RunContext
 from fewlabel.report.charts import Axis, Chart, Series
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import Block, Figure, Gallery, Matrix, ScoredBlocks, Table, Text, short
 from fewlabel.report.thumbnails import Thumbnails
 from fewlabel.report.training_blocks import example_images, view_figure
@@ -36,7 +37,8 @@ def classifier_blocks(
     assert isinstance(manifest.postprocess, DecisionRule)
     answers = manifest.postprocess.decide(held_out.probabilities)
     mistakes = _mistake_blocks(held_out, answers, thumbnails)
-    return ScoredBlocks(_confidence_charts(held_out), _class_blocks(metrics), mistakes)
+    curves = _confidence_charts(held_out, answers, metrics.headline(held_out.source).metric)
+    return ScoredBlocks(curves, _class_blocks(metrics), mistakes, _mistake_rows(held_out, answers))
 
 
 def augmented_examples(run: RunContext, result: TrainingResult) -> list[Figure]:
@@ -59,7 +61,7 @@ def _class_blocks(metrics: ClassifierMetrics) -> list[Block]:
         ("Class", "Images", "Recall", "Precision", "F1"),
         [(c.name, c.images, c.recall, c.precision, c.f1) for c in ranked],
         "Recall is the share of a class's images that get its label. Precision is the share of "
-        "the images given that label that deserve it.",
+        "the images given that label that deserve it. F1 is high only if both are.",
     )
     if len(met) <= _WIDEST_MATRIX:
         counts = [[metrics.confusion[i][j] for j in met] for i in met]
@@ -86,7 +88,7 @@ def _mistake_blocks(
             pictures,
             f"Taken for {short(classes[best[row]])}, {chances[row, best[row]]:.0%}",
             f"Labeled {short(sample.label)}",
-            sample.name,
+            sample.path,
         )
         for row, sample, pictures in zip(worst, samples, thumbnails.pictures(samples), strict=True)
     ]
@@ -97,20 +99,38 @@ def _mistake_blocks(
     return [Gallery("The surest wrong answers", note, figures)]
 
 
-def _confidence_charts(held_out: ClassPredictions) -> list[Block]:
+def _mistake_rows(held_out: ClassPredictions, answers: np.ndarray) -> list[FindingRow]:
+    """List every wrong answer, the surest first."""
+    samples, sure = (
+        held_out.subset.samples,
+        held_out.probabilities[np.arange(len(answers)), answers],
+    )
+    return [
+        FindingRow(
+            "wrong answer", samples[i], samples[i].label, held_out.classes[answers[i]], sure[i]
+        )
+        for i in np.argsort(-sure, kind="stable")
+        if answers[i] != held_out.labels.ids[i]
+    ]
+
+
+def _confidence_charts(held_out: ClassPredictions, answers: np.ndarray, metric: str) -> list[Block]:
+    """Chart the decision rule's `answers`, so that the first curve ends at the score."""
     if len(held_out.subset) < _FEWEST_FOR_CURVES:
         return []
-    sure = held_out.probabilities.max(1)
+    sure = held_out.probabilities[np.arange(len(answers)), answers]
     order = np.argsort(-sure, kind="stable")
-    sure, hits = sure[order], held_out.hits[order]
+    ids = held_out.labels.ids[order]
+    sure, hits = sure[order], answers[order] == ids
+    weights = np.ones(len(ids)) if metric == "accuracy" else 1 / held_out.labels.counts[ids]
     counts = np.arange(1, len(hits) + 1)
     kept = counts >= max(10, len(hits) // 10)
-    accuracy = (hits.cumsum() / counts)[kept]
+    accuracy = ((weights * hits).cumsum() / weights.cumsum())[kept]
     selective = Chart(
         "Accuracy of the surest answers",
         "What is gained by leaving the least sure images to a person.",
         Axis.shares("share of the images answered"),
-        Axis.shares("accuracy", accuracy.min()),
+        Axis.shares(metric, accuracy.min()),
         [Series("", counts[kept] / len(hits), accuracy)],
     )
     bins = np.array_split(np.arange(len(hits)), min(_BINS, len(hits) // 15))

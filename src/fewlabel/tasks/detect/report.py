@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fewlabel.boxes.detections import Detections
+from fewlabel.boxes.overlap import pairwise_iou
 from fewlabel.data.dataset import Sample
+from fewlabel.data.images.decode import Box
 from fewlabel.report.charts import Axis, Chart, Series
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import (
     Block,
     BoxOverlay,
@@ -39,9 +43,20 @@ NO_NEGATIVES = (
     "folder of images without any: `fewlabel train DATA NEGATIVES --missing-labels background`."
 )
 _OVERLAP = 0.5
+_LOOSE = 0.1  # the IoU from which a false box is taken to be meant for a labeled object
 _CURVES = 6  # classes; more cannot be told apart
 _MISTAKES = 6
 _MOST_MARKS = 400  # on one picture
+
+
+class _Outcome(NamedTuple):
+    """A detection that is right or false, or a labeled box that was missed."""
+
+    kind: Literal["right", "missed", "false"]
+    name: str  # of its class
+    box: Box
+    confidence: float | None = None
+    cause: str = ""  # of a false one
 
 
 def detector_blocks(
@@ -56,7 +71,8 @@ def detector_blocks(
     mistakes = mistake_blocks(held_out, matches, metrics, thumbnails)
     if manifest.training.get("background_images") == 0:
         mistakes.append(Text(NO_NEGATIVES))
-    return ScoredBlocks(curve_charts(matches, metrics), [class_table(metrics, examples)], mistakes)
+    curves, classes = curve_charts(matches, metrics), [class_table(metrics, examples)]
+    return ScoredBlocks(curves, classes, mistakes, _mistake_rows(held_out, metrics.threshold))
 
 
 def class_table(metrics: DetectorMetrics, learned: Mapping[str, int] | None) -> Table:
@@ -93,32 +109,53 @@ def curve_charts(matches: list[ClassMatches], metrics: DetectorMetrics) -> list[
         which = "all classes together, and the weakest of those that are ever found"
     by_class = Chart(
         "Precision against recall",
-        f"For {which}. The area under a class's curve is its AP50.",
+        f"For {which}. A line gives the best precision at that recall or a higher one, whatever the "
+        "threshold. The area under it is the AP50.",
         Axis.shares("recall"),
         Axis.shares("precision"),
         [_precision_by_recall(*pair) for pair in shown],
     )
-    sure, recall, precision = _precision_recall(matches)
+    thresholds = np.union1d(np.linspace(0, 1, 101), metrics.threshold)
+    recall, precision = _rates_at(matches, thresholds)
+    is_defined, in_use = ~np.isnan(precision), np.searchsorted(thresholds, metrics.threshold)
+    rates = f"a recall of {recall[in_use]:.1%} and a precision of {precision[in_use]:.1%}"
     chosen = Series("", [metrics.threshold] * 2, [0, 1], "guide")
     by_threshold = Chart(
         "What the threshold trades",
-        "All classes together. The dashed line is the threshold in use; `--threshold` moves it.",
+        "The dashed line is the threshold in use; `--threshold` moves it. There, all classes "
+        f"together have {rates if is_defined[in_use] else 'no detection'}.",
         Axis("threshold", [0, 0.25, 0.5, 0.75, 1]),
         Axis.shares("recall and precision"),
-        [Series("recall", sure, recall), Series("precision", sure, precision), chosen],
+        [
+            Series("recall", thresholds, recall),
+            Series("precision", thresholds[is_defined], precision[is_defined]),
+            chosen,
+        ],
     )
     return [by_class, by_threshold]
 
 
+def _rates_at(matches: list[ClassMatches], thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the recall and the precision at each threshold. The second is NaN past every box."""
+    sure = np.concatenate([of_class.confidences for of_class in matches])
+    outcomes = np.concatenate([of_class.outcomes[:, 0] for of_class in matches])
+    hits, found = (
+        mask.sum() - np.searchsorted(np.sort(sure[mask]), thresholds.astype(sure.dtype))
+        for mask in (outcomes == HIT, outcomes != IGNORED)
+    )
+    boxes = sum(int(of_class.true_counts.sum()) for of_class in matches)
+    return hits / boxes, hits / np.where(found, found, np.nan)
+
+
 def _precision_by_recall(name: str, matches: list[ClassMatches]) -> Series:
-    _, recall, precision = _precision_recall(matches)
+    recall, precision = _precision_recall(matches)
     envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
     x, y = np.r_[0, recall, recall[-1:]], np.r_[envelope[0], envelope[:-1], 0 * recall[-1:]]
     return Series(name, x, y)
 
 
-def _precision_recall(matches: list[ClassMatches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return confidence, recall and precision as the threshold falls past each hit."""
+def _precision_recall(matches: list[ClassMatches]) -> tuple[np.ndarray, np.ndarray]:
+    """Return recall and precision as the threshold falls past each hit."""
     sure = np.concatenate([of_class.confidences for of_class in matches])
     outcomes = np.concatenate([of_class.outcomes[:, 0] for of_class in matches])
     order = np.argsort(-sure, kind="stable")
@@ -126,7 +163,7 @@ def _precision_recall(matches: list[ClassMatches]) -> tuple[np.ndarray, np.ndarr
     at_hits = np.flatnonzero(outcomes[order] == HIT)
     hits = np.arange(1, len(at_hits) + 1)
     boxes = sum(int(of_class.true_counts.sum()) for of_class in matches)
-    return sure[order][at_hits], hits / boxes, hits / (at_hits + 1)
+    return hits / boxes, hits / (at_hits + 1)
 
 
 def mistake_blocks(
@@ -152,40 +189,72 @@ def mistake_blocks(
         worst, samples, thumbnails.pictures(samples, LARGE), strict=True
     ):
         found = held_out.found[row]
-        marked = _marked_boxes(sample, found[found.confidences >= metrics.threshold], classes)
-        kinds = Counter(mark.kind for mark, _ in marked)
-        faults = Counter(f"{m.kind} {short(name, 24)}" for m, name in marked if m.kind != "right")
-        caption = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("missed", "false", "right"))
-        detail = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common(3))
-        marks = sorted((mark for mark, _ in marked), key=lambda mark: mark.kind != "right")
-        figures.append(Figure(pictures, caption, detail, sample.name, marks[-_MOST_MARKS:]))
+        outcomes_here = _outcomes(sample, found[found.confidences >= metrics.threshold], classes)
+        figures.append(_figure(sample, pictures, outcomes_here))
     note = (
         f"{np.count_nonzero(errors):,} of the {len(errors):,} scored images have a missed or a "
-        "false box. A false box on a real object means that its label is missing."
+        "false box. A false box on a labeled object is loose, doubled or of the wrong class. Where "
+        "it is on a real object that has no box at all, add that box."
     )
     legend = ("right", "missed", "false")
     return [Gallery("The images with the most errors", note, figures, "large", legend)]
 
 
-def _marked_boxes(
-    sample: Sample, found: Detections, classes: list[str]
-) -> list[tuple[BoxOverlay, str]]:
-    """Mark each detection, and each true box that was missed, and give its class."""
-    truth, whole = boxes_of(sample), (0, 0, sample.surveyed.width, sample.surveyed.height)
+def _figure(sample: Sample, pictures: list[bytes], outcomes: list[_Outcome]) -> Figure:
+    kinds = Counter(outcome.kind for outcome in outcomes)
+    faults = Counter(
+        f"false {short(o.name)} ({o.cause})" if o.cause else f"missed {short(o.name)}"
+        for o in outcomes
+        if o.kind != "right"
+    )
+    caption = f"{kinds['missed']:,} missed, {kinds['false']:,} false, {kinds['right']:,} right"
+    detail = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common(3))
+    whole = (0, 0, sample.surveyed.width, sample.surveyed.height)
+    drawn = sorted(outcomes, key=lambda outcome: outcome.kind != "right")[-_MOST_MARKS:]
+    marks = [BoxOverlay(outcome.kind, within(outcome.box, whole)) for outcome in drawn]
+    return Figure(pictures, caption, detail, sample.path, marks)
+
+
+def _mistake_rows(held_out: BoxPredictions, threshold: float) -> list[FindingRow]:
+    """List every missed and every false box."""
+    rows, classes = [], list(held_out.classes)
+    for sample, found in zip(held_out.subset.samples, held_out.found, strict=True):
+        sure = found[found.confidences >= threshold]
+        for kind, name, box, confidence, cause in _outcomes(sample, sure, classes):
+            if kind == "missed":
+                rows.append(FindingRow("missed box", sample, name, box=box))
+            elif kind == "false":
+                rows.append(
+                    FindingRow("false box", sample, None, name, confidence, detail=cause, box=box)
+                )
+    return rows
+
+
+def _outcomes(sample: Sample, found: Detections, classes: list[str]) -> list[_Outcome]:
+    """Judge each detection, and add each labeled box that was missed."""
+    truth = boxes_of(sample)
     true_ids = np.array([classes.index(name) if name in classes else -1 for name in truth.labels])
     taken = match_image(truth, true_ids, found, [_OVERLAP])[:, 0]
-    right = np.isin(taken, np.flatnonzero(~truth.ignored))
-    missed = ~truth.ignored & ~np.isin(np.arange(len(truth)), taken)
-    marks = []
-    for class_id, name in enumerate(classes):
-        own = found.class_ids == class_id
-        marks += [
-            (BoxOverlay("right", within(box, whole)), name) for box in found.boxes[own & right]
-        ]
-        marks += [
-            (BoxOverlay("false", within(box, whole)), name)
-            for box in found.boxes[own & (taken < 0)]
-        ]
-        lost = truth.boxes[missed & (true_ids == class_id)]
-        marks += [(BoxOverlay("missed", within(box, whole)), name) for box in lost]
-    return marks
+    overlaps, outcomes = pairwise_iou(found.boxes, truth.boxes), []
+    for row, class_id in enumerate(found.class_ids):
+        name, box = classes[class_id], tuple(found.boxes[row].tolist())
+        confidence = float(found.confidences[row])
+        if taken[row] < 0:
+            cause = _cause(overlaps[row], true_ids == class_id)
+            outcomes.append(_Outcome("false", name, box, confidence, cause))
+        elif not truth.ignored[taken[row]]:
+            outcomes.append(_Outcome("right", name, box, confidence))
+    missed = ~truth.ignored & (true_ids >= 0) & ~np.isin(np.arange(len(truth)), taken)
+    return outcomes + [
+        _Outcome("missed", truth.labels[row], tuple(truth.boxes[row].tolist()))
+        for row in np.flatnonzero(missed)
+    ]
+
+
+def _cause(overlaps: np.ndarray, is_same_class: np.ndarray) -> str:
+    """Say why a box is false, given its IoU with each labeled box."""
+    if (overlaps[is_same_class] >= _OVERLAP).any():
+        return "doubled"
+    if (overlaps >= _OVERLAP).any():
+        return "wrong class"
+    return "loose" if (overlaps >= _LOOSE).any() else "no labeled object"

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabel.checks.images import FEWEST_CHECKED
 from fewlabel.checks.records import Checks, Suspect
-from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, rank_label_errors
+from fewlabel.checks.wrong_labels import FEWEST_OF_A_CLASS, check_logits
 from fewlabel.data.dataset import Sample
 from fewlabel.data.label_set import LabelSet
 from fewlabel.data.splits import FEWEST_IMAGES
@@ -76,7 +76,7 @@ class LabelPredictions(HeldOutPredictions):
         scores, truths = self.scores[:, judged].ravel(), self.truths[:, judged].ravel()
         logits = np.log(np.stack([1 - scores, scores], 1) + 1e-12)
         likely, chances = self.truths.copy(), {}  # type: np.ndarray, dict[int, float]
-        for cell, is_present, chance in rank_label_errors(logits, truths.astype(int)):
+        for cell, is_present, chance in check_logits(logits, truths.astype(int)).errors:
             row, column = divmod(cell, len(judged))
             likely[row, judged[column]] = is_present
             chances.setdefault(row, chance)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fewlabel.report.charts import Axis, Chart, Series
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import Block, Figure, Gallery, ScoredBlocks, Table, Text, short
 from fewlabel.report.thumbnails import Thumbnails
 from fewlabel.runtime.manifest import Manifest
@@ -48,7 +49,17 @@ def multilabel_blocks(
         _mistakes(held_out, held_out.truths & ~given, "Missed", thumbnails),
         _mistakes(held_out, given & ~held_out.truths, "False", thumbnails),
     ]
-    return ScoredBlocks([curves], [figures], mistakes)
+    return ScoredBlocks([curves], [figures], mistakes, _mistake_rows(held_out, given))
+
+
+def _mistake_rows(held_out: LabelPredictions, given: np.ndarray) -> list[FindingRow]:
+    """List every label that was missed or falsely given."""
+    rows = []
+    for row, class_id in np.argwhere(given != held_out.truths):
+        sample, score = held_out.subset.samples[row], held_out.scores[row, class_id]
+        kind = "false label" if given[row, class_id] else "missed label"
+        rows.append(FindingRow(kind, sample, str(sample.target), held_out.classes[class_id], score))
+    return rows
 
 
 def _curve(held_out: LabelPredictions, class_id: int) -> Series:
@@ -73,7 +84,7 @@ def _mistakes(
         class_id = errors[row].argmax()
         name, score = short(held_out.classes[class_id]), held_out.scores[row, class_id]
         caption, detail = f"{kind}: {name}, {score:.0%}", f"Labeled {short(str(sample.target))}"
-        figures.append(Figure(pictures, caption, detail, sample.name))
+        figures.append(Figure(pictures, caption, detail, sample.path))
     note = (
         f"There are {wrong.sum():,} in the {len(wrong):,} scored images, and these are the surest. "
         "Where the model is very sure, check the labels first."

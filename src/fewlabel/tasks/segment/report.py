@@ -9,6 +9,7 @@ from PIL import Image
 from fewlabel.data.masks.mask import class_ids
 from fewlabel.pipeline.result import TrainingResult
 from fewlabel.pipeline.run import RunContext
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import Figure, Gallery, ScoredBlocks, Table, short
 from fewlabel.report.thumbnails import LARGE, Thumbnails, as_jpeg
 from fewlabel.report.training_blocks import example_images, view_figure
@@ -40,11 +41,18 @@ def segmenter_blocks(
         "With a recall above the precision, the class's areas come out too large.",
     )
     labeled = held_out[held_out.counts[:, 1].sum(1) > 0]
-    worst = labeled[np.argsort(list(map(mean_iou, labeled.counts)), kind="stable")[:_SHOWN]]
+    ious = list(map(mean_iou, labeled.counts))
+    order = np.argsort(ious, kind="stable")
+    worst = labeled[order[:_SHOWN]]
+    rows = [
+        FindingRow("wrong pixels", labeled.subset.samples[row], detail=f"mean IoU {ious[row]:.3f}")
+        for row in order
+        if ious[row] < 1
+    ]
     pictures = thumbnails.pictures(worst.subset.samples, LARGE)
     pairs = [_pair(worst, row, files[0]) for row, files in enumerate(pictures) if files]
     note = "Your mask is on the left, and the model's on the right. Check your own first."
-    return ScoredBlocks([], [figures], [Gallery("The lowest scores", note, pairs, "wide")])
+    return ScoredBlocks([], [figures], [Gallery("The lowest scores", note, pairs, "wide")], rows)
 
 
 def _pair(held_out: MaskPredictions, row: int, picture: bytes) -> Figure:
@@ -56,7 +64,7 @@ def _pair(held_out: MaskPredictions, row: int, picture: bytes) -> Figure:
         [as_jpeg(overlay(image, mask, classes), LARGE) for mask in masks],
         f"Mean IoU {mean_iou(counts):.0%}",
         f"Most of the missed pixels are {short(missed)}" if (counts[1] > counts[0]).any() else "",
-        sample.name,
+        sample.path,
     )
 
 

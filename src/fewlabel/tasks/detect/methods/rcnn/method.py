@@ -90,7 +90,8 @@ class RcnnMethod(DetectorMethod):
         softmax = tuned if regions.scorer == "softmax" else None
         for count in sorted({int((examples.images < len(learned)).sum()), len(features)}):
             head = fit_head(features[:count], examples[np.arange(count)], softmax, run.seed)
-            yield run.model(network, postprocess, {}, head)
+            history = {"images": len(learned)} if len(learned) < len(self._samples) else {}
+            yield run.model(network, postprocess, history, head)
 
     def _finetune(
         self, stage: Stage, dataset: ProposalDataset, work: RcnnSettings
