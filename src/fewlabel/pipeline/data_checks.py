@@ -62,16 +62,8 @@ def check_scored_data(
     surveyed = survey(unscored).dataset
     others = surveyed.labeled
     (surveyed.val if split == "val" else surveyed.test).extend(scored)
-    copies, samples = check_duplicates(surveyed), surveyed.labeled
-    is_learned = np.isin(image_hashes(samples), model.learned)
-    learned = {samples[row].name for row in np.flatnonzero(is_learned)}
-    leaks = [replace(leak, learned=not learned.isdisjoint(leak.names)) for leak in copies.leaks]
-    lone = learned.difference(name for leak in leaks for name in leak.names)
+    copies, names = check_duplicates(surveyed), {sample.name for sample in scored}
     role = "the scored data" if split == "train" else split
-    leaks += [
-        Duplicates([s.name], [role], [s.label], learned=True) for s in scored if s.name in lone
-    ]
-    names = {sample.name for sample in scored}
     duplicates = [
         replace(found, splits=[role] * len(found.names))
         for found in copies.duplicates
@@ -84,5 +76,24 @@ def check_scored_data(
             "Leaks were not fully checked, since this data has no training split. Only the very "
             "files that the model was trained on are recognised, and no edited copy of them."
         )
-    leaks.sort(key=lambda leak: not leak.learned)
+    leaks = _with_learned(copies.leaks, model, scored, others, role)
     return replace(checks, duplicates=duplicates, leaks=leaks, notes=notes), others
+
+
+def _with_learned(
+    leaks: list[Duplicates], model: Model, scored: list[Sample], others: list[Sample], role: str
+) -> list[Duplicates]:
+    """Put first the leaks that flatter this model, and add each scored image that it learned."""
+    samples, names = [*others, *scored], {sample.name for sample in scored}
+    learned = {
+        samples[i].name for i in np.flatnonzero(np.isin(image_hashes(samples), model.learned))
+    }
+    marked = [
+        replace(leak, learned=not (learned.isdisjoint(leak.names) or names.isdisjoint(leak.names)))
+        for leak in leaks
+    ]
+    lone = learned.difference(name for leak in leaks for name in leak.names)
+    marked += [
+        Duplicates([s.name], [role], [s.label], learned=True) for s in scored if s.name in lone
+    ]
+    return sorted(marked, key=lambda leak: not leak.learned)

@@ -105,5 +105,8 @@ def check_held_out(held_out: HeldOutPredictions, metrics: Metrics | None) -> Che
     if checks.images:
         note = f"The model's answers checked the labels of the {checks.images:,} scored images."
     else:
-        note = "The model's answers are not enough to check the labels by."
+        note = (
+            "The model's answers checked no label. That takes a classifier or a detector that "
+            "scores well, and enough scored images."
+        )
     return replace(checks, notes=[*checks.notes, note])

@@ -189,8 +189,8 @@ def mistake_blocks(
         worst, samples, thumbnails.pictures(samples, LARGE), strict=True
     ):
         found = held_out.found[row]
-        outcomes_here = _outcomes(sample, found[found.confidences >= metrics.threshold], classes)
-        figures.append(_figure(sample, pictures, outcomes_here))
+        counted_boxes = found[found.confidences >= metrics.threshold]
+        figures.append(_figure(sample, pictures, _outcomes(sample, counted_boxes, classes)))
     note = (
         f"{np.count_nonzero(errors):,} of the {len(errors):,} scored images have a missed or a "
         "false box. A false box on a labeled object is loose, doubled or of the wrong class. Where "
