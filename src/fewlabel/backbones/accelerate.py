@@ -8,7 +8,8 @@ from fewlabel.runtime.network import Network
 
 _MOSTLY_LINEAR_LAYERS = ("vit_", "convnext_")  # how timm's names for such networks begin
 SMALLEST_PRUNED = 224  # px
-_PRUNING_BLOCK, _WORK_LEFT = 7, 0.81  # of SigLIP's 12 blocks, and of its multiply-adds
+# Pruning before the last block that is read for textures cost a point on cells and leaves.
+_PRUNING_BLOCK, _WORK_LEFT = 9, 0.89  # of SigLIP's 12 blocks, and of its multiply-adds
 
 
 def accelerated(network: Network) -> Network:

@@ -36,7 +36,7 @@ KNOWN = {
     MOBILENET: (0.22e9, 4e6, 1280),
 }
 
-_PRUNED_AWAY = 3.4e9  # of SigLIP's multiply-adds at 224 px
+_PRUNED_AWAY = 1.9e9  # of SigLIP's multiply-adds at 224 px
 _REFERENCE_GFLOPS = 135.0  # of NumPy's float32 matrix product
 _GPU_SPEED = 40.0
 
