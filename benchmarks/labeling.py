@@ -3,8 +3,9 @@
 It drives the page's own `Assistant`. An action is a key, a click or a drag. The classes are given
 by name, as with --classes, so typing them counts on neither side.
 
-  boxes     Actions to box 30 images, against drawing each box. The detector gets one round for
-            each image, and a guess comes from the model that had not yet seen the image before it.
+  boxes     Actions to box 30 images, against drawing each box. The detector gets the CPU time
+            that the labeler spends on an image, and at least one round: --pace 0 gives just that.
+            A guess comes from the model that had not yet seen the image before it.
   grid      Actions to label a whole set in the grid, against one key an image.
   interval  How often the interval holds the true accuracy on the rest, after 60 answers.
   search    Labels to meet every class of a 50:1 tail, against labeling at random.
@@ -51,6 +52,7 @@ def main():
     arguments.add_argument("--sets", nargs="+")
     arguments.add_argument("--quick", action="store_true", help="10 images, and 10 runs")
     arguments.add_argument("--order-backbone", default=MOBILENET, help="that orders box images")
+    arguments.add_argument("--pace", type=float, default=2, help="seconds for one box action")
     given = arguments.parse_args()
     given.images, given.runs = (10, 10) if given.quick else (30, 100)
     for measure in (boxes, grid, interval, search, latency):
@@ -118,6 +120,15 @@ def box_actions(truth, guess, faint, current):
     return actions + len(left), current  # a right click on each stray
 
 
+def correcting_actions(truth, guess, faint, current):
+    """Do the same, but first drag the slider of guesses to its best place, where that pays."""
+    ranked, best = guess + faint, box_actions(truth, guess, faint, current)
+    for count in range(min(len(ranked), 2 * len(truth)) + 1):
+        actions, chosen = box_actions(truth, ranked[:count], ranked[count:], current)
+        best = min(best, (actions + 1, chosen), key=lambda result: result[0])
+    return best
+
+
 def boxes(folder, given):
     pool, truth = embedded(folder, given.order_backbone)
     assistant, marks = assistant_for("detect"), {}
@@ -129,13 +140,18 @@ def boxes(folder, given):
         name = assistant.upcoming(marks)[0]
         guess = assistant.proposals.get(name)
         shown = (guess.marks, guess.faint) if guess else ((), ())
-        actions, chosen[0] = box_actions(truth[name], *shown, chosen[0])
+        actions, chosen[0] = correcting_actions(truth[name], *shown, chosen[0])
         drawing, chosen[1] = box_actions(truth[name], (), (), chosen[1])
         ours, by_hand = ours + actions, by_hand + drawing
-        started = time.process_time()
-        assistant.fit(known)  # while the labeler works on this image
-        assistant.look_ahead(known)
-        rounds.append(time.process_time() - started)
+        seconds = actions * given.pace
+        while True:  # while the labeler works on this image
+            started = time.process_time()
+            assistant.fit(known)
+            assistant.look_ahead(known)
+            rounds.append(time.process_time() - started)
+            seconds -= rounds[-1]
+            if seconds < rounds[-1] or not assistant.model.wants_more:
+                break
         marks[name] = truth[name]
         known = replace(known, marks=dict(marks))
     return (

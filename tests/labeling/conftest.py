@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from made_up import COLOURS, picture
 
@@ -101,7 +102,7 @@ def quick_detector(monkeypatch):
     for name, value in {
         "_IDLE_ROUNDS": 0,
         "_FIRST_VIEWS": 8,
-        "_SHOWN": 0.02,
+        "_THRESHOLDS": np.array([0.02]),
         "_FAINT": 0.01,
     }.items():
         monkeypatch.setattr(online, name, value)

@@ -225,7 +225,8 @@ def test_boxes_are_drawn_changed_and_then_proposed(person, labeling, quick_detec
         second, _ = person.shown()
         expect(page.locator(".box.guess").first).to_be_attached()
         assert list(person.on_disk()) == [first]  # a guess is no answer
-        page.get_by_text("Clear all").click()
+        page.get_by_label("Guesses").fill("0")
+        expect(page.locator("#accept")).to_contain_text("Mark as empty")
         keys.press("Enter")
         person.saved(2)
     assert person.on_disk()[second] == ()

@@ -42,7 +42,7 @@ class Proposal:
 
     marks: Marks
     confidence: float
-    faint: Marks = ()  # too unsure to show, but they can name a box that the person draws
+    faint: Marks = ()  # too unsure to show unasked; like `marks`, the surest first
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class Assistant:
         self.is_fitted = False
         self.queue: dict[str, str] = {}  # the images to ask about, each with the reason
         self.proposals: dict[str, Proposal] = {}
-        self.doubts: dict[str, float] = {}  # of answers: above 1 where the model disagrees
+        self.doubts: dict[str, float] = {}  # of answers: up to 1, where the model surely disagrees
         self.estimate: Estimate | None = None
 
     def upcoming(self, answered: Collection[str]) -> list[str]:
@@ -110,7 +110,7 @@ class Assistant:
             return False
         guesses = self.model.propose([rows[name] for name in names])
         self.doubts = self.doubts | {
-            name: 2 * (1 - self.model.agreement(guess.marks, answers[name]))
+            name: (1 - self.model.agreement(guess.marks, answers[name]))
             for name, guess in zip(names, guesses, strict=True)
         }
         return True
@@ -136,6 +136,12 @@ class Assistant:
         if self.is_fitted and names:
             guesses = self.model.propose([rows[name] for name in names])
             self.proposals = dict(zip(names, guesses, strict=True))
+            if not self.model.is_slow:  # the doubt that chose an image may have changed since
+                doubt = self.model.uncertainty([rows[name] for name in names])
+                unsure = (
+                    i for i, name in enumerate(names) if self.queue[name].startswith("unsure")
+                )
+                self.queue = self.queue | {names[i]: doubt.reason(i) or "" for i in unsure}
 
     def _select(
         self,
@@ -173,7 +179,7 @@ class Assistant:
         for row, guess in self.model.held_out().items():
             name = known.pool.samples[row].name
             right = self.model.agreement(guess.marks, known.marks[name] or ())
-            doubts[name] = 1 - guess.confidence if right else 1 + guess.confidence
+            doubts[name] = -guess.confidence if right else guess.confidence
             labels = tuple(mark.label for mark in guess.marks)
             if name in known.drawn and guess.confidence <= surest[labels] + _AS_SURE:
                 scores.append(right)

@@ -23,6 +23,7 @@ from fewlabel.labeling.text_search import TextSearch
 from fewlabel.text import counted
 
 SCREENFUL = 40
+_DOUBTFUL = 0.5
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,7 @@ class LabelingSession:
             "reason": "" if answer else assistant.queue.get(name, ""),
             "guess": proposal,
             "marks": answer and answer.marks,
-            "doubtful": bool(answer) and assistant.doubts.get(name, 0) > 1,
+            "doubtful": bool(answer) and assistant.doubts.get(name, 0) > _DOUBTFUL,
         }
 
     def _checked(self, given: GivenAnswer) -> Answer:

@@ -5,7 +5,9 @@ import { area, holds, overlap } from "./geometry.js";
 const SAME = 0.5; // the IoU from which a drawn box stands for one of the model's
 
 export function boxDraft(item) {
-  const guesses = (item.guess?.marks ?? []).map((mark) => ({ ...mark, isGuess: true }));
+  const { marks: sure = [], faint = [] } = item.guess ?? {};
+  const guesses = [...sure, ...faint].map((mark) => ({ ...mark, isGuess: true })); // surest first
+  let shown = sure.length;
   const [past, future] = [[], []];
 
   function closest(marks, box) {
@@ -21,7 +23,7 @@ export function boxDraft(item) {
   }
 
   const draft = {
-    marks: item.marks ?? guesses,
+    marks: item.marks ?? guesses.slice(0, shown),
     selected: null,
     isEdited: () => past.length > 0,
     undo: () => travel(past, future),
@@ -36,6 +38,17 @@ export function boxDraft(item) {
       draft.marks = kept.map((one) => (one === old ? draft.selected : one)).filter(Boolean);
     },
 
+    guessCounts: () => [shown, guesses.length],
+
+    // Shows so many of the model's boxes, but none where there is a box already.
+    showGuesses(count) {
+      const [hidden, added] = [guesses.slice(count), guesses.slice(shown, count)];
+      const kept = draft.marks.filter((mark) => !hidden.includes(mark));
+      draft.replace(null, null);
+      draft.marks = [...kept, ...added.filter((mark) => !closest(kept, mark.box))];
+      shown = count;
+    },
+
     clear() {
       draft.replace(null, null);
       draft.marks = [];
@@ -44,7 +57,7 @@ export function boxDraft(item) {
     // A drawn box replaces the guess that it corrects, and takes the class that the model sees.
     add(box, label) {
       const old = closest(draft.marks.filter((mark) => mark.isGuess), box) ?? null;
-      const seen = old ?? closest(item.guess?.faint ?? [], box);
+      const seen = old ?? closest(faint, box);
       draft.replace(old, { label: seen?.label ?? label, box });
     },
 

@@ -125,9 +125,17 @@ export function boxesView(item, source, { onEdit }) {
   const pan = button("Pan", () => (pan.ariaPressed = pan.ariaPressed !== "true"), {
     title: "Drag to move the image. Shift does it too.",
   });
+  const [value, max] = draft.guessCounts();
+  const slider = html("input", { type: "range", max, value, title: "Fewer or more of the model's boxes" });
+  slider.oninput = () => {
+    draft.showGuesses(slider.valueAsNumber);
+    canvas.draw(draft.marks, null);
+  };
+  slider.onchange = () => changed(slider.blur());
   const tools = html(
     "span",
     { className: "tools repeats" },
+    max && html("label", { className: "quiet" }, "Guesses", slider),
     button("Delete box", () => remove(), { key: "Del" }),
     button("Clear all", () => changed(draft.clear())),
     button("−", () => canvas.zoomBy(1 / 1.5), { ariaLabel: "Zoom out" }),

@@ -1,7 +1,6 @@
 // The end of the job: training, labeling the rest, and the report.
 
 import { button, changeTest, counted, fill, html, quiet } from "./dom.js";
-import { estimateLines, fewLabelsLine } from "./progress.js";
 import { change, get, post, state } from "./server.js";
 
 export function finishScreen(frame) {
@@ -22,8 +21,6 @@ export function finishScreen(frame) {
     const guesses = rest ? ` Its guesses for the other ${counted(rest, "image")} go to ${predictions}, apart from your answers.` : "";
     return [
       html("h2", {}, `${counted(state.saved, "answer")} in ${state.file}`),
-      ...estimateLines(),
-      fewLabelsLine(),
       html("p", {}, `Training takes a few minutes, and saves the model as ${model}.${guesses}`),
       actions(train(rest ? "Train and label the rest" : "Train", "primary"), stopButton()),
     ];
@@ -57,7 +54,7 @@ export function finishScreen(frame) {
 
   async function update() {
     const job = await get("training").catch(() => null);
-    if (!job || !hasChanged(job, state.revision, state.estimate)) return;
+    if (!job || !hasChanged(job, state.revision)) return;
     fill(element, { idle: offer, running, failed, done }[job.status](job));
   }
 

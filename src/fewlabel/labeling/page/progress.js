@@ -7,7 +7,7 @@ const FEW = 5; // labels of a class
 const RIGHT = { classes: "right", labels: "fully right", boxes: "of boxes right" };
 const hasChanged = changeTest();
 
-export function estimateLines() {
+function estimateLines() {
   const { estimate, left, view } = state;
   if (!left) return [];
   if (!estimate) {
@@ -20,7 +20,7 @@ export function estimateLines() {
   ];
 }
 
-export function fewLabelsLine() {
+function fewLabelsLine() {
   const names = state.classes.filter((one) => one.count < FEW).map((one) => one.name);
   const more = names.length > 4 ? ` and ${names.length - 4} more` : "";
   return names.length && quiet(`Under ${FEW} labels: ${names.slice(0, 4).join(", ")}${more}`);

@@ -14,7 +14,14 @@ import scipy  # it loads each part on first use
 import torch
 from torch import nn
 
-from fewlabel.active_learning.online_model import Examples, Mark, Marks, OnlineModel, Proposal
+from fewlabel.active_learning.online_model import (
+    Examples,
+    Mark,
+    Marks,
+    OnlineModel,
+    Proposal,
+    marks_of,
+)
 from fewlabel.backbones.loading import BackboneRequest
 from fewlabel.backbones.torch_engine import TorchEngine
 from fewlabel.backbones.trunk import tensors_of
@@ -47,7 +54,9 @@ _IDLE_ROUNDS = 4  # after the last new image
 _FIRST_VIEWS, _FEWEST_VIEWS = 24, 8  # of an image: fewer as the images grow in number
 _IMAGES_A_ROUND = 6  # that are embedded
 _MAP_BYTES = 1 << 30
-_SHOWN, _FAINT = 0.4, 0.1  # confidences
+_FAINT = 0.1  # the least confidence of a box that is looked at
+_THRESHOLDS = np.linspace(0.3, 0.75, 10)  # from which a box may be shown
+_CALIBRATING = 10  # the latest answers, which choose among them
 _OVERLAP, _SAME_OBJECT, _RIGHT = 0.45, 0.7, 0.5  # IoUs
 _RESIZE = 1.6  # the input is chosen anew when the boxes ask for this much more or less area
 
@@ -82,6 +91,7 @@ class OnlineDetector(OnlineModel):
         self._views: dict[str, list[ViewFeatures]] = {}  # by the labeled sample's key
         self._model: Model | None = None
         self._rounds = self._idle = 0
+        self._gains: dict[str, np.ndarray] = {}  # edits saved at each threshold, by sample key
 
     def fit(self, examples: Examples) -> bool:
         self._samples, self.wants_more = examples.samples, False
@@ -89,6 +99,7 @@ class OnlineDetector(OnlineModel):
         self._present = {label for sample in labeled for label in sample.labels}
         if not self._present:
             return False
+        self._calibrate(labeled)
         self._classes += sorted(self._present.difference(self._classes))
         device = choose_device(self.run.device)
         request = self.backbone.request((), examples.window, self.run.seed)
@@ -114,7 +125,7 @@ class OnlineDetector(OnlineModel):
 
         tensors = {**self._headless.tensors, **prefixed("dense.", tensors_of(head))}
         network = replace(self._headless, architecture=architecture, tensors=tensors)
-        suppression = Suppression(threshold=_SHOWN, overlap=_OVERLAP)
+        suppression = Suppression(threshold=self._threshold, overlap=_OVERLAP)
         postprocess = BoxPostprocess(suppression=suppression, tiling=geometry.tiling)
         self._model = Model.of("detect", self._classes, network, postprocess, {})
         module = DenseModule(network, self._whole_maps).eval()
@@ -124,13 +135,8 @@ class OnlineDetector(OnlineModel):
         return True
 
     def propose(self, rows: Sequence[int]) -> list[Proposal]:
-        assert self._model
-        sources = (self._samples[row].source for row in rows)
-        found = predictions(self._model, self._engine, sources, _FAINT)
-        return [
-            _proposal([box for box in one.detections or () if box.label in self._present])
-            for one in found
-        ]
+        found = self._detect([self._samples[row] for row in rows])
+        return [_proposal(own, self._threshold) for own in found]
 
     def uncertainty(self, rows: Sequence[int]) -> BoxUncertainty:
         assert self._model
@@ -142,10 +148,31 @@ class OnlineDetector(OnlineModel):
         """Return the boxes that match in class and place, as a share of the longer list."""
         if not guess or not answer:
             return float(len(guess) == len(answer))
-        same = np.array([[ours.label == theirs.label for theirs in answer] for ours in guess])
-        right = same & (pairwise_iou(_corners(guess), _corners(answer)) >= _RIGHT)
+        right = _matches(guess, answer)
         pairs = scipy.optimize.linear_sum_assignment(right, maximize=True)
         return float(right[pairs].sum() / max(right.shape))
+
+    def _detect(self, samples: Sequence[Sample]) -> list[list[Detection]]:
+        """Return each image's boxes, the surest first, with one class for each object."""
+        assert self._model
+        results = []
+        for one in predictions(self._model, self._engine, (s.source for s in samples), _FAINT):
+            found = [box for box in one.detections or () if box.label in self._present]
+            overlaps = pairwise_iou(_corners(found), _corners(found))
+            repeats = np.triu(overlaps > _SAME_OBJECT, 1).any(0)
+            results.append([found[i] for i in np.flatnonzero(~repeats)])
+        return results
+
+    def _calibrate(self, labeled: list[Sample]) -> None:
+        """Choose the threshold that would have saved most edits on images not yet learned."""
+        new = [s for s in labeled if s.key not in self._views and s.key not in self._gains]
+        if self._model and (new := new[-_CALIBRATING:]):
+            for sample, found in zip(new, self._detect(new), strict=True):
+                self._gains[sample.key] = edits_saved(found, marks_of(sample))
+        # A slight pull to the middle decides where the answers do not.
+        pull = -4 * abs(_THRESHOLDS - np.median(_THRESHOLDS))
+        gains = sum(list(self._gains.values())[-_CALIBRATING:], pull)
+        self._threshold = float(_THRESHOLDS[gains.argmax()])
 
     def _prepare_backbone(self, labeled: list[Sample], context: Any) -> InputGeometry:
         """Size the input for the boxes so far. A change of size throws the cached maps away."""
@@ -195,7 +222,7 @@ def _pixels(geometry: InputGeometry) -> float:
     return geometry.tiling.scale**2 if geometry.tiling else math.prod(geometry.size)
 
 
-def _corners(marks: Marks) -> np.ndarray:
+def _corners(marks: Sequence[Mark | Detection]) -> np.ndarray:
     return np.array([mark.box for mark in marks], np.float32).reshape(-1, 4)
 
 
@@ -203,12 +230,21 @@ def _with_boxes(sample: Sample, marks: Marks) -> Sample:
     return replace(sample, target=Annotation(_corners(marks), tuple(m.label for m in marks)))
 
 
-def _proposal(found: list[Detection]) -> Proposal:
-    """Keep one class for each object, and part the sure boxes from the faint ones."""
-    marks = tuple(Mark(one.label, one.box) for one in found)
-    overlaps = pairwise_iou(_corners(marks), _corners(marks))
-    kept = np.flatnonzero(~np.triu(overlaps > _SAME_OBJECT, 1).any(0))
-    sure = [i for i in kept if found[i].confidence >= _SHOWN]
-    confidence = float(np.mean([found[i].confidence for i in sure])) if sure else 0.0
-    faint = tuple(marks[i] for i in kept if i not in sure)
-    return Proposal(tuple(marks[i] for i in sure), confidence, faint)
+def _matches(guess: Sequence[Mark | Detection], answer: Marks) -> np.ndarray:
+    """Tell for each pair whether the guessed box has the class and the place of the other."""
+    same = np.array([[ours.label == theirs.label for theirs in answer] for ours in guess], bool)
+    close = pairwise_iou(_corners(guess), _corners(answer)) >= _RIGHT
+    return same.reshape(close.shape) & close
+
+
+def edits_saved(found: list[Detection], answer: Marks) -> np.ndarray:
+    """Return, for each threshold, the right boxes above it less the wrong ones."""
+    worth = np.where(_matches(found, answer).any(1), 1, -1)
+    return (np.array([box.confidence for box in found]) >= _THRESHOLDS[:, None]) @ worth
+
+
+def _proposal(found: list[Detection], threshold: float) -> Proposal:
+    sure = [box for box in found if box.confidence >= threshold]
+    marks = tuple(Mark(box.label, box.box) for box in found)
+    confidence = float(np.mean([box.confidence for box in sure])) if sure else 0.0
+    return Proposal(marks[: len(sure)], confidence, marks[len(sure) :])
