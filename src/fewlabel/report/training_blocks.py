@@ -148,7 +148,8 @@ def label_chart(curve: LabelCurve) -> Chart:
     return Chart(
         "Score against number of labels",
         f"{curve.models}, cross-validated on the training images and with no `--recall` target. "
-        f"Read the trend: the level is not this model's score. The last doubling gave {gain_text(curve)}.",
+        "Read the trend: the level is not this model's score. "
+        f"The last doubling gave {gain_text(curve)}.",
         Axis("labels", curve.labels, ",.0f", logarithmic=True),
         Axis.shares(curve.metric, min(np.subtract(curve.scores, curve.errors))),
         [Series("", curve.labels, curve.scores, "dotted", curve.errors)],

@@ -109,8 +109,8 @@ def curve_charts(matches: list[ClassMatches], metrics: DetectorMetrics) -> list[
         which = "all classes together, and the weakest of those that are ever found"
     by_class = Chart(
         "Precision against recall",
-        f"For {which}. A line gives the best precision at that recall or a higher one, whatever the "
-        "threshold. The area under it is the AP50.",
+        f"For {which}. A line gives the best precision at that recall or a higher one, whatever "
+        "the threshold. The area under it is the AP50.",
         Axis.shares("recall"),
         Axis.shares("precision"),
         [_precision_by_recall(*pair) for pair in shown],
