@@ -114,6 +114,9 @@ def test_unfit_data_and_options_are_refused(tmp_path, layout, options, message):
 def test_names_of_good_classes():
     assert all(map(means_good, ["Good", "OK", "ok_front", "no_defect", "defect-free", "NORMAL"]))
     assert not any(map(means_good, ["not_ok", "NOK", "no good", "abnormal", "defect", "crack"]))
+    assert all(map(means_good, ["NonDefective", "undamaged", "no_damage", "정상"]))
+    assert not any(map(means_good, ["UnHealthy", "ab_normal", "failed_second_pass", "비정상"]))
+    assert not any(map(means_good, ["defect_no_3", "Fault No. 2", "AB_defect"]))
 
 
 def test_real_cracks_from_four_images(hub, shared):

@@ -1,9 +1,11 @@
 """Reading class folders as good and defective images, with the masks of MVTec's layout."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Self
+from unicodedata import normalize
 
 from fewlabel.data.dataset import Dataset, Sample, Split
 from fewlabel.data.files import Folder, scan
@@ -17,9 +19,17 @@ from fewlabel.text import listed
 ANOMALY = "anomaly"
 GOOD, ANOMALOUS = "good", "anomalous"
 
-_GOOD_WORDS = {"good", "ok", "okay", "normal", "nominal", "healthy", "pass", "passed", "intact"}
-_FAULT_WORDS = {"defect", "defects", "defective", "anomaly", "anomalies", "anomalous", "fault"}
+_GOOD_WORDS = {
+    *("good", "ok", "okay", "normal", "nominal", "healthy", "pass", "passed", "intact"),
+    *("flawless", "undamaged", "nondefective", "nodefect", "defectfree", "정상", "양품"),
+}
+_FAULT_WORDS = {
+    *("defect", "defects", "defective", "anomaly", "anomalies", "anomalous", "fault", "faulty"),
+    *("damage", "damaged", "bad", "fail", "failed", "ng"),
+}
 _NEGATIONS = {"no", "non", "not", "n", "without", "free"}
+_NUMBERING = re.compile(r"(?<![a-z])no?[\W_]*\d+", re.IGNORECASE)  # "defect_no_3" negates nothing
+_PARTED_PREFIX = re.compile(r"\b(un|ab) ")  # as `words` leaves it of "UnHealthy"
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,8 @@ class AnomalyLabel:
 
 def means_good(name: str) -> bool:
     """Tell whether a class is named as good ones are: `ok` and `no_defect`, but not `not_ok`."""
-    parts = set(words(name))
+    text = " ".join(words(_NUMBERING.sub(" ", normalize("NFC", name))))
+    parts = set(_PARTED_PREFIX.sub(r"\1", text).split())
     if parts & _NEGATIONS:
         return bool(parts & _FAULT_WORDS)
     return bool(parts & _GOOD_WORDS) and not parts & _FAULT_WORDS
