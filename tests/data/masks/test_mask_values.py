@@ -210,3 +210,11 @@ def test_real_masks_in_colour(shared):
     sample = dataset.labeled[0]
     colours = np.uint8([(0, 0, 0), (0, 176, 0), (255, 0, 0)])[class_ids(sample, dataset.classes)]
     np.testing.assert_array_equal(colours, Image.open(sample.target.path))
+
+
+@pytest.mark.parametrize("name", ["background", "soil"])
+def test_an_image_without_a_mask_is_background_wherever_the_list_has_it(write, name):
+    root = write(RGB.__getitem__, f"disc #008000\nbar #ff0000\n{name} #000000")
+    masked_scene(9)[0].save(root / "images/9.png")
+    dataset = read_dataset([root], ReadOptions(missing_labels="background"))
+    assert dataset.train[-1].labels == (name,)

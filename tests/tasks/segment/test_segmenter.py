@@ -17,6 +17,7 @@ from fewlabel.data.survey import survey
 from fewlabel.pipeline import model_stats
 from fewlabel.tasks.segment import choices
 from fewlabel.tasks.segment.choices import choose_input, mirrored_classes
+from fewlabel.tasks.segment.output import Segmentation, overlay
 
 ROOT = Path(__file__).parents[3]
 QUICK = {"backbone": ROOT / "tests/fixtures/format-2/darknet-classifier", "precision": "float32"}
@@ -59,6 +60,22 @@ def test_a_fold_has_not_learned_the_image_that_it_scores(tmp_path):
     trained = fewlabel.train(tmp_path, None, **QUICK)
     assert trained.metrics.classes[3].recall == 0
     assert fewlabel.evaluate(trained.model, tmp_path).classes[3].recall > 0.8
+
+
+def test_masks_with_other_names_are_not_scored_on_their_background(folder, trained, tmp_path):
+    (write_masked_scenes(tmp_path, range(100, 102)) / "classes.txt").unlink()
+    with pytest.raises(fewlabel.FewlabelError, match=r"classes\.txt"):
+        fewlabel.evaluate(trained.model, tmp_path)
+    with pytest.raises(fewlabel.FewlabelError, match=r"classes\.txt"):
+        fewlabel.train(folder / "train", None, test=tmp_path, **QUICK)
+
+
+@pytest.mark.parametrize("name", ["background", "Background", "_background_", "BG"])
+def test_the_background_is_neither_tinted_nor_found(name):
+    picture, ids = masked_scene(0)
+    assert Segmentation({name: 5, "disc": 1}, ids).found_classes() == ["disc"]
+    tinted = np.asarray(overlay(picture, ids, [name, *CLASSES[1:]]))
+    np.testing.assert_array_equal((tinted != picture).any(2), ids > 0)
 
 
 def test_scribbles_train(folder, tmp_path):

@@ -48,3 +48,19 @@ def test_a_sharper_picture_is_shrunk_and_a_wider_view_is_tiled(cells, seen_at):
     postprocess = MaskPostprocess(detail=detail_of(texture(1, (96, 64))))
     image, _ = load_scaled(texture(cells, (384, 256)), RULE, postprocess, may_tile=True)
     assert image.size == seen_at
+
+
+def test_an_overflow_in_one_tile_fails_that_image_alone():
+    class Overflowing(BrightestChannel):
+        def run(self, items, load):
+            for count, (item, outputs) in enumerate(super().run(items, load)):
+                if count == 0:
+                    outputs.arrays[0][0, 1, 1] = np.nan
+                yield item, outputs
+
+    postprocess = MaskPostprocess(tiled=True)
+    manifest = SimpleNamespace(postprocess=postprocess, preprocessing=RULE, classes="rgb")
+    images = [np.full((64, 200, 3), (0, 255, 0), np.uint8)] * 2
+    (_, first), (_, second) = segment(SimpleNamespace(manifest=manifest), Overflowing(), images)
+    assert "overflowed" in str(first)
+    assert second[0].areas["g"] == 64 * 200

@@ -13,12 +13,14 @@ from fewlabel.data.layout.mask_files import number_in, stem_readings
 from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import folder_splits, words
 from fewlabel.data.masks.class_list import find_class_lists, read_class_list
-from fewlabel.data.masks.mask import Mask
+from fewlabel.data.masks.mask import UNLABELED, Mask, is_background
+from fewlabel.data.masks.pixel_values import MaskFile
 from fewlabel.data.masks.regions import DrawnMask
 from fewlabel.data.masks.value_classes import read_mask_files
 from fewlabel.data.read_options import MissingLabels
 from fewlabel.errors import FewlabelError
 from fewlabel.progress import log
+from fewlabel.text import listed
 
 _IMAGE_WORD = re.compile(r"^(?:image|img)[-_. ]|[-_. ](?:image|img|sat|rgb|leftimg8bit)$")
 _NOT_CLASSES = re.compile(r"object|instance|colou?r|visuali[sz]", re.IGNORECASE)
@@ -32,7 +34,7 @@ def read_mask_folder(root: Folder, masks: Collection[Path], missing: MissingLabe
     targets: dict[Path, Mask] = dict(zip(pairs, read, strict=True))
     if missing == "background":  # a folder without any masks is a pool even so
         folders, empty = {image.parent for image in pairs}, DrawnMask.of([])
-        empty = empty.renamed(tuple(classes[:1]))
+        empty = empty.renamed((_background_of(read, classes),))
         targets = {image: empty for image in images if image.parent in folders} | targets
     names = {image: relative_name(image, root.path) for image in images}
     splits = folder_splits({name.rpartition("/")[0] for name in names.values()})
@@ -42,6 +44,17 @@ def read_mask_folder(root: Folder, masks: Collection[Path], missing: MissingLabe
         for image, name in names.items()
     )
     return replace(as_dataset(rows, [*lists, *pairs.values()]), task="segment", declared=classes)
+
+
+def _background_of(masks: list[MaskFile], classes: list[str]) -> str:
+    """Return the class that is named as the background, or else that of black or of the id 0."""
+    black = (m.labels[m.values[0]] for m in masks if m.values.get(0, UNLABELED) != UNLABELED)
+    if (name := next(filter(is_background, classes), None) or next(black, None)) is None:
+        raise FewlabelError(
+            f"--missing-labels background needs a background among the classes: {listed(classes)}. "
+            "Name one 'background' in classes.txt."
+        )
+    return name
 
 
 def _pair(images: list[Path], masks: list[Path], root: Path) -> dict[Path, Path]:

@@ -42,6 +42,11 @@ class Mask(ABC):
         return replace(self, labels=labels)
 
 
+def is_background(name: str) -> bool:
+    """Tell whether a class is named as the background, as LabelMe's `_background_` is."""
+    return name.strip("_").casefold() in (BACKGROUND_CLASS, "bg")
+
+
 def class_ids(sample: Sample, classes: Sequence[str]) -> np.ndarray:
     """Return a surveyed sample's mask at the upright image's size. Other classes are unlabeled."""
     mask, size = sample.target, (sample.surveyed.width, sample.surveyed.height)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from fewlabel.data.masks.mask import BACKGROUND_CLASS, UNLABELED
+from fewlabel.data.masks.mask import UNLABELED, is_background
 from fewlabel.runtime.prediction import Output
 
 _OPACITY = 120  # of 255
@@ -34,7 +34,7 @@ class Segmentation(Output):
         return vars(self) | {"mask": base64.b64encode(as_png(self.mask)).decode()}
 
     def found_classes(self) -> list[str]:
-        return [name for name, pixels in self.areas.items() if pixels and name != BACKGROUND_CLASS]
+        return [name for name, pixels in self.areas.items() if pixels and not is_background(name)]
 
     def fields_shown(self) -> list[str]:
         shares = (f"{n / self.mask.size:.1%} {name}" for name, n in self.areas.items() if n)
@@ -46,7 +46,7 @@ class Segmentation(Output):
         key = [
             DrawnLabel(f"{name} {pixels / self.mask.size:.1%}", None, class_id)
             for class_id, (name, pixels) in enumerate(self.areas.items())
-            if pixels and name != BACKGROUND_CLASS
+            if pixels and not is_background(name)
         ]
         return draw_labels(with_room_for_labels(overlay(image, self.mask, list(self.areas))), key)
 
@@ -56,7 +56,7 @@ def overlay(image: Image.Image, mask: np.ndarray, classes: Sequence[str]) -> Ima
     from fewlabel.report.drawing import class_colour
 
     table = np.array([(*class_colour(i), _OPACITY) for i in range(256)], np.uint8)
-    table[[UNLABELED, *(i for i, name in enumerate(classes) if name == BACKGROUND_CLASS)], 3] = 0
+    table[[UNLABELED, *(i for i, name in enumerate(classes) if is_background(name))], 3] = 0
     tint = Image.fromarray(table[resized(mask, image.size)])
     return Image.composite(tint.convert("RGB"), image, tint)
 

@@ -94,13 +94,20 @@ def segment(
         (image, size), logits = tile.scaled, outputs.arrays[0]
         if not unsure:
             mask = np.zeros(size[::-1], np.uint8)
-        _fill_core(mask, logits, tile.place, side, image.size)
-        unsure.append(_uncertainty(logits))
-        if tile.is_last:
+            is_finite = True
+        is_finite = is_finite and bool(np.isfinite(logits).all())
+        if is_finite:
+            _fill_core(mask, logits, tile.place, side, image.size)
+        unsure.append(_uncertainty(logits) if is_finite else 1)
+        if not tile.is_last:
+            continue
+        if is_finite:
             counts = Image.fromarray(mask).histogram()
             areas = dict(zip(model.manifest.classes, counts, strict=False))
             yield tile.source, (Segmentation(areas, mask, float(np.mean(unsure))), size)
-            unsure = []
+        else:
+            yield tile.source, UnreadableImage("the network overflowed on this image")
+        unsure = []
 
 
 def _fill_core(

@@ -1,13 +1,16 @@
 """The segmentation task."""
 
 from typing import Any
+from unicodedata import normalize
 
 from fewlabel.data.dataset import Dataset, Sample
+from fewlabel.data.masks.mask import Mask, is_background
 from fewlabel.errors import FewlabelError
 from fewlabel.tasks.base import BACKBONE_OPTIONS, Imported, Task
 from fewlabel.tasks.segment.manifest import MaskPostprocess, PixelClassifier
 from fewlabel.tasks.segment.output import Segmentation
 from fewlabel.tasks.segment.predict import segment
+from fewlabel.text import listed
 
 _OPTIONS = BACKBONE_OPTIONS | {"lr", "epochs", "batch_size", "optimizer"}
 _CHECKED_IMAGES = 1000
@@ -39,6 +42,17 @@ class SemanticSegmentation(Task):
     check_labels: Any = Imported("checks", "check_outliers")
     report_sections: Any = Imported("report", "segmenter_blocks")
     example_views: Any = Imported("report", "example_views")
+
+    def for_scoring(self, dataset: Dataset, classes: list[str]) -> Dataset:
+        # Other classes count as unlabeled, so the background alone would give a flattering score.
+        masks = (sample.target for sample in dataset.labeled if isinstance(sample.target, Mask))
+        held = {normalize("NFC", n) for mask in masks for n in mask.labels if not is_background(n)}
+        if held and classes and held.isdisjoint(normalize("NFC", name) for name in classes):
+            raise FewlabelError(
+                f"the masks to score have the classes {listed(sorted(held))}, but the model has "
+                f"{listed(classes)}. Give them the same names, with a classes.txt in their folder."
+            )
+        return dataset
 
     def classes(
         self, dataset: Dataset, samples: list[Sample], old: list[str], when: str
