@@ -62,13 +62,14 @@ def pauses_between_batches(folder, batches):
             return json.load(opener.open(Request(address + path, data, headers)))
 
         try:
-            while not (state := ask("state"))["finished"]:
+            while (state := ask("state"))["reading"]:
                 time.sleep(1)
             pauses = []
             for _ in range(batches):
-                for card in state["batch"]:
-                    start = time.perf_counter()
-                    state = ask("answer", {"name": card["name"], "label": card["name"].split()[0]})
+                for _ in range(10):
+                    name, start = state["next"][0]["name"], time.perf_counter()
+                    answers = [{"name": name, "marks": [{"label": name.split()[0]}]}]
+                    state = ask("answer", {"revision": state["revision"], "answers": answers})
                 pauses.append(time.perf_counter() - start)
         finally:
             server.kill()
