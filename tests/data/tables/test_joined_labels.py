@@ -144,3 +144,10 @@ def test_joining_and_dividing_gives_the_names_back(lists, mark):
     lists = [*lists, ["a", "b c"]]
     parts = divide_cells(map(mark.join, lists), "labels", "multilabel")
     assert [parts[mark.join(names)] for names in lists] == lists
+
+
+@pytest.mark.parametrize("spell", ["{:.2f}".format, "{:.18e}".format, "{:.2E}".format])
+def test_columns_of_0_and_1_may_be_written_as_decimals(write, spell):
+    flags = [(1, 0), (1, 1), (0, 1), (0, 0)]
+    table = write([(n, *map(spell, row)) for n, row in enumerate(flags)], ("file", "sea", "sky"))
+    assert labels(table) == ("multilabel", [("sea",), ("sea", "sky"), ("sky",), ()])

@@ -15,11 +15,11 @@ from fewlabel.data.layout.sample_rows import SampleRow, as_dataset
 from fewlabel.data.layout.split_names import split_named, words
 from fewlabel.data.read_options import ReadOptions
 from fewlabel.data.tables.columns import (
-    TRUE,
     NotLabelsError,
     TableColumns,
     choose_columns,
     is_label_studio,
+    is_true,
     refuse_model_labels,
     refuse_predictions,
 )
@@ -157,7 +157,7 @@ def _counted_rows(sheet: Sheet, file: int) -> list[tuple[int, list[str]]]:
     rows = [row for row in sheet.rows if row[1][file]]
     if is_label_studio(sheet):
         if (skipped := sheet.column("was_cancelled")) is not None:
-            rows = [row for row in rows if row[1][skipped].lower() not in TRUE]
+            rows = [row for row in rows if not is_true(row[1][skipped])]
         changed = sheet.column("updated_at", "created_at", "annotation_id") or 0
         latest = {row[1][file]: row for row in sorted(rows, key=lambda row: row[1][changed])}
         return sorted(latest.values())

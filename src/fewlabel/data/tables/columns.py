@@ -1,5 +1,6 @@
 """What each column of a table is taken for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,15 +30,25 @@ from fewlabel.data.text_files import located
 from fewlabel.errors import FewlabelError
 from fewlabel.text import listed
 
-TRUE = frozenset({"1", "1.0", "1,0", "true", "yes", "y", "x"})
-_FALSE = frozenset({"0", "0.0", "0,0", "false", "no", "n", ""})
-FLAGS = TRUE | _FALSE
+# With any number of zeros and an exponent, as spreadsheets and numpy.savetxt write them.
+_TRUE = re.compile(r"1([.,]0*)?(e[+-]?0+)?|true|yes|y|x", re.IGNORECASE)
+_FALSE = re.compile(r"0([.,]0*)?(e[+-]?0+)?|false|no|n|", re.IGNORECASE)
 _FLAG_WORDS = ("is", "in", "for", "use", "used", "flag")  # around the name of a split
 
 LABEL_STUDIO_FIELDS = (
     *("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"),
     *("was_cancelled", "agreement"),
 )
+
+
+def is_true(cell: str) -> bool:
+    """Tell whether a cell says 1 or yes."""
+    return bool(_TRUE.fullmatch(cell))
+
+
+def is_flag(cell: str) -> bool:
+    """Tell whether a cell says 1, 0, yes or no, or is blank."""
+    return is_true(cell) or bool(_FALSE.fullmatch(cell))
 
 
 class NotLabelsError(FewlabelError):
@@ -117,7 +128,7 @@ class TableColumns:
         if not self.splits:
             return None
         if self._flags:
-            flagged = [split for i, split in self._flags.items() if cells[i].lower() in TRUE]
+            flagged = [split for i, split in self._flags.items() if is_true(cells[i])]
             only_train = list(self._flags.values()) == ["train"] and cells[self.splits[0]]
             return max(flagged, key=SPLITS.index, default="test" if only_train else None)
         cell = cells[self.splits[0]]
@@ -184,9 +195,9 @@ def is_label_studio(sheet: Sheet) -> bool:
     return None not in (sheet.column("annotation_id"), sheet.column("annotator"))
 
 
-def _is_flag(sheet: Sheet, column: int) -> bool:
+def _holds_flags(sheet: Sheet, column: int) -> bool:
     """Tell whether a column holds only yes and no."""
-    return all(cells[column].lower() in FLAGS for _, cells in sheet.rows)
+    return all(is_flag(cells[column]) for _, cells in sheet.rows)
 
 
 def is_prediction(sheet: Sheet) -> bool:
@@ -259,7 +270,7 @@ def _split_columns(sheet: Sheet, free: list[int], may_be_classes: bool) -> list[
     flags = list(_split_flags(sheet, free))
     # A bare `train` may be a one-hot class. A lone `valid` that most rows have says they are sound.
     sound = [sheet.keys[i] for i in flags] == ["valid"] and (
-        2 * sum(cell.lower() in TRUE for cell in sheet.values(flags[0])) > len(sheet.rows)
+        2 * sum(is_true(cell) for cell in sheet.values(flags[0])) > len(sheet.rows)
     )
     if may_be_classes or sound:
         flags = [i for i in flags if len(words(sheet.header[i])) > 1]
@@ -270,7 +281,7 @@ def _split_flags(sheet: Sheet, columns: list[int]) -> dict[int, Split]:
     """Return the split of each column of yes and no that is named after one."""
     names = {i: [w for w in words(sheet.header[i]) if w not in _FLAG_WORDS] for i in columns}
     splits = {i: split_named(" ".join(n)) or split_named("".join(n)) for i, n in names.items()}
-    return {i: s for i, s in splits.items() if s and s != "unlabeled" and _is_flag(sheet, i)}
+    return {i: s for i, s in splits.items() if s and s != "unlabeled" and _holds_flags(sheet, i)}
 
 
 def _are_splits(sheet: Sheet, column: int) -> bool:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from fewlabel.data.layout.label_fields import are_classes, is_metadata, values_of
-from fewlabel.data.tables.columns import FLAGS, TRUE, TableColumns
+from fewlabel.data.tables.columns import TableColumns, is_flag, is_true
 from fewlabel.data.tables.sheet import Sheet
 from fewlabel.data.text_files import parse_json
 from fewlabel.errors import FewlabelError
@@ -18,7 +18,7 @@ def with_one_hot(columns: TableColumns) -> TableColumns:
     if columns.labeled or len(flags) < 2:
         return columns
     rest = [i for i in columns.rest if i not in flags]
-    exact = all(sum(cells[i].lower() in TRUE for i in flags) == 1 for _, cells in sheet.rows)
+    exact = all(sum(is_true(cells[i]) for i in flags) == 1 for _, cells in sheet.rows)
     rivals = any(not is_metadata(sheet.header[i]) and are_classes(sheet.values(i)) for i in rest)
     if not exact and (rivals or all(is_metadata(sheet.header[i]) for i in flags)):
         return columns
@@ -29,7 +29,7 @@ def with_one_hot(columns: TableColumns) -> TableColumns:
 def _is_mostly_flags(sheet: Sheet, column: int) -> bool:
     """Allow for a mistyped cell or two, so that the error can name their line."""
     cells = sheet.values(column)
-    odd = sum(cell.lower() not in FLAGS for cell in cells)
+    odd = sum(not is_flag(cell) for cell in cells)
     return odd <= 2 and 2 * odd < len(cells)
 
 
@@ -40,9 +40,9 @@ def names_in(columns: TableColumns, cells: list[str]) -> str | list[str] | None:
     if not any(cells[i] for i in columns.one_hot):
         return None
     for i in columns.one_hot:
-        if cells[i].lower() not in FLAGS:
+        if not is_flag(cells[i]):
             raise FewlabelError(f"'{cells[i]}' under {columns.names([i])} is neither 0 nor 1.")
-    names = [columns.sheet.header[i] for i in columns.one_hot if cells[i].lower() in TRUE]
+    names = [columns.sheet.header[i] for i in columns.one_hot if is_true(cells[i])]
     if names == ["Unlabeled"]:  # Roboflow's column for no class
         return None
     return [name for name in names if name != "Unlabeled"]
