@@ -46,7 +46,7 @@ def inputs_for(format: str, paths: Sequence[Path]) -> list[Path]:
         raise FewlabelError("a video is drawn on one video. Give that file as the only input.")
     if format in _FOR_FRAMES or not videos:
         return list(paths)
-    advice = "For a video, write a .mp4, .csv or .jsonl, or give --format sorted or crops."
+    advice = "For a video, write a .mp4, .csv or .jsonl, or give --format sorted."
     if len(videos) == len(paths):
         raise FewlabelError(f"the format {format} holds no frames of videos. {advice}")
     log.warning(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -76,6 +76,8 @@ class Task(ABC):
     # What `predict -o` writes beside pictures and JSON lines, and the format of each suffix.
     formats: ClassVar[tuple[str, ...]] = ("csv",)
     suffixes: ClassVar[Mapping[str, str]] = {".csv": "csv", ".json": "jsonl"}
+    # The CSV's heading and rows for a model's classes, unless `write_predictions` is replaced.
+    answer_table: Callable[[Iterable[Prediction], Sequence[str]], Iterator[list[object]]]
     # The labeling page's view for it, if it has one, and the model that learns behind that view.
     labeling_view: ClassVar[str | None] = None
     online_model: type[OnlineModel]
@@ -119,7 +121,6 @@ class Task(ABC):
     ) -> Results:
         """Answer for each source, in order."""
 
-    @abstractmethod
     def write_predictions(
         self,
         predictions: Iterable[Prediction],
@@ -129,7 +130,15 @@ class Task(ABC):
         format: str,
         overwrite: bool,
     ) -> None:
-        """Write the answers for `paths` in one of `formats`."""
+        """Write the answers for `paths` in one of `formats`. By default, as `answer_table`."""
+        from fewlabel.data.tables.sheet import write_sheet
+        from fewlabel.data.writing.overwrite import replacing_files
+
+        with (
+            replacing_files(output, overwrite=overwrite, inputs=paths) as (draft,),
+            draft.open("wb") as file,
+        ):
+            write_sheet(file, self.answer_table(predictions, model.manifest.classes))
 
     @abstractmethod
     def finish_onnx(

@@ -1,14 +1,10 @@
 """An anomaly detector's answers as a CSV file, and its scoring as ONNX operators."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabel.data.tables.sheet import write_sheet
-from fewlabel.data.writing.overwrite import replacing_files
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction
 from fewlabel.tasks.anomaly.postprocess import AlarmRule, image_distance, top_patches
@@ -16,28 +12,15 @@ from fewlabel.tasks.anomaly.postprocess import AlarmRule, image_distance, top_pa
 if TYPE_CHECKING:
     import onnx
 
-_HEADER: list[object] = ["path", "predicted_label", "score", "peak_x", "peak_y", "error"]
 
-
-def write_scores(
-    predictions: Iterable[Prediction],
-    paths: Sequence[Path],
-    model: Model,
-    output: Path,
-    format: str,
-    overwrite: bool,
-) -> None:
-    """Write a row for each prediction."""
-
-    def row(p: Prediction) -> list[object]:
+def answer_table(
+    predictions: Iterable[Prediction], classes: Sequence[str]
+) -> Iterator[list[object]]:
+    """Yield the heading, and a row for each prediction."""
+    yield ["path", "predicted_label", "score", "peak_x", "peak_y", "error"]
+    for p in predictions:
         answer = [*p.output.fields_shown(), *p.peak] if p.output else [""] * 4
-        return [p.path, *answer, p.error or ""]
-
-    with (
-        replacing_files(output, overwrite=overwrite, inputs=paths) as (draft,),
-        draft.open("wb") as file,
-    ):
-        write_sheet(file, chain([_HEADER], map(row, predictions)))
+        yield [p.path, *answer, p.error or ""]
 
 
 def append_scores(

@@ -29,7 +29,7 @@ class AnomalyDetection(Task):
     train: Any = Imported("train", "train_anomaly_detector")
     evaluate: Any = Imported("held_out", "predict_labeled")
     uncertainty: Any = Imported("uncertainty", "AlarmUncertainty")
-    write_predictions: Any = Imported("export", "write_scores")
+    answer_table: Any = Imported("export", "answer_table")
     finish_onnx: Any = Imported("export", "append_scores")
     label_statistics: Any = Imported("checks", "count_defects")
     checked_images: Any = Imported("checks", "checked_images")

@@ -50,7 +50,7 @@ class Classification(Task):
     evaluate: Any = Imported("held_out", "predict_classes")
     uncertainty: Any = Imported("uncertainty", "classifier_uncertainty")
     online_model: Any = Imported("online", "OnlineClassifier")
-    write_predictions: Any = Imported("export", "write_answers")
+    answer_table: Any = Imported("export", "answer_table")
     finish_onnx: Any = Imported("onnx_graph", "append_head")
     checked_images: Any = Imported("checks", "checked_images")
     check_labels: Any = Imported("checks", "check_class_labels")

@@ -1,14 +1,10 @@
 """The answers as a CSV file, and the head and its thresholds as ONNX operators."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabel.data.tables.sheet import write_sheet
-from fewlabel.data.writing.overwrite import replacing_files
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction
 from fewlabel.tasks.multilabel.postprocess import LabelThresholds
@@ -18,27 +14,14 @@ if TYPE_CHECKING:
     import onnx
 
 
-def write_answers(
-    predictions: Iterable[Prediction],
-    paths: Sequence[Path],
-    model: Model,
-    output: Path,
-    format: str,
-    overwrite: bool,
-) -> None:
-    """Write a row for each image, with its labels joined by `;` and a score for each class."""
-    classes = model.manifest.classes
-    header = ["path", "predicted_label", *(f"score {name}" for name in classes), "error"]
-
-    def row(p: Prediction) -> list[str]:
+def answer_table(
+    predictions: Iterable[Prediction], classes: Sequence[str]
+) -> Iterator[list[object]]:
+    """Yield the heading, and each image's labels, joined by `;`, with a score for each class."""
+    yield ["path", "predicted_label", *(f"score {name}" for name in classes), "error"]
+    for p in predictions:
         scores = [f"{p.scores[name]:.4f}" if p.output else "" for name in classes]
-        return [str(p.path), ";".join(p.labels or ()), *scores, p.error or ""]
-
-    with (
-        replacing_files(output, overwrite=overwrite, inputs=paths) as (draft,),
-        draft.open("wb") as file,
-    ):
-        write_sheet(file, chain([header], map(row, predictions)))
+        yield [p.path, ";".join(p.labels or ()), *scores, p.error or ""]
 
 
 def append_head(

@@ -37,7 +37,7 @@ class MultilabelClassification(Task):
     evaluate: Any = Imported("held_out", "predict_held_out")
     uncertainty: Any = Imported("uncertainty", "LabelUncertainty")
     online_model: Any = Imported("online", "OnlineLabeler")
-    write_predictions: Any = Imported("export", "write_answers")
+    answer_table: Any = Imported("export", "answer_table")
     finish_onnx: Any = Imported("export", "append_head")
     check_labels: Any = Imported("checks", "check_label_sets")
     report_sections: Any = Imported("report", "multilabel_blocks")

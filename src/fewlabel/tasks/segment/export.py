@@ -9,42 +9,32 @@ from fewlabel.data.formats.labeled_image import write_lines
 from fewlabel.data.layout.image_locator import name_key
 from fewlabel.data.tables.sheet import write_sheet
 from fewlabel.data.writing.output_folder import replacing_folder
-from fewlabel.data.writing.overwrite import replacing_files
-from fewlabel.runtime.model import Model
 from fewlabel.runtime.prediction import Prediction
 from fewlabel.tasks.segment.output import as_png
 
 
-def write_masks_or_areas(
+def answer_table(
+    predictions: Iterable[Prediction], classes: Sequence[str]
+) -> Iterator[list[object]]:
+    """Yield the heading, and each image's pixels of every class."""
+    yield ["path", *classes, "total", "error"]
+    for p in predictions:
+        areas = [*p.areas.values(), p.mask.size] if p.output else [""] * (len(classes) + 1)
+        yield [p.path, *areas, p.error or ""]
+
+
+def write_masks(
     predictions: Iterable[Prediction],
     paths: Sequence[Path],
-    model: Model,
+    classes: Sequence[str],
     output: Path,
-    format: str,
     overwrite: bool,
 ) -> None:
-    """Write a CSV of areas, or a folder with that, `classes.txt` and a mask for each image."""
-    classes = model.manifest.classes
-    if format == "csv":
-        with replacing_files(output, overwrite=overwrite, inputs=paths) as (draft,):
-            _write_areas(draft, predictions, classes)
-        return
+    """Write a folder with a mask for each image, `classes.txt` and a table of areas."""
     with replacing_folder(output, overwrite, paths) as draft:
         write_lines(draft / "classes.txt", classes)
-        _write_areas(draft / "areas.csv", _saved(predictions, paths, draft / "masks"), classes)
-
-
-def _write_areas(path: Path, predictions: Iterable[Prediction], classes: Sequence[str]) -> None:
-    def rows() -> Iterator[list[object]]:
-        yield ["path", *classes, "total", "error"]
-        for one in predictions:
-            areas = (
-                [*one.areas.values(), one.mask.size] if one.output else [""] * (len(classes) + 1)
-            )
-            yield [one.path, *areas, one.error or ""]
-
-    with path.open("wb") as file:
-        write_sheet(file, rows())
+        with (draft / "areas.csv").open("wb") as file:
+            write_sheet(file, answer_table(_saved(predictions, paths, draft / "masks"), classes))
 
 
 def _saved(

@@ -1,11 +1,15 @@
 """The segmentation task."""
 
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.data.masks.mask import Mask, is_background
 from fewlabel.errors import FewlabelError
+from fewlabel.runtime.model import Model
+from fewlabel.runtime.prediction import Prediction
 from fewlabel.tasks.base import BACKBONE_OPTIONS, Imported, Task
 from fewlabel.tasks.segment.manifest import MaskPostprocess, PixelClassifier
 from fewlabel.tasks.segment.output import Segmentation
@@ -36,7 +40,8 @@ class SemanticSegmentation(Task):
     train: Any = Imported("train", "train_segmenter")
     evaluate: Any = Imported("held_out", "predict_masks")
     uncertainty: Any = Imported("uncertainty", "PixelUncertainty")
-    write_predictions: Any = Imported("export", "write_masks_or_areas")
+    answer_table: Any = Imported("export", "answer_table")
+    _write_masks: Any = Imported("export", "write_masks")
     finish_onnx: Any = Imported("onnx_graph", "append_mask")
     label_statistics: Any = Imported("checks", "mask_statistics")
     check_labels: Any = Imported("checks", "check_outliers")
@@ -64,6 +69,20 @@ class SemanticSegmentation(Task):
             )
         # A declared class keeps its id even with no pixel, so that the ids stay the user's.
         return list(dict.fromkeys([*dataset.declared, *names]))
+
+    def write_predictions(
+        self,
+        predictions: Iterable[Prediction],
+        paths: Sequence[Path],
+        model: Model,
+        output: Path,
+        format: str,
+        overwrite: bool,
+    ) -> None:
+        if format == "masks":
+            self._write_masks(predictions, paths, model.manifest.classes, output, overwrite)
+        else:
+            super().write_predictions(predictions, paths, model, output, format, overwrite)
 
     def checked_images(self, training_images: int) -> int:
         return _CHECKED_IMAGES
