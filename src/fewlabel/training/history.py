@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import Context
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -88,5 +89,6 @@ class HistoryRecorder:
         self, learner: Learner, examples: Sequence[tuple[np.ndarray, ...]], device: str
     ) -> dict[str, float]:
         batch = [torch.as_tensor(np.stack(c), device=device) for c in zip(*examples, strict=True)]
-        figures = self.figures(learner, *batch)
+        # In an empty context a loss does not wait for the other processes; see `normalizer`.
+        figures = Context().run(self.figures, learner, *batch)
         return {name: len(examples) * float(mean) for name, mean in figures.items()}
