@@ -14,6 +14,7 @@ from fewlabel.explaining.training_list import drawn, has_image_features, label_t
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.run import RunContext
 from fewlabel.report.explanation_pictures import PANEL, heat_figure, neighbour_figures
+from fewlabel.report.findings import FindingRow
 from fewlabel.report.page import Block, Figure, Gallery, Text, short
 from fewlabel.report.thumbnails import SMALL, Thumbnails
 from fewlabel.runtime.model import Model
@@ -26,12 +27,13 @@ _MORE = "`fewlabel explain MODEL IMAGES -o OUT` shows where the model looked in 
 
 
 def explained_mistakes(
-    run: RunContext, model: Model, mistakes: Sequence[tuple[Sample, str]], seconds: float
+    run: RunContext, model: Model, findings: Sequence[FindingRow], seconds: float
 ) -> list[Block]:
-    """Explain the first images, each for the class that it was wrong about, as time allows.
+    """Explain the first wrong answers among the findings, as time allows.
 
     `seconds` is how long the run has taken.
     """
+    mistakes = [(f.image, f.answer) for f in findings if isinstance(f.image, Sample) and f.answer]
     if not (mistakes and has_image_features(model)):
         return []
     if run.budget.seconds_left < _INDEX_SECONDS + _MAP_SECONDS / run.speed:
@@ -47,7 +49,7 @@ def explained_mistakes(
         if run.budget.is_spent:
             break
         figures = _figures(explainer, sample, [name] if has_maps else [], Thumbnails(run.splits.window))
-        blocks.append(Gallery(f"Why it erred about {short(name)}", "", figures))
+        blocks.append(Gallery(f"A wrong answer about {short(name)}, explained", "", figures))
     if index:
         blocks.append(Text(f"The nearest are of {len(index.samples):,} training images."))
     return [*blocks, Text(_MORE)]
