@@ -126,3 +126,16 @@ def test_the_directions_are_the_gradient_of_a_hidden_head():
     features = random.normal(size=4)
     slopes = (head.logits(features + 1e-6 * np.eye(4)) - head.logits(features)).T / 1e-6
     np.testing.assert_allclose(class_directions(head, features), slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet"])
+def test_named_networks_give_maps_and_the_report_explains_a_mistake(name, home, tmp_path):
+    data = shutil.copytree(home / "data", tmp_path / "data")
+    (data / "red/secret1.png").rename(data / "blue/secret1.png")
+    options = {"backbone": name, "pretrained": False, "method": "probe", "size": 64}
+    fewlabel.train(data, output=tmp_path / "m", **options)
+    (found,) = fewlabel.explain(tmp_path / "m", scene(100, "red")[0])
+    assert found.heat_maps["red"].shape == (77, 128) and found.heat_maps["red"].max() == 1
+    private = (tmp_path / "m-private/report.html").read_text()
+    assert "Evidence for red" in private and "Nearest: red" in private
+    assert "secret" not in (tmp_path / "m/report.html").read_text()

@@ -100,7 +100,7 @@ class TrainingJob:
         """Make the report, save the model with it, and return it."""
         model = result.model
         try:
-            model = replace(model, artifacts=_artifacts(run, result))
+            model = replace(model, artifacts=_artifacts(run, result, now() - self._started))
         finally:  # a fault in the report is no reason to lose the model
             if self._folder:
                 save_model(model, self._folder, self._overwrite, self._inputs)
@@ -118,9 +118,9 @@ def given_options(**options: object) -> dict[str, object]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _artifacts(run: RunContext, result: TrainingResult) -> Artifacts:
+def _artifacts(run: RunContext, result: TrainingResult, elapsed: float) -> Artifacts:
     """Make the report with and without the user's images, and the lists that name images."""
-    page = training_page(run, result)
+    page = training_page(run, result, elapsed)
     private = {REPORT: page.html(FINDINGS), FINDINGS: findings_table(page.findings or ())}
     if result.pseudo_labels:
         private[PSEUDO_LABELS] = pseudo_label_table(result.pseudo_labels, run.classes)

@@ -11,12 +11,14 @@ from torch.nn import functional
 
 from fewlabel.backbones.layers import forward_hooks
 from fewlabel.backbones.trunk import TowerModule, Trunk
+from fewlabel.devices import autocast, trains_in_bf16
 from fewlabel.runtime.head import Head
 from fewlabel.runtime.manifest import Towers
 from fewlabel.runtime.network import Network
 
 _SIDE = 112  # of a map
-_BLUR = 0.6  # of a cell of the feature map
+_BLUR = 0.7  # of a cell of the feature map
+_LAST_BLOCKS = 3  # of a transformer
 _FEWEST_CELLS = 4  # along a side; of a coarser feature map, an earlier one says more
 
 
@@ -105,20 +107,36 @@ class _Convolutions:
 
 
 class _Patches:
-    """The head applied to each of a transformer's patches, as if it were the whole image."""
+    """The head applied to each of a transformer's last patch tokens, as if it were the image.
+
+    Gradients and attention would peak on the background patches that serve as registers, and the
+    tokens of earlier blocks say little about objects.
+    """
 
     def __init__(self, tower: TowerModule, images: Tensor) -> None:
         net: Any = tower.net
-        outputs: list[Tensor] = []
-        with torch.no_grad(), forward_hooks(net.blocks, lambda _, __, out: outputs.append(out)):
-            self.features: Tensor = tower(images)[0]
-            parts = []
-            for block, pooling in tower.tower.taps:
-                patches = net.norm(outputs[block])[0, net.num_prefix_tokens :]
-                if pooling == "class" and not net.num_prefix_tokens:
-                    patches = net.attn_pool(patches[:, None])
-                parts.append(patches)
-        self._patches, self._grid = torch.cat(parts, 1), net.patch_embed.grid_size
+        pool, outputs = getattr(net, "attn_pool", None), list[Tensor]()
+        last_blocks = net.blocks[-_LAST_BLOCKS:]
+        with (
+            autocast("cpu", trains_in_bf16("cpu", "auto")),
+            forward_hooks(last_blocks, lambda _, __, tokens: outputs.append(tokens[0])),
+        ):
+            self.features: Tensor = tower(images)[0].float()
+            patches = net.norm(torch.stack(outputs))[:, net.num_prefix_tokens :]
+            if pool:
+                patches = pool(patches.flatten(0, 1)[:, None]).reshape(patches.shape)
+        last = len(net.blocks) - 1
+        self._taps = [
+            index
+            for index, (block, pooling) in enumerate(tower.tower.taps)
+            if block == last and (pooling == "class" or not pool)
+        ]
+        # At the length of the image's own vector, a patch gives a logit on the same scale.
+        length = self.features.reshape(-1, patches.shape[2])[self._taps].norm(dim=1).mean()
+        self._patches = length * functional.normalize(patches.float(), dim=2).mean(0)
+        self._grid = net.patch_embed.grid_size
 
     def evidence(self, direction: Tensor) -> Tensor | None:
-        return (self._patches @ direction).reshape(self._grid) / len(self._patches)
+        count, width = self._patches.shape
+        logits = self._patches @ direction.reshape(-1, width)[self._taps].sum(0)
+        return logits.reshape(self._grid) / count if self._taps else None

@@ -48,7 +48,9 @@ def explained_mistakes(
     for sample, name in mistakes[:_MISTAKES]:
         if run.budget.is_spent:
             break
-        figures = _figures(explainer, sample, [name] if has_maps else [], Thumbnails(run.splits.window))
+        figures = _figures(
+            explainer, sample, [name] if has_maps else [], Thumbnails(run.splits.window)
+        )
         blocks.append(Gallery(f"A wrong answer about {short(name)}, explained", "", figures))
     if index:
         blocks.append(Text(f"The nearest are of {len(index.samples):,} training images."))
@@ -61,7 +63,9 @@ def _figures(
     (pictures,) = thumbnails.pictures([sample])
     figures = [Figure(pictures, f"Labeled {short(label_text(sample))}", "", sample.path)]
     try:
-        image = decode_for(sample.source, explainer.model.manifest.preprocessing, (PANEL, PANEL)).image
+        image = decode_for(
+            sample.source, explainer.model.manifest.preprocessing, (PANEL, PANEL)
+        ).image
     except UnreadableImage:
         return figures
     image.thumbnail((PANEL, PANEL))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.curves import TrainingCurves
@@ -9,6 +10,7 @@ from fewlabel.pipeline.result import CheckedLabels, TrainingResult
 from fewlabel.pipeline.run import RunContext
 from fewlabel.report.check_blocks import check_blocks, check_rows
 from fewlabel.report.curve_charts import curve_charts
+from fewlabel.report.explained_mistakes import explained_mistakes
 from fewlabel.report.next_step import data_step, extension_step, model_step
 from fewlabel.report.page import Block, Gallery, ReportPage, ScoredBlocks, Section, Text
 from fewlabel.report.text import kind_text
@@ -29,8 +31,8 @@ _NO_VIEWS = "This model learned from fixed features, so it has no loss curve and
 _VIEWS_NOTE = "If a change would alter the label, turn it off with `--no-flips` or `--no-colour`."
 
 
-def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
-    """Draw a finished result."""
+def training_page(run: RunContext, result: TrainingResult, elapsed: float) -> ReportPage:
+    """Draw the result of a run that has taken `elapsed` seconds."""
     manifest, splits, checked = result.model.manifest, run.splits, result.checked
     assert manifest.score and checked
     score, train = manifest.score, splits.train.samples
@@ -47,6 +49,8 @@ def training_page(run: RunContext, result: TrainingResult) -> ReportPage:
     data_checks = check_blocks(checked.checks, named, splits.unreadable, thumbnails, may_leak)
     training = run.task.training_blocks(run, result, thumbnails)
     training = training or _training_blocks(run, result, thumbnails.budget)
+    explained = explained_mistakes(run, result.model, scored.findings, elapsed)
+    scored = replace(scored, mistakes=[*scored.mistakes, *explained])
     return ReportPage(
         "Distillation report" if result.distillation else "Training report",
         _subject(run, result, labels.total()),
