@@ -91,8 +91,9 @@ def measure(folder, scratch, cache, limit, quick, only_probe):
 
     def compare(title, *arguments):
         forget_images(cache)
+        compiled = set(cache.glob("graphs/*.blob"))
         ours = trained(*arguments, "--test", test)
-        if "Compiling" in ours.logged or "Quantizing" in ours.logged:
+        if set(cache.glob("graphs/*.blob")) - compiled:
             title += f" (the first ever took {ours.seconds:.0f} s)"
             forget_images(cache)
             ours = trained(*arguments, "--test", test)
@@ -104,7 +105,7 @@ def measure(folder, scratch, cache, limit, quick, only_probe):
         )
 
     def rates(setup):
-        images = 40 if quick else 168
+        images = 32 if quick else 168
         command = sys.executable, "-c", RATE.format(setup=setup), train, images, model
         return map(float, run(environment, *command).printed.split())
 
@@ -135,7 +136,7 @@ def main():
     for title, limit in (("avx2", AVX2), ("native", {})):
         if given.only in (None, title):
             row(title, "fewlabel", "Script", "Times as fast", "By CPU time", "Accuracies", "Plan")
-            for name in given.sets:
+            for name in given.sets[-1:] if given.quick and not limit else given.sets:
                 folder = given.data.resolve() / "datasets" / name
                 only_probe = given.quick and name != given.sets[-1]
                 with tempfile.TemporaryDirectory() as scratch:
