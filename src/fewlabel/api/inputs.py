@@ -61,9 +61,9 @@ def sources_of(images: Images, channels: Channels = "rgb", masks: bool = True) -
             yield item.read() if isinstance(item, io.IOBase) else item  # type: ignore[misc]
 
 
-def files_of(images: Images) -> list[Path]:
+def files_of(images: Images, masks: bool = True) -> list[Path]:
     """Return the image and video files, and refuse images in memory."""
-    sources = list(sources_of(images))
+    sources = list(sources_of(images, masks=masks))
     files = [source for source in sources if isinstance(source, Path)]
     if len(files) < len(sources):
         raise FewlabelError("only files can be written about. For images in memory, use predict.")

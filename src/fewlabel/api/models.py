@@ -81,7 +81,7 @@ class Predictor:
         Give `channels="bgr"` for OpenCV's arrays. `classes`, `iou` and `across_classes` are a
         detector's; see docs/predict.md.
         """
-        sources = with_frames(sources_of(images, channels), every)
+        sources = with_frames(sources_of(images, channels, self.answers_masks), every)
         answers = self.adjusted(classes, iou, across_classes).answers(sources, threshold)
         # The list must not hold a whole video, nor all that a generator has made.
         return [each.without_pixels(keep_given=not is_live(images)) for each in answers]
@@ -104,7 +104,13 @@ class Predictor:
         predictor = self.adjusted(classes, iou, across_classes)
         parts = cast(Iterable[Images], images) if is_live(images) else [images]
         for part in parts:
-            yield from predictor.answers(with_frames(sources_of(part, channels), every), threshold)
+            sources = sources_of(part, channels, self.answers_masks)
+            yield from predictor.answers(with_frames(sources, every), threshold)
+
+    @property
+    def answers_masks(self) -> bool:
+        """Whether the masks in a folder are answered as images, or left out as its labels."""
+        return not self.model.task.has_mask_files
 
     def answers(self, sources: Iterable[Source], threshold: float | None) -> Iterator[Prediction]:
         """Yield a prediction for each single image. In a process group, each computes a part."""

@@ -37,7 +37,8 @@ def predict_to(
         check_every(every)
         target = as_path(output)
         chosen = choose_format(predictor.model, target, format)
-        paths = on_rank_zero(lambda: inputs_for(chosen, list(dict.fromkeys(files_of(images)))))
+        masks = predictor.answers_masks
+        paths = on_rank_zero(lambda: inputs_for(chosen, [*dict.fromkeys(files_of(images, masks))]))
         stills = [path for path in paths if not is_video(path)]
         of_videos = predictor.answers(with_frames(filter(is_video, paths), every), threshold)
         journal = PredictionJournal(predictor, threshold, target)

@@ -49,7 +49,7 @@ def predict(
     predictor = fewlabel.load(model, precision=precision, device=device)
     wanted = None if classes is None else _class_names(classes, predictor.classes)
     predictor = predictor.adjusted(wanted, iou, across_classes)
-    if not (paths := files_of(inputs)):
+    if not (paths := files_of(inputs, predictor.answers_masks)):
         raise FewlabelError(f"there are no images in {', '.join(map(str, inputs))}.")
     total = sum(count_frames(path, every) if is_video(path) else 1 for path in paths)
     printer = PredictionPrinter(total, as_json, must_finish=output is not None)

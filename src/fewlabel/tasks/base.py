@@ -63,6 +63,7 @@ class Task(ABC):
     label_noun: ClassVar[tuple[str, str]] = ("image", "images")  # what one label marks
     has_own_classes: ClassVar[bool] = True  # whether the user's data chooses its classes
     uses_pool: ClassVar[bool] = True  # whether it can learn from unlabeled images
+    has_mask_files: ClassVar[bool] = False  # whether masks may lie among its images
     postprocess: ClassVar[type[Postprocess]]
     output: ClassVar[type[Output]]
     architectures: ClassVar[tuple[type[Architecture], ...]] = ()  # that it adds

@@ -78,6 +78,14 @@ def test_the_background_is_neither_tinted_nor_found(name):
     np.testing.assert_array_equal((tinted != picture).any(2), ids > 0)
 
 
+def test_the_masks_in_a_folder_are_not_predicted(folder, trained, tmp_path):
+    images = sorted((folder / "new/images").iterdir())
+    assert [each.path for each in trained.model.predict(folder / "new")] == images
+    assert len(trained.model.predict(folder / "new/masks/100.png")) == 1
+    fewlabel.predict_to(trained.model, folder / "new", tmp_path / "found", format="masks")
+    assert sorted(p.name for p in tmp_path.glob("found/masks/*")) == [p.name for p in images]
+
+
 def test_scribbles_train(folder, tmp_path):
     for path in write_masked_scenes(tmp_path, range(5)).glob("masks/*"):
         ids = np.array(Image.open(path))

@@ -17,6 +17,7 @@ class AnomalyDetection(Task):
     label_phrase = "one class of good images"
     has_own_classes = False
     uses_pool = False
+    has_mask_files = True
     postprocess = AlarmRule
     output = AnomalyAnswer
     architectures = (PatchMemory,)

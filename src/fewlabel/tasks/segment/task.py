@@ -25,6 +25,7 @@ class SemanticSegmentation(Task):
 
     model_noun = "segmenter"
     label_phrase = "masks or polygons"
+    has_mask_files = True
     postprocess = MaskPostprocess
     output = Segmentation
     architectures = (PixelClassifier,)
