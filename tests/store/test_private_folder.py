@@ -110,7 +110,11 @@ def test_a_deleted_models_private_files_are_moved_aside(colour_model, model):
     shutil.rmtree(model)
     fewlabel.load(colour_model).save(model)
     private = model.with_name("model-private")
-    assert names(private / "earlier") == {"report.html", "pseudo_labels.csv"}
+    assert names(private / "earlier") >= {
+        "report.html",
+        "pseudo_labels.csv",
+        "training_images.json",
+    }
     assert "pseudo_labels.csv" not in names(private)
 
 

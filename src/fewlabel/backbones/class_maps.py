@@ -1,5 +1,6 @@
 """Class activation maps: how much each place in an image speaks for a class."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from fewlabel.runtime.network import Network
 _SIDE = 112  # of a map
 _BLUR = 0.7  # of a cell of the feature map
 _LAST_BLOCKS = 3  # of a transformer
+_BORDER_SHARE = 0.2  # of the border's patches, the nearest, that a patch is compared with
 _FEWEST_CELLS = 4  # along a side; of a coarser feature map, an earlier one says more
 
 
@@ -119,10 +121,11 @@ class _Patches:
         last_blocks = net.blocks[-_LAST_BLOCKS:]
         with (
             autocast("cpu", trains_in_bf16("cpu", "auto")),
-            forward_hooks(last_blocks, lambda _, __, tokens: outputs.append(tokens[0])),
+            forward_hooks(last_blocks, lambda _, __, output: outputs.append(output[0])),
         ):
             self.features: Tensor = tower(images)[0].float()
-            patches = net.norm(torch.stack(outputs))[:, net.num_prefix_tokens :]
+            tokens = torch.stack(outputs)[:, net.num_prefix_tokens :]
+            patches = net.norm(tokens)
             if pool:
                 patches = pool(patches.flatten(0, 1)[:, None]).reshape(patches.shape)
         last = len(net.blocks) - 1
@@ -135,8 +138,25 @@ class _Patches:
         length = self.features.reshape(-1, patches.shape[2])[self._taps].norm(dim=1).mean()
         self._patches = length * functional.normalize(patches.float(), dim=2).mean(0)
         self._grid = net.patch_embed.grid_size
+        self._foreground = _foreground(tokens.float(), self._grid)
 
     def evidence(self, direction: Tensor) -> Tensor | None:
         count, width = self._patches.shape
         logits = self._patches @ direction.reshape(-1, width)[self._taps].sum(0)
-        return logits.reshape(self._grid) / count if self._taps else None
+        shares = (logits - logits.mean()).relu() * self._foreground / count
+        return shares.reshape(self._grid) if self._taps else None
+
+
+def _foreground(tokens: Tensor, grid: tuple[int, int]) -> Tensor:
+    """Weigh each of the (blocks, patches, D) tokens, from 0 to 2, by how unlike the border it is.
+
+    Attention spreads an object's class over the background. This only weighs evidence that is
+    there, so a model that has none on the object is still seen to look at the background.
+    """
+    normed = functional.layer_norm(tokens, tokens.shape[2:])
+    points = functional.normalize(normed - normed.mean(1, keepdim=True), dim=2)
+    is_border = torch.ones(grid, dtype=torch.bool)
+    is_border[1:-1, 1:-1] = False
+    cosines = (points @ points[:, is_border.flatten()].mT).mean(0)
+    likeness = cosines.topk(math.ceil(_BORDER_SHARE * cosines.shape[1])).values.mean(1)
+    return 2 * torch.sigmoid(2 * (likeness.mean() - likeness) / (likeness.std(correction=0) + 1e-6))

@@ -43,7 +43,7 @@ def neighbour_figures(
             picture,
             f"Nearest: {short(neighbour.label or 'unlabeled')}",
             f"Similarity {neighbour.similarity:.2f}",
-            neighbour.name,
+            neighbour.sample.path,
         )
         for neighbour, picture in zip(nearest, pictures, strict=True)
     ]
