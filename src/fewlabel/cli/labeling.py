@@ -20,6 +20,7 @@ from fewlabel.cli.parameters import (
     LabelColumn,
     LabelPattern,
     Overwrite,
+    Seed,
     forwarded,
 )
 
@@ -29,7 +30,9 @@ Images = Annotated[Path, Argument(help="A folder of images.", metavar="IMAGES")]
 Labeled = Annotated[
     list[Path] | None, Option(help="Labels that you have already. May be repeated.", metavar="DATA")
 ]
-Backbone = Annotated[str | None, Option(help="What compares the images; by default, train's.")]
+Backbone = Annotated[
+    str | None, Option(help="The network that compares the images; by default, train's.")
+]
 Size = Annotated[int | None, Option(help="The backbone's input, in pixels.")]
 
 
@@ -51,7 +54,7 @@ def suggest(
     size: Size = None,
     budget: Annotated[str | None, Option(help="The time to spend, such as 90s or 1h.")] = None,
     device: Device = "auto",
-    seed: int = 0,
+    seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Say which images to label next."""
@@ -84,8 +87,8 @@ def label(
     backbone: Backbone = None,
     size: Size = None,
     device: Device = "auto",
-    seed: int = 0,
-    port: Annotated[int, Option(help="On 127.0.0.1; by default, any free one.")] = 0,
+    seed: Seed = 0,
+    port: Annotated[int, Option(help="The port on 127.0.0.1; 0 takes any free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, or only print its address.")] = True,
 ) -> None:
     """Label images in the browser, with a model that learns as you go."""
