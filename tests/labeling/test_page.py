@@ -119,6 +119,7 @@ def test_classes_from_the_first_name_to_the_report(person, labeling, tmp_path):
         page.click("#train")
         expect(page.locator("iframe, button:text('Try again')")).to_be_visible(timeout=600_000)
         expect(page.frame_locator("iframe").locator("body")).to_contain_text("paper cup")
+        expect(page.frame_locator("iframe").locator("a.private")).to_have_count(0)
         page.click("#stop")
         expect(page.locator("body")).to_contain_text("Finished")
     with (tmp_path / "labels-predictions.csv").open(encoding="utf-8-sig") as file:

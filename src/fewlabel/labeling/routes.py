@@ -13,7 +13,7 @@ from fewlabel.errors import FewlabelError
 from fewlabel.labeling.class_edits import add_class, delete_class, rename_class
 from fewlabel.labeling.finishing import FinishingJob
 from fewlabel.labeling.session import GivenAnswer, LabelingSession
-from fewlabel.store.private_folder import REPORT
+from fewlabel.store.private_folder import REPORT, private_folder
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _LARGEST_SIDE = 4096  # px
@@ -126,7 +126,7 @@ def finishing_routes(
     def report() -> Response:
         if job.status != "done":
             raise HTTPException(404)
-        content = (job.model / REPORT).read_bytes()
+        content = (private_folder(job.model) / REPORT).read_bytes()  # the one with pictures
         headers = {"Content-Security-Policy": _REPORT_POLICY}
         return Response(content, media_type="text/html", headers=headers)
 
