@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,3 +140,14 @@ def test_named_networks_give_maps_and_the_report_explains_a_mistake(name, home, 
     private = (tmp_path / "m-private/report.html").read_text()
     assert "Evidence for red" in private and "Nearest: red" in private
     assert "secret" not in (tmp_path / "m/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("kind", "maps"),
+    [("darknet-classifier", 1), ("finetune", 1), ("student", 1), ("own-module", 0), ("rcnn", 0)],
+)
+def test_released_models_are_explained_as_far_as_their_kind_allows(kind, maps, tmp_path):
+    released = Path(__file__).parents[1] / "fixtures/format-2"
+    (found,) = fewlabel.explain(released / kind, released / "colour.png", tmp_path / "out")
+    assert len(found.heat_maps) == maps and not found.nearest
+    assert (tmp_path / "out/colour.png.jpg").exists()
