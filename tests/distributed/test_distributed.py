@@ -97,6 +97,11 @@ def test_train_on_two_machines_matches_one(colours, tmp_path):
     )
     for key in one:
         np.testing.assert_allclose(two[key], one[key], rtol=1e-3, atol=1e-4)
+    alone, shared = (
+        fewlabel.load(tmp_path / each).manifest.training["curves"]["epochs"]
+        for each in ("one", "two")
+    )
+    assert alone and shared == [pytest.approx(row, abs=2e-3) for row in alone]
 
 
 def test_distill_a_detector_on_two_machines_within_a_budget(tmp_path):
