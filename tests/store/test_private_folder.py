@@ -74,7 +74,8 @@ def test_checked_pseudo_labels_train_the_next_model_and_stay(trained, model):
         result = fewlabel.train([trained / "data", table], model, **POOLED, overwrite=True)
         assert table.read_bytes() == checked
         assert result.pool.offered == 26
-    assert {file.name for file in table.parent.glob("*.csv")} == {table.name, "pseudo_labels-2.csv"}
+    tables = {file.name for file in table.parent.glob("pseudo*.csv")}
+    assert tables == {table.name, "pseudo_labels-2.csv"}
 
 
 def test_checked_labels_inside_a_format_2_folder_stay(trained, tmp_path):

@@ -7,6 +7,7 @@ from fewlabel.text import listed, shown
 
 _LISTED = 5  # of each kind, on a terminal
 _NAMED = 4  # images of one picture or group
+_DOUBTFUL = "Doubtful labels"
 
 Finding = Duplicates | Suspect | MissingBox | Outlier
 
@@ -16,7 +17,7 @@ def findings_of(checks: Checks) -> dict[str, Sequence[Finding] | None]:
     return {
         "Leaks between splits": checks.leaks,
         "Duplicates": checks.duplicates,
-        "Doubtful labels": checks.wrong_labels,
+        _DOUBTFUL: checks.wrong_labels,
         "Probably missing boxes": checks.missing_boxes,
         "Outliers": checks.outliers,
     }
@@ -74,7 +75,7 @@ def checks_text(checks: Checks) -> str:
         count = f"{len(findings):,}" if findings else "none"
         if findings and isinstance(findings[0], Suspect):
             count += f", of which {checks.probably_wrong:,} probably wrong"
-        elif findings is checks.wrong_labels and checks.is_weak:
+        elif title == _DOUBTFUL and checks.is_weak:
             count = "the check is too weak to tell"
         lines.append(f"{title}: {count}")
         lines += [f"  {': '.join(described(finding))}" for finding in findings[:_LISTED]]
