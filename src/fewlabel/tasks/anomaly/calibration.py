@@ -28,6 +28,16 @@ def alarm_limit(distances: np.ndarray, false_alarms: float) -> float:
     return float(np.exp(logs.mean() + reach * _spread(logs.std(ddof=1), count)))
 
 
+def rate_if_outliers_are_good(outliers: int, count: int, false_alarms: float) -> float:
+    """Return the rate of false alarms, were the outliers among `count` images good after all.
+
+    The limit is never above the other images' distances, so many outliers break its promise.
+    """
+    if count < images_to_promise(false_alarms):
+        return false_alarms
+    return max(false_alarms, (outliers + 1) / (count + 1))
+
+
 def find_outliers(distances: np.ndarray) -> np.ndarray:
     """Return the rows whose distances are too large for good images, the largest first."""
     logs, count = np.log(np.maximum(distances, _SMALLEST)), len(distances)

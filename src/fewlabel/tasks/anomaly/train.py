@@ -17,7 +17,7 @@ from fewlabel.progress import log
 from fewlabel.runtime.model import Model
 from fewlabel.runtime.network import prefixed
 from fewlabel.tasks.anomaly.backbone import patch_network
-from fewlabel.tasks.anomaly.calibration import alarm_limit
+from fewlabel.tasks.anomaly.calibration import alarm_limit, rate_if_outliers_are_good
 from fewlabel.tasks.anomaly.checks import outliers_of
 from fewlabel.tasks.anomaly.fitting import FittedBank, fit_bank
 from fewlabel.tasks.anomaly.held_out import AnomalyPredictions, predict_labeled
@@ -74,7 +74,7 @@ def train_anomaly_detector(run: RunContext) -> AnomalyResult:
     network = patch_network(run.backbone_request, train.samples, run.splits.window)
     budget = run.budget.share(_FITTING_SHARE)
     fitted = fit_bank(network, train, run.seed, options.precision, run.device, budget)
-    _note_findings(fitted, len(train))
+    _note_findings(fitted, len(train), run.options.false_alarms)
     good = ~np.isin(np.arange(len(fitted.images)), fitted.outliers)
     # An outlier may be good after all, so it keeps its rank, but not its distance.
     distances = np.minimum(fitted.distances, fitted.distances[good].max())
@@ -99,12 +99,18 @@ def train_anomaly_detector(run: RunContext) -> AnomalyResult:
     return AnomalyResult(model, _score(run, model, left_out[good]), checked, left_out=left_out)
 
 
-def _note_findings(fitted: FittedBank, given: int) -> None:
+def _note_findings(fitted: FittedBank, given: int, false_alarms: float) -> None:
     if names := [fitted.images.samples[row].name for row in fitted.outliers]:
         log.warning(
             f"Left out, since they are unlike the other good images and may be defective: "
             f"{listed(names)}. The report shows where."
         )
+        rate = rate_if_outliers_are_good(len(names), len(fitted.images), false_alarms)
+        if round(rate, 2) > round(false_alarms, 2):
+            log.warning(
+                f"If those are good, expect about {rate:.0%} of false alarms, not "
+                f"{100 * false_alarms:g}%. Then add more good images like them."
+            )
     if len(fitted.images) < given:
         log.info(f"The budget allowed {len(fitted.images):,} of the {given:,} good images.")
     if fitted.variety > _VARIED:
