@@ -108,7 +108,7 @@ def _fit_noise(logits: np.ndarray, ids: np.ndarray, others: int) -> tuple[float,
     # One blatant error among few labels is explained as well by doubting every answer.
     fits -= np.log(_LOGIT_SCALES)[:, None] ** 2
     sharpest, likeliest = np.unravel_index(fits.argmax(), fits.shape)
-    return _LOGIT_SCALES[sharpest], _RATES[likeliest]
+    return float(_LOGIT_SCALES[sharpest]), float(_RATES[likeliest])
 
 
 def _leave_one_out(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
