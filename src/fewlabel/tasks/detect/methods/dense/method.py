@@ -225,7 +225,7 @@ class DenseMethod(DetectorMethod):
                 tensors={**network.tensors, **prefixed("gate.", tensors_of(gate))},
             )
         model = self._model(network, head, losses)
-        old = run.extended and run.extended.exemplars
+        old = run.extended.exemplars if run.extended else None
         if run.extended and not (old and run.start):
             return model  # nothing tells which images the old model learned
         images = run.validator.train
