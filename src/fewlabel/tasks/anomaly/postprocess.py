@@ -32,7 +32,7 @@ class AlarmRule(Postprocess):
     """The scale of the scores, and the score above which an image is anomalous."""
 
     limit: PositiveFloat  # the distance that scores 0.5
-    threshold: float = Field(0.5, ge=0, le=1)
+    threshold: float = Field(default=0.5, ge=0, le=1)
     false_alarms: float = Field(gt=0, lt=1)  # the rate that `limit` was set for
     good_images: int  # that set it, counting each group once
 

@@ -105,7 +105,7 @@ def _name_prior(
     if names is None:
         return np.zeros((truths.shape[1], images.shape[1]), np.float32), shares
     # Some images score high on every name. Taking all of that off would make the names exclusive.
-    named = names.any(1)
+    named = np.asarray(names.any(1))
     names = np.where(named[:, None], names - names[named].mean(0) / 2, 0)
     scores = images @ names.T
     mean, spread = scores.mean(0), scores.std(0) + 1e-6
