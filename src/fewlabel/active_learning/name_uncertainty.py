@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fewlabel.active_learning.uncertainty import MarginUncertainty, ridge_uncertainty
+from fewlabel.active_learning.uncertainty import LOGIT_SCALE, MarginUncertainty, ridge_uncertainty
 from fewlabel.distributed import from_rank_zero
 from fewlabel.errors import FewlabelError
 from fewlabel.neighbours import unit
@@ -13,10 +13,11 @@ from fewlabel.probing.feature_weighting import Weighting
 from fewlabel.probing.labels import Labels
 from fewlabel.probing.name_prior import fit_name_prior, zero_shot_prior
 from fewlabel.probing.name_vectors import name_vectors
+from fewlabel.runtime.head import softmax
 from fewlabel.runtime.network import Network
 
 
-class _GuessesOnly(MarginUncertainty):
+class GuessesOnly(MarginUncertainty):
     """Guesses that leave the choice to typical images. Doubtful ones would miss whole classes."""
 
     def weights(self) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +51,9 @@ class NameScores:
         ids = np.array([index[labels[row]] for row in rows], int)
         prior = prior_from_names(scores, vectors, rows, ids)
         if len(set(ids)) < count:
-            return ridge_uncertainty(self._classes, vectors, prior=prior)
+            guesses = GuessesOnly(self._classes, lambda _, block: softmax(LOGIT_SCALE * block))
+            guesses.add_images((), prior)
+            return guesses
         return ridge_uncertainty(self._classes, vectors, rows, ids, prior)
 
 

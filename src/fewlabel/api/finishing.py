@@ -17,8 +17,7 @@ from fewlabel.text import counted
 def finish(job: dict[str, Any]) -> None:
     """Train on the job's data, and write the predictions for the rest."""
     rest = [Path(path) for path in job["rest"]]
-    pool = {"unlabeled": rest} if rest else {}
-    trained = fewlabel.train(job["data"], job["model"], **pool, **job["options"])
+    trained = fewlabel.train(job["data"], job["model"], unlabeled=rest or None, **job["options"])
     if rest:
         log.info(f"Labeling the other {counted(len(rest), 'image')}.")
         fewlabel.predict_to(

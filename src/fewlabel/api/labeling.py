@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -97,7 +98,11 @@ def label(
     frames = as_path(output).resolve().with_name(f"{as_path(output).stem}-frames")
     pool = sampled(pool := samples_of(folder, every, frames), len(pool), seed)
     task = task or _task_of_file(as_path(output))
-    columns = {"label_column": label_column, "label_pattern": label_pattern, "encoding": encoding}
+    columns: dict[str, Any] = {
+        "label_column": label_column,
+        "label_pattern": label_pattern,
+        "encoding": encoding,
+    }
     reading = ReadOptions(task=task, **columns)
     given = [read_given_labels(as_sources(data), pool, reading) for data in (labeled, correct)]
     task = task or next((dataset.task for dataset in given if dataset.labeled), "classify")
@@ -190,7 +195,7 @@ def _embedder(
 
 
 def _finishing_job(
-    table: Path, labeled: Data | Sequence[Data], options: dict[str, object]
+    table: Path, labeled: Data | Sequence[Data], options: dict[str, Any]
 ) -> FinishingJob:
     """Prepare the training on the answers, and on the earlier labels that are in files."""
     more = [os.fspath(data) for data in as_sources(labeled) if isinstance(data, str | os.PathLike)]

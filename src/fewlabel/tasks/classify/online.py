@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fewlabel.active_learning.name_uncertainty import prior_from_names
+from fewlabel.active_learning.name_uncertainty import GuessesOnly, prior_from_names
 from fewlabel.active_learning.online_model import Examples, Mark, OnlineModel, Proposal
 from fewlabel.active_learning.uncertainty import LOGIT_SCALE, PENALTY, MarginUncertainty
 from fewlabel.neighbours import unit
@@ -28,6 +28,7 @@ class OnlineClassifier(OnlineModel):
             rows, ids = _with_stand_ins(prior, rows, ids)
         if len(set(ids)) < 2:
             return False
+        self._has_labels = bool(examples.marks)
         points = unit(examples.vectors)
         folds = np.pad(examples.folds, (0, len(rows) - len(labeled)), constant_values=-1)
         ridge = fit_ridge(points[rows], ids, len(index), PENALTY, folds, prior[rows])
@@ -43,7 +44,8 @@ class OnlineClassifier(OnlineModel):
         return self._proposals(self._chances[list(rows)])
 
     def uncertainty(self, rows: Sequence[int]) -> MarginUncertainty:
-        uncertainty = MarginUncertainty(self._classes, lambda _, chances: chances)
+        kind = MarginUncertainty if self._has_labels else GuessesOnly
+        uncertainty = kind(self._classes, lambda _, chances: chances)
         uncertainty.add_images((), self._chances[list(rows)])
         return uncertainty
 
