@@ -59,7 +59,7 @@ def test_a_pool_is_given_the_boxes_that_it_has(data, taught):
     gain = taught.pool.with_pool.value - taught.pool.labels_only.value
     assert taught.pool.comparison.gain == pytest.approx(gain)
     assert taught.model.manifest.training["losses"]
-    (table,) = (data / "taught-private").glob("*.csv")
+    (table,) = (data / "taught-private").glob("pseudo*.csv")
     right = []
     for row in csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()):
         truth = scene(int(row["path"].split("/")[-1].removesuffix(".png")), mixed=True)[1]
