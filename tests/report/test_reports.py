@@ -48,7 +48,8 @@ def test_a_probe_shows_its_score_its_mistake_and_the_wrong_label(opened, tmp_pat
     assert "{:.1%} to {:.1%}".format(*score.interval) in verdict
     assert "Look at 1 probably wrong label" in verdict
     assert page.locator(".matrix td[class]").all_inner_texts() == ["12", "12", "1", "12"]
-    mistake, suspect = page.locator("figcaption").all_inner_texts()[:2]
+    mistake = page.inner_text(".gallery:has(h3:text('surest wrong')) figcaption")
+    suspect = page.inner_text(".gallery:has(h3:text('Doubtful labels')) figcaption")
     assert "Taken for green" in mistake and "test/red/odd.png" in mistake
     assert "Likely red" in suspect and "train/blue/wrong.png" in suspect
     assert page.get_by_role("img", name="Score against number of labels").is_visible()
