@@ -1,4 +1,4 @@
-"""The speed of `predict` on a 720p video and on a live source, beside the same model on other input.
+"""The speed of `predict` on a 720p video and on a live source, beside that on other input.
 
 The video pans over real photos. Give a student as MODEL: a heavier model hides the decoding.
 """
