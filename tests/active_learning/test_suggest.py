@@ -118,7 +118,7 @@ def test_mistakes(pool, tmp_path, colours, colour_model):
     (tmp_path / "bad/a.jpg").touch()
     for images, options, message in [
         (pool, {"n": 0}, "1 or more"),
-        (pool, {"budget": "soon"}, "--budget"),
+        (pool, {"budget": "soon"}, "`budget`"),
         (pool, {"output": tmp_path / "out.csv"}, "is a folder"),
         (pool, {"size": 64}, "its own backbone"),
         (tmp_path / "nowhere", {}, "does not exist"),

@@ -89,10 +89,10 @@ def test_names_of_classes(case, name, classes):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("labels_beside_folders", ["labels.csv", "--label-column"]),
+        ("labels_beside_folders", ["labels.csv", "`label_column`"]),
         ("coco_truncated_val", ["val.json", "not valid JSON"]),
         ("notes_disagree", ["notes.json", "classes.txt"]),
-        ("csv_cp1252", ["labels.csv", "encoding", "--encoding"]),
+        ("csv_cp1252", ["labels.csv", "encoding", "`encoding`"]),
     ],
 )
 def test_refusals(case, name, words):

@@ -42,7 +42,7 @@ def test_any_other_encoding_must_be_named(saved, encoding, word):
     path = saved(word, encoding)
     with text_encoding(encoding):
         assert read_text(path) == word
-    with pytest.raises(EncodingError, match=r"encoding of .*labels.csv is not UTF-8.*--encoding"):
+    with pytest.raises(EncodingError, match=r"encoding of .*labels.csv is not UTF-8.*`encoding`"):
         read_text(path)
 
 

@@ -124,7 +124,7 @@ def test_a_detectors_resumed_folder_is_the_same(tmp_path, format):
         return {p.name: p.read_bytes() for p in (tmp_path / "out").rglob("*") if p.is_file()}
 
     whole = written()
-    with pytest.raises(fewlabel.FewlabelError, match="--overwrite"):
+    with pytest.raises(fewlabel.FewlabelError, match="`overwrite=True`"):
         written()
     shutil.rmtree(tmp_path / "out")
     with pytest.raises(KeyboardInterrupt):

@@ -85,7 +85,7 @@ def test_it_answers_only_its_own_page_about_its_own_images(labeling, photos, tmp
 
 def test_another_file_is_never_replaced(photos, tmp_path):
     (file := tmp_path / "mine.csv").write_text("file,label\nred 0.png,red\n")
-    for output, message in ((file, "--labeled"), (tmp_path / "labels", r"\.csv")):
+    for output, message in ((file, "`labeled`"), (tmp_path / "labels", r"\.csv")):
         with pytest.raises(FewlabelError, match=message):
             fewlabel.label(photos, output)
     assert file.read_text() == "file,label\nred 0.png,red\n"

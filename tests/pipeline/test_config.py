@@ -23,5 +23,5 @@ def test_a_bare_number_in_a_budget_has_the_next_smaller_unit(text, seconds):
 
 @pytest.mark.parametrize("text", ["", "1:30", "30s5", "30m1h", "1h1h", "1 30", "h", "0"])
 def test_an_unclear_budget_is_refused(text):
-    with pytest.raises(FewlabelError, match="--budget cannot be"):
+    with pytest.raises(FewlabelError, match="`budget` cannot be"):
         RunConfig.checked(budget=text)

@@ -9,7 +9,7 @@ import fewlabel
 @pytest.mark.parametrize("function", [fewlabel.train, fewlabel.inspect])
 def test_data_of_another_task_is_refused(function, tmp_path):
     write_classes(tmp_path, 2)
-    with pytest.raises(fewlabel.FewlabelError, match=r"--task detect needs .* a class for each"):
+    with pytest.raises(fewlabel.FewlabelError, match=r'`task="detect"` needs .* a class for each'):
         function(tmp_path, task="detect")
 
 

@@ -187,7 +187,7 @@ def test_an_imported_model_has_a_report(shared, tmp_path):
 def test_a_report_replaces_nothing_without_leave(colour_model, colours, tmp_path):
     fewlabel.inspect(colour_model, report := tmp_path / "r.html")
     before = report.read_text()
-    for output, cause in ((report, "--overwrite"), (tmp_path / "r.json", ".html")):
+    for output, cause in ((report, "`overwrite=True`"), (tmp_path / "r.json", ".html")):
         with pytest.raises(fewlabel.FewlabelError, match=re.escape(cause)):
             fewlabel.evaluate(colour_model, colours, output)
     assert report.read_text() == before

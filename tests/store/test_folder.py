@@ -36,7 +36,7 @@ def other(colour_model):
 
 def test_a_model_is_replaced_only_with_leave_and_the_users_files_stay(folder, other):
     (folder / "notes.txt").write_text("mine")
-    with pytest.raises(FewlabelError, match="--overwrite"):
+    with pytest.raises(FewlabelError, match="`overwrite=True`"):
         save_model(other, folder)
     save_model(other, folder, overwrite=True)
     assert load_model(folder).manifest.classes == ("a", "b")

@@ -78,7 +78,7 @@ def test_the_rate_rises_and_then_falls_along_a_cosine():
 
 
 def test_a_loss_that_is_not_finite_stops_the_run():
-    with pytest.raises(loop.Diverged, match="Lower --lr"):
+    with pytest.raises(loop.Diverged, match="Lower `lr`"):
         loop.train(learner(), Regression(factor=float("nan")), SCHEDULE)
 
 

@@ -15,7 +15,7 @@ from fewlabel import __version__
 from fewlabel.cli.interrupts import interruptible
 from fewlabel.distributed import broadcast, process_group
 from fewlabel.distributed.launcher import read_launch
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_flags
 
 if TYPE_CHECKING:
     import typer
@@ -76,6 +76,7 @@ def _version(wanted: bool) -> None:
         raise SystemExit(0)
 
 
+@naming_flags()
 def main() -> None:
     """Run the command line, alone or as one of a launcher's processes."""
     # Imports and lists of samples make many objects and little garbage.

@@ -44,7 +44,7 @@ def test_a_class_that_has_boxes_elsewhere_needs_one(table):
 
 def test_groups_splits_and_a_chosen_class(table, notes):
     root = table("file,x,y,w,h,kind,tint,video,is_valid\na,1,2,3,4,c,red,v,0\nb,1,2,3,4,c,red,w,1")
-    with pytest.raises(FewlabelError, match=r"any of kind, tint\. .* --label-column"):
+    with pytest.raises(FewlabelError, match=r"any of kind, tint\. .* `label_column`"):
         read_dataset([root])
     dataset = read_dataset([root], ReadOptions(label_column="tint"))
     assert (dataset.classes, dataset.train[0].group, dataset.val[0].group) == (["red"], "v", "w")

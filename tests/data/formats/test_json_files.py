@@ -159,7 +159,7 @@ def test_the_field_of_the_class_is_never_guessed(make, notes):
     root = make("a.jpg", {"x.json": [task]})
     assert labels(root, label_column="pet") == {"a.jpg": "cat"}
     assert any("not from mood" in note for note in notes)
-    with pytest.raises(FewlabelError, match=r"pet, mood.*--label-column"):
+    with pytest.raises(FewlabelError, match=r"pet, mood.*`label_column`"):
         labels(root)
     moods = read_dataset([root], ReadOptions(label_column="mood"))
     assert (moods.task, moods.train[0].labels) == ("multilabel", ("calm", "fed"))
@@ -202,7 +202,7 @@ def test_a_shape_without_a_box_is_not_background(make, notes, files):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_an_undecodable_label_file_stops_the_run(make, files, encoding):
     root = make("x/a.jpg y/b.jpg", files, encoding)
-    with pytest.raises(FewlabelError, match="--encoding"):
+    with pytest.raises(FewlabelError, match="`encoding`"):
         read_dataset([root])
     assert read_dataset([root], ReadOptions(encoding=encoding)).classes == ["Größe"]
 

@@ -30,7 +30,9 @@ def test_shapes_that_give_no_box_leave_the_folders_as_classes(outlined):
 @pytest.mark.parametrize("names", [("dog", "cat", "dog"), ("defect", "good", "scratch")])
 def test_boxes_in_only_some_class_folders_need_an_option(outlined, names):
     root = outlined(*names)
-    with pytest.raises(FewlabelError, match=r"--label-column folder.*--missing-labels background"):
+    with pytest.raises(
+        FewlabelError, match=r'`label_column="folder"`.*`missing_labels="background"`'
+    ):
         read_dataset([root])
     assert read_dataset([root], ReadOptions(label_column="folder")).classes == sorted(names[:2])
     boxes = read_dataset([root], ReadOptions(missing_labels="background"))

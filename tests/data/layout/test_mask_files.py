@@ -71,6 +71,6 @@ def test_a_drawing_of_another_size_is_no_mask_of_its_namesake(draw, picture):
 
 def test_a_class_that_looks_like_masks_stops_the_run(draw):
     root = draw(["inputs/1.jpg", "inputs/2.jpg"], ["targets/1.png", "targets/2.png"])
-    with pytest.raises(FewlabelError, match=r"targets .* masks .* --label-column folder"):
+    with pytest.raises(FewlabelError, match=r'targets .* masks .* `label_column="folder"`'):
         read_dataset([root])
     assert read_dataset([root], ReadOptions(label_column="folder")).classes == ["inputs", "targets"]

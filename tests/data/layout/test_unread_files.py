@@ -139,7 +139,7 @@ BATCHES = [name.replace("north", "day1").replace("south", "day2") for name in IM
 )
 def test_batches_are_no_classes_beside_unused_labels(make, name, text):
     root = make({name: text}, BATCHES)
-    with pytest.raises(FewlabelError, match=f"{name} .*--label-column folder"):
+    with pytest.raises(FewlabelError, match=f'{name} .*`label_column="folder"`'):
         read_dataset([root])
     assert read_dataset([root], ReadOptions(label_column="folder")).classes == ["day1", "day2"]
 
@@ -150,7 +150,7 @@ def test_a_list_of_the_classes_is_harmless_beside_numbered_folders(make):
 
 def test_a_table_replaces_only_batches(make):
     root = make({"stock.csv": "file,category\n" + lines("STEM.jpg,PET")})
-    with pytest.raises(FewlabelError, match=r"--label-column category.*--label-column folder"):
+    with pytest.raises(FewlabelError, match=r'`label_column` category.*`label_column="folder"`'):
         read_dataset([root])
 
 

@@ -137,7 +137,7 @@ def test_two_tables_for_one_split_are_refused(tree, table, read):
         ("file,label\na/1.jpg,cat\na/1.jpg,dog", "line 3: .* on line 2"),
         ("file,label\n1.jpg,cat", "could be .*a/1.jpg or .*b/1.jpg"),
         ("file,colour,size\na/1.jpg,red,big", "any of colour, size"),
-        ("file,patient_id\na/1.jpg,p1", "no labels.* --label-column"),
+        ("file,patient_id\na/1.jpg,p1", "no labels.* `label_column`"),
         ("file,a,b\na/1.jpg,1,0\nb/1.jpg,0,1\n2.jpg,O,1", "line 4: 'O' under a is neither"),
         ("file,group\na/1.jpg,p1", "no labels"),
         ("file,label,split\na/1.jpg,cat,later", "line 2: the split 'later'"),
@@ -313,7 +313,7 @@ DAYS = ("day1/1.jpg", "day1/2.jpg", "day2/3.jpg", "day2/4.jpg")
 def test_a_column_that_may_be_labels_stops_class_folders(tree, table):
     root = tree(*DAYS)
     table("file,diagnosis,age\n1.jpg,cat,3\n2.jpg,dog,3\n3.jpg,cat,4\n4.jpg,dog,4")
-    with pytest.raises(FewlabelError, match=r"labels\.csv.* --label-column diagnosis"):
+    with pytest.raises(FewlabelError, match=r"labels\.csv.* `label_column` diagnosis"):
         read_dataset([root])
     for column, classes in {"diagnosis": ["cat", "dog"], "folder": ["day1", "day2"]}.items():
         assert read_dataset([root], ReadOptions(label_column=column)).classes == classes

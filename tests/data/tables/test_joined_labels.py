@@ -83,7 +83,7 @@ def test_what_can_be_read_both_ways_names_the_option_that_settles_it(
     write, heading, cells, divided
 ):
     path = write(enumerate(cells), ("file", heading))
-    with pytest.raises(FewlabelError, match=r"--task multilabel.*--task classify"):
+    with pytest.raises(FewlabelError, match=r"task=.multilabel.*task=.classify"):
         labels(path)
     assert labels(path, task="classify") == ("classify", [(cell,) for cell in cells])
     assert labels(path, task="multilabel")[1][-1] == divided
@@ -99,11 +99,11 @@ def test_names_with_spaces_stay_whole(write, heading, task):
 
 def test_one_odd_row_among_many_does_not_change_the_task(write):
     rows = [(number, "cat" if number % 2 else "dog") for number in range(100)]
-    with pytest.raises(FewlabelError, match=r"line 102: .*line 2.*--task multilabel"):
+    with pytest.raises(FewlabelError, match=r"line 102: .*line 2.*task=.multilabel"):
         labels(write([*rows, (0, "cat")]))
     flags = [(number, number % 2, 1 - number % 2) for number in range(100)]
     path = write([*flags, (100, 0, 0)], ("file", "cat", "dog"))
-    with pytest.raises(FewlabelError, match=r"line 102: .*no column with a 1.*--task multilabel"):
+    with pytest.raises(FewlabelError, match=r"line 102: .*no column with a 1.*task=.multilabel"):
         labels(path)
     assert labels(path, task="multilabel")[1][-1] == ()
 

@@ -73,7 +73,7 @@ def contents(folder):
 @pytest.mark.parametrize(("output", "file", "write"), WRITERS.values(), ids=WRITERS)
 def test_only_an_unchanged_output_is_replaced(images, tmp_path, output, file, write):
     write(images, tmp_path / "first" / output)
-    with pytest.raises(FewlabelError, match="pass --overwrite"):
+    with pytest.raises(FewlabelError, match="pass `overwrite=True`"):
         write(images, tmp_path / "first" / output)
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     write(images, moved / output, overwrite=True)

@@ -99,7 +99,7 @@ def test_suggest_gives_the_models_guess(trained, mvtec, colour_model, tmp_path):
     [
         ({"good": 1}, {}, "fewer than two different good images"),
         ({"cat": 2, "dog": 2}, {"task": "anomaly"}, "none of these classes is named 'good'"),
-        ({"good": 2, "bad": 2}, {"false_alarms": 0.1}, "--false-alarms is not for a classifier"),
+        ({"good": 2, "bad": 2}, {"false_alarms": 0.1}, "`false_alarms` is not for a classifier"),
         ({"good": 2}, {"false_alarms": 5}, "such as 0.02 or 2%"),
         ({"good": 2}, {"method": "probe"}, "only one class"),
     ],

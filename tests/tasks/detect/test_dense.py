@@ -279,5 +279,5 @@ def test_coco_output_keeps_the_datasets_image_ids(detector, tmp_path):
 
 
 def test_it_is_not_written_as_darknet(detector, tmp_path):
-    with pytest.raises(fewlabel.FewlabelError, match="--method yolo"):
+    with pytest.raises(fewlabel.FewlabelError, match="method..?yolo"):
         fewlabel.export(detector, tmp_path / "m.weights")

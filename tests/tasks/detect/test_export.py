@@ -106,7 +106,7 @@ def test_output_is_replaced_only_with_leave_and_only_whole(tmp_path, format):
         raise KeyboardInterrupt
 
     write_labels(format, output, images, CLASSES)
-    with pytest.raises(FewlabelError, match="--overwrite"):
+    with pytest.raises(FewlabelError, match="overwrite"):
         write_labels(format, output, failing(), CLASSES)
     with pytest.raises(KeyboardInterrupt):
         write_labels(format, output, failing(), CLASSES, overwrite=True)

@@ -125,7 +125,7 @@ def test_the_start_of_darknet53_becomes_the_backbone_of_yolov3(tmp_path):
     [
         ({"backbone": "resnet18"}, r"an imported \[yolo\] model"),
         ({"backbone": "yolov3-tiny", "size": 100}, "stride, 32: 128"),
-        ({"normalize": "dataset"}, "no place for --normalize"),
+        ({"normalize": "dataset"}, "no place for .*normalize"),
     ],
 )
 def test_refusals(boxes, options, message):
