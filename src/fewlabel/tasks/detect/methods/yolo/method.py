@@ -17,6 +17,7 @@ from fewlabel.data.images.decode import Size
 from fewlabel.errors import FewlabelError
 from fewlabel.pipeline.budget import Budget
 from fewlabel.pipeline.costs import Cost
+from fewlabel.pipeline.curves import HeldOutOn, TrainingCurves
 from fewlabel.pipeline.plan import Stage, loss_curve
 from fewlabel.progress import log
 from fewlabel.runtime.model import Model
@@ -25,6 +26,7 @@ from fewlabel.store.darknet_files import darknet_model
 from fewlabel.tasks.detect.augmented_views import AugmentedViews, BoxAugmentation
 from fewlabel.tasks.detect.candidate import DetectorMethod
 from fewlabel.tasks.detect.methods.yolo.anchors import fit_anchors, fitted_sizes
+from fewlabel.tasks.detect.methods.yolo.curves import yolo_recorder
 from fewlabel.tasks.detect.methods.yolo.initial_network import initial_network
 from fewlabel.tasks.detect.methods.yolo.objective import YoloLearner, YoloObjective, stem_length
 from fewlabel.tasks.detect.run import DetectorRun
@@ -119,6 +121,7 @@ class YoloMethod(DetectorMethod):
         if run.start:
             load_tensors(net, under("net.", run.start.network.tensors))
         self._losses: list[float] = []
+        self._curves = TrainingCurves()
         learner = YoloLearner(net, self._frozen, start.covered)
 
         budget = run.budget.reserving(self._scoring_seconds)
@@ -143,17 +146,31 @@ class YoloMethod(DetectorMethod):
         )
         epoch = np.arange(len(samples)).repeat(max(1, repeats))
         epoch = np.append(epoch, len(samples) + np.arange(len(run.pseudo_labeled)))
+        learns_holdout = len(samples) > len(run.labeled)
+        held_out = [] if learns_holdout and run.holdout else run.validation.samples
+        recorder = yolo_recorder(samples, held_out, run.classes, network.preprocessing)
         samples = samples + run.pseudo_labeled
         views = AugmentedViews(samples, run.classes, network.preprocessing, policy)
         objective = YoloObjective(
             views, max(len(sample.annotation or ()) for sample in samples), epoch
         )
-        self._losses += run.train_network(learner, objective, schedule, network.key, budget)
+        self._losses += run.train_network(
+            learner, objective, schedule, network.key, budget, recorder=recorder
+        )
+        name: HeldOutOn = "holdout" if run.holdout else "validation"
+        curves = TrainingCurves(
+            held_out_on=name if run.validation else None, epochs=tuple(recorder.records)
+        )
+        self._curves = curves.after(self._curves)
         return self._model(learner.net)
 
     def _model(self, net: DarknetNetwork) -> Model:
         run, name, fit = self.run, self._start.name, self._start.fit
-        history = {"cfg_changes": self._cfg.changes, "losses": loss_curve(self._losses)}
+        history = {
+            "cfg_changes": self._cfg.changes,
+            "losses": loss_curve(self._losses),
+            "curves": self._curves.model_dump(mode="json"),
+        }
         window, profiles = run.splits.window, run.colour_profiles
         return darknet_model(
             net, WeightsRecord(), name, run.classes, history, fit, window, profiles
