@@ -28,7 +28,7 @@ class Explanation:
     """A prediction, where the model looked for each of its labels, and the nearest images."""
 
     prediction: Prediction
-    # By label, the likeliest first. Each is in 0..1, and has the shape of the image at a small size.
+    # By label, the likeliest first. Each is in 0..1, and has the image's proportions.
     heat_maps: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
     nearest: Sequence[Neighbour] = ()
 

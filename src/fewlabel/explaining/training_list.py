@@ -26,7 +26,7 @@ def has_image_features(model: Model) -> bool:
 
 
 def training_samples(run: RunContext) -> list[Sample]:
-    """Return the files that a run learned from, in a random order: the pool's if it had no others."""
+    """Return the files that a run learned from, shuffled: the pool's if it had no others."""
     samples = run.splits.train.samples or run.splits.unlabeled
     samples = [*samples, *(listed_samples(run.extended) if run.extended else ())]
     return drawn([sample for sample in samples if isinstance(sample.source, Path)])
