@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import fewlabel
-from fewlabel.errors import FewlabelError
+from fewlabel.errors import FewlabelError, naming_flags
 from fewlabel.progress import log, track
 from fewlabel.text import counted
 
@@ -29,7 +29,8 @@ def finish(job: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        finish(json.load(sys.stdin))
-    except (FewlabelError, OSError) as error:
-        sys.exit(f"Error: {error}")
+    with naming_flags():
+        try:
+            finish(json.load(sys.stdin))
+        except (FewlabelError, OSError) as error:
+            sys.exit(f"Error: {error}")

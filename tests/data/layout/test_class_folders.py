@@ -71,7 +71,7 @@ def test_find_images_follows_links_once_and_keeps_what_it_is_given(tree):
     [
         ("train/cat/1.jpg test/cat/1.jpg dog/1.jpg", "looks like a split but 'dog'"),
         ("cat/1.jpg dog/1.jpg test/1.jpg", "'test' looks like a split"),
-        ("images/1.jpg masks/1.png", "does not look like a class"),
+        ("images/1.jpg masks/1.png", "cannot read the mask"),
         ("cat/notes.txt", "no images"),
     ],
 )
