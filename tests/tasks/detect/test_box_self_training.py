@@ -166,7 +166,7 @@ def test_a_darknet_student_is_exported_imported_and_extended(data, darknet, tmp_
 
 
 def test_a_teacher_that_is_lighter_than_the_default_student_is_refused(data, darknet):
-    with pytest.raises(fewlabel.FewlabelError, match="give the model itself as .*student"):
+    with pytest.raises(fewlabel.FewlabelError, match=r"give the model itself as .*student"):
         fewlabel.distill(darknet.model, data / "pool")
     with pytest.raises(fewlabel.FewlabelError, match="finds nothing"):
         fewlabel.distill(darknet.model, [np.full((64, 96, 3), 110, np.uint8)], **STUDENT)
@@ -246,9 +246,9 @@ def test_sixteen_bit_tiles(tmp_path):
 def test_refusals(data, old, tmp_path):
     with pytest.raises(fewlabel.FewlabelError, match="rcnn learns from labels only"):
         fewlabel.train(data / "both", unlabeled=data / "pool", method="rcnn")
-    with pytest.raises(fewlabel.FewlabelError, match="rounds.? has no effect"):
+    with pytest.raises(fewlabel.FewlabelError, match=r"rounds.? has no effect"):
         fewlabel.train(data / "lime", extend=old, unlabeled=data / "pool", rounds=2)
-    with pytest.raises(fewlabel.FewlabelError, match="temperature.? is not for a detector"):
+    with pytest.raises(fewlabel.FewlabelError, match=r"temperature.? is not for a detector"):
         fewlabel.distill(old, data / "pool", temperature=2)
     Image.new("RGB", (96, 64), (110, 110, 110)).save(tmp_path / "bare.png")
     with pytest.raises(fewlabel.FewlabelError, match="finds nothing in these images"):

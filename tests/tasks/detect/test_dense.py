@@ -252,7 +252,7 @@ def test_one_large_object_among_many_small_ones_in_tiles(tmp_path):
         return folder
 
     data, test = write(tmp_path / "a", range(3)), write(tmp_path / "b", [9])
-    trained = fewlabel.train(data, test=test, **SMALL | {"size": None}, epochs=2)
+    trained = fewlabel.train(data, test=test, **SMALL | {"size": None}, epochs=4)
     assert trained.model.manifest.postprocess.tiling.whole_from
     assert trained.metrics.cap == 240
     assert [figures.ap50 > 0.9 for figures in trained.metrics.classes] == [True, True]
@@ -279,5 +279,5 @@ def test_coco_output_keeps_the_datasets_image_ids(detector, tmp_path):
 
 
 def test_it_is_not_written_as_darknet(detector, tmp_path):
-    with pytest.raises(fewlabel.FewlabelError, match="method..?yolo"):
+    with pytest.raises(fewlabel.FewlabelError, match=r"method..?yolo"):
         fewlabel.export(detector, tmp_path / "m.weights")
