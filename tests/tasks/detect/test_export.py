@@ -77,14 +77,17 @@ def test_tables_have_a_row_for_every_image(tmp_path):
         return ["|".join(row) for row in csv.reader(lines)]
 
     assert table("counts.csv") == [
-        *("path|'=a|b|total|error", "a.jpg|2|0|2|", "a.png|0|0|0|", "x/a.jpg||||empty file"),
+        "path|'=a|b|total|error|unsure",
+        "a.jpg|2|0|2||",
+        "a.png|0|0|0||",
+        "x/a.jpg||||empty file|",
     ]
     assert table("boxes.csv") == [
-        "path|predicted_label|confidence|x1|y1|x2|y2|error",
-        "a.jpg|'=a|0.7500|1.00|2.00|11.00|22.00|",
-        "a.jpg|'=a|0.5000|5.00|5.00|9.00|9.00|",
-        "a.png|||||||",
-        "x/a.jpg|||||||empty file",
+        "path|predicted_label|confidence|x1|y1|x2|y2|error|unsure",
+        "a.jpg|'=a|0.7500|1.00|2.00|11.00|22.00||",
+        "a.jpg|'=a|0.5000|5.00|5.00|9.00|9.00||",
+        "a.png||||||||",
+        "x/a.jpg|||||||empty file|",
     ]
 
 
