@@ -90,7 +90,7 @@ def test_the_guides_to_detectors(page):
     write_scenes(Path("cells"), range(10), classes=("lime",), mixed=True)
     write_scenes(Path("more-cells"), range(10, 14), classes=("lime",), mixed=True)
     write_scenes(Path("platelets"), range(14, 24), classes=("red",), mixed=True)
-    for name in ("more", "images"):
+    for name in ("more", "images", "negatives"):
         write_scenes(Path(name), range(30, 42), classes=())
     quick = {
         "--extend": "--epochs 0.2",

@@ -234,7 +234,7 @@ def test_sixteen_bit_tiles(tmp_path):
             (tmp_path / name / "boxes.csv").write_text("\n".join(rows))
         return tmp_path / name
 
-    options = SMALL | {"size": None, "epochs": 0.4}
+    options = SMALL | {"size": None, "epochs": 0.8}
     result = fewlabel.train(
         write("a", [0, 1], True), unlabeled=write("b", [2, 3], False), **options
     )

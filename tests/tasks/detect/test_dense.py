@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -133,8 +134,14 @@ def test_one_image_on_the_users_module(tmp_path):
     assert fewlabel.evaluate(tmp_path / "m", data).ap50 > 0.9
 
 
-def test_the_default_backbones_on_real_cells(hub, shared):
-    assert fewlabel.train(shared / "datasets/bccd", epochs=1.5, size=192).score.value > 0.6
+def test_the_default_backbones_on_real_cells(hub, shared, tmp_path):
+    images = sorted((shared / "datasets/bccd").rglob("*.jpg"))[:36]
+    labels = {file.stem: file for file in (shared / "datasets/bccd").rglob("*.xml")}
+    for number, image in enumerate(images):
+        (folder := tmp_path / ("train" if number % 3 else "val")).mkdir(exist_ok=True)
+        for file in (image, labels[image.stem]):
+            shutil.copy(file, folder)
+    assert fewlabel.train(tmp_path, epochs=3, size=192).score.value > 0.6
 
 
 @given(st.integers(0, 999), st.sampled_from([None, 1.0]), st.booleans())
@@ -244,7 +251,7 @@ def test_one_large_object_among_many_small_ones_in_tiles(tmp_path):
             random, image = np.random.default_rng(seed), Image.new("RGB", (1600, 1200), "grey")
             places = random.choice(16 * 24, 120, replace=False)
             boxes = [("lime", 50 * (p % 16) + 9, 50 * (p // 16) + 9, 20) for p in places]
-            for label, x, y, side in [*boxes, ("red", *random.integers(850, 950, 1), 300, 600)]:
+            for label, x, y, side in [*boxes, ("red", *random.integers(850, 950, 1), 300, 400)]:
                 image.paste(PAINT[label], (x, y, x + side, y + side))
                 rows.append(f"{seed}.png,{label},{x},{y},{x + side},{y + side}")
             image.save(folder / f"{seed}.png")

@@ -78,8 +78,10 @@ def has_only_good_images(dataset: Dataset) -> bool:
     """Tell whether the images to train on are of one class, or have no labels at all."""
     if dataset.task != Dataset.task:
         return False
+    if not dataset.labeled:  # a label file that gives no label shows that another task was meant
+        return not (dataset.label_files or dataset.passed_over)
     if not dataset.train:
-        return not dataset.labeled or any(means_good(s.label or "") for s in dataset.labeled)
+        return any(means_good(s.label or "") for s in dataset.labeled)
     first, *others = {sample.label or "" for sample in dataset.train}
     # One class in a table is more often a wrong column, and one beside others a missing folder.
     alone = not dataset.label_files and all(s.label == first for s in dataset.labeled)
