@@ -152,5 +152,5 @@ def test_budgets(text, seconds):
     ],
 )
 def test_a_bad_option_is_named(settings):
-    with pytest.raises(FewlabelError, match=f"--{next(iter(settings))}"):
+    with pytest.raises(FewlabelError, match=f"`{next(iter(settings))}`"):
         config_of(**settings)

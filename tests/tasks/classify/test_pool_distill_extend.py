@@ -232,7 +232,7 @@ def test_without_exemplars_the_pool_protects_the_classes_that_it_holds(
 ):
     old = fewlabel.Predictor(replace(fewlabel.load(colour_model).model, exemplars=None))
     data = write_classes(tmp_path, 8, colours=YELLOW)
-    with pytest.raises(fewlabel.FewlabelError, match="`unlabeled`"):
+    with pytest.raises(fewlabel.FewlabelError, match="`unlabeled=DIR`"):
         fewlabel.train(data, extend=old)
     some = [path for path in pool.iterdir() if int(path.stem) % 3]  # no blue
     some += [picture(YELLOW["yellow"], seed) for seed in range(50, 60)]

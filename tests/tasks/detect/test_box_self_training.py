@@ -244,7 +244,7 @@ def test_sixteen_bit_tiles(tmp_path):
 
 
 def test_refusals(data, old, tmp_path):
-    with pytest.raises(fewlabel.FewlabelError, match="rcnn learns from labels only"):
+    with pytest.raises(fewlabel.FewlabelError, match="learns from labels only"):
         fewlabel.train(data / "both", unlabeled=data / "pool", method="rcnn")
     with pytest.raises(fewlabel.FewlabelError, match=r"rounds.? has no effect"):
         fewlabel.train(data / "lime", extend=old, unlabeled=data / "pool", rounds=2)
