@@ -142,7 +142,7 @@ def test_a_partial_file_trains_but_does_not_predict(shared, colours, tmp_path, n
     case = shared / "darknet/reference/layers/partial_weights"
     model = fewlabel.import_darknet(case / "model.cfg", case / "model.weights", tmp_path / "part")
     assert any("covers layers 0 to 2" in note for note in notes)
-    with pytest.raises(fewlabel.FewlabelError, match="`backbone`"):
+    with pytest.raises(fewlabel.FewlabelError, match="`backbone=MODEL`"):
         model.predict(colours)
     fewlabel.export(tmp_path / "part", tmp_path / "again.weights")
     assert (tmp_path / "again.weights").read_bytes() == (case / "model.weights").read_bytes()
