@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Union
+from typing import TYPE_CHECKING, Any, Literal, TypeGuard, Union
 
 import numpy as np
 from PIL import Image
@@ -35,7 +35,7 @@ def as_path(path: PathLike) -> Path:
     return (path if isinstance(path, Path) else Path(path)).expanduser()
 
 
-def is_video(source: object) -> bool:
+def is_video(source: object) -> TypeGuard[Path]:
     return isinstance(source, Path) and is_video_name(source.name)
 
 
@@ -74,7 +74,7 @@ def with_frames(sources: Iterable[Source], every: int) -> Iterator[Source]:
     """Yield the sources, with one frame in `every` in place of each video."""
     check_every(every)
     for source in sources:
-        if isinstance(source, Path) and is_video(source):
+        if is_video(source):
             yield from read_frames(source, every)
         else:
             yield source
@@ -89,7 +89,7 @@ def samples_of(images: Images, every: int = 1, frames_folder: Path | None = None
     sources: list[Source] = []
     stills: list[Path] = []
     for source in sources_of(images, masks=False):
-        if isinstance(source, Path) and is_video(source):
+        if is_video(source):
             stills += save_stills(source, every, frames_folder)
         else:
             sources.append(source)

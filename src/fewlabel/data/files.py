@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from fewlabel.data.video.frames import is_video_name
+from fewlabel.data.video.frames import VIDEO_SUFFIXES
 from fewlabel.errors import FewlabelError
 
 T = TypeVar("T")
@@ -48,8 +48,7 @@ class Folder:
         return (folder.path / name for folder in self.walk() for name in folder.images)
 
     def videos(self) -> list[Path]:
-        files = ((folder, name) for folder in self.walk() for name in folder.other_files)
-        return [folder.path / name for folder, name in files if is_video_name(name)]
+        return self.files(*VIDEO_SUFFIXES)
 
     def files(self, *suffixes: str) -> list[Path]:
         """Return the files here and below that are no images and have one of the suffixes."""

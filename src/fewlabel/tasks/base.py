@@ -41,6 +41,9 @@ Results: TypeAlias = "Iterator[tuple[Source, tuple[Output, Size] | UnreadableIma
 # What a method may accept, beside its task's own options.
 BACKBONE_OPTIONS = frozenset({"backbone", "weights", "pretrained", "size", "normalize"})
 OPTIMIZER_OPTIONS = frozenset({"lr", "backbone_lr", "epochs", "batch_size", "optimizer"})
+SOFT_LABEL_STUDENT_OPTIONS = (
+    BACKBONE_OPTIONS | OPTIMIZER_OPTIONS | {"temperature", "teacher_weight", "label_weight"}
+)
 
 
 class Imported:

@@ -13,7 +13,7 @@ from fewlabel.errors import FewlabelError
 if TYPE_CHECKING:
     import av
 
-_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".wmv")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".wmv")
 # Not all that FFmpeg knows: a playlist, for one, would open other files and addresses.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf"
 
@@ -69,7 +69,7 @@ class Frame:
 
 
 def is_video_name(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    return name.lower().endswith(VIDEO_SUFFIXES)
 
 
 def check_every(every: int) -> None:

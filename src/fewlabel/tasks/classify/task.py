@@ -4,13 +4,18 @@ from typing import Any
 
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.errors import FewlabelError
-from fewlabel.tasks.base import BACKBONE_OPTIONS, OPTIMIZER_OPTIONS, Imported, Task
+from fewlabel.tasks.base import (
+    BACKBONE_OPTIONS,
+    OPTIMIZER_OPTIONS,
+    SOFT_LABEL_STUDENT_OPTIONS,
+    Imported,
+    Task,
+)
 from fewlabel.tasks.classify.postprocess import DecisionRule
 from fewlabel.tasks.classify.predict import ClassAnswer, classify
 
 _PROBE = BACKBONE_OPTIONS | {"head", "recall", "rounds"}
 _ON_PIXELS = _PROBE | OPTIMIZER_OPTIONS
-_DISTILL = BACKBONE_OPTIONS | OPTIMIZER_OPTIONS | {"temperature", "teacher_weight", "label_weight"}
 _ON_FEATURES = "A classifier on the frozen features of {}"
 
 
@@ -28,7 +33,7 @@ class Classification(Task):
         "pseudo-label": _PROBE,
         "self-train": _ON_PIXELS,
     }
-    jobs = {"extend": frozenset({"recall", "rounds"}), "distill": _DISTILL}
+    jobs = {"extend": frozenset({"recall", "rounds"}), "distill": SOFT_LABEL_STUDENT_OPTIONS}
     method_descriptions = {
         "probe": _ON_FEATURES,
         "leave-one-out": _ON_FEATURES + ", self-trained on unlabeled images",

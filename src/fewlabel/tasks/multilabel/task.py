@@ -4,12 +4,11 @@ from typing import Any
 
 from fewlabel.data.dataset import Dataset, Sample
 from fewlabel.errors import FewlabelError
-from fewlabel.tasks.base import BACKBONE_OPTIONS, OPTIMIZER_OPTIONS, Imported, Task
+from fewlabel.tasks.base import BACKBONE_OPTIONS, SOFT_LABEL_STUDENT_OPTIONS, Imported, Task
 from fewlabel.tasks.multilabel.postprocess import LabelThresholds
 from fewlabel.tasks.multilabel.predict import LabelsAnswer, predict_labels
 
 _PROBE = BACKBONE_OPTIONS | {"recall"}
-_DISTILL = BACKBONE_OPTIONS | OPTIMIZER_OPTIONS | {"temperature", "teacher_weight", "label_weight"}
 _ON_FEATURES = "A score for each class, on the frozen features of {}"
 
 
@@ -21,7 +20,7 @@ class MultilabelClassification(Task):
     postprocess = LabelThresholds
     output = LabelsAnswer
     methods = {"auto": _PROBE | {"classes"}, "probe": _PROBE}
-    jobs = {"distill": _DISTILL}
+    jobs = {"distill": SOFT_LABEL_STUDENT_OPTIONS}
     method_descriptions = {
         "probe": _ON_FEATURES,
         "pseudo-label": _ON_FEATURES + ", with pseudo-labels",
